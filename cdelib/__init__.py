@@ -1,0 +1,1 @@
+"""Causal Delta Embeddings: name the action between a before and an after image."""
