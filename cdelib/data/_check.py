@@ -1,0 +1,161 @@
+"""Finding, before any training, all that is wrong with a set of pairs."""
+
+import hashlib
+import os
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+
+from PIL import Image
+
+from cdelib._errors import CdelibError
+from cdelib._progress import progress
+from cdelib.data._check_labels import label_errors, label_warnings, rows_by
+from cdelib.data._frames import Frame, FrameError, read_frame
+from cdelib.data._images import box_region
+from cdelib.data._pairs import Pairs
+from cdelib.data._report import CheckReport, FrameInfo, Problem
+
+__all__ = ["CheckReport", "FrameInfo", "check_pairs", "describe"]
+
+Probe = Callable[[Frame], FrameInfo]
+_FRAMES_IN_FLIGHT = 256
+
+
+def describe(image: Image.Image) -> FrameInfo:
+    hasher = hashlib.sha256(f"{image.width}x{image.height}".encode())
+    hasher.update(image.tobytes())
+    return FrameInfo(image.width, image.height, hasher.hexdigest()[:32])
+
+
+def check_pairs(pairs: Pairs, *, need_actions: bool = True, probe: Probe | None = None) -> CheckReport:
+    """List the problems of `pairs` with their rows.
+
+    `probe` is called once for each distinct before or after frame, from several threads. Without
+    `need_actions`, only what would stop a prediction is a problem.
+    """
+    rows = [int(row) for row in pairs.table.index]
+    used = [
+        (row, frame) for row, *both in zip(rows, pairs._before, pairs._after, strict=True) for frame in both
+    ]
+    infos, errors = _probe_all(used, probe or _decode, "Reading images")
+    if not infos and errors and all(error.kind == "missing-file" for error in errors):
+        advice = "None of the files was found. If their paths start from another folder, name it with --root."
+        errors.insert(0, Problem("no-files", advice))
+    errors += _box_errors(pairs, infos)
+    warnings: list[Problem] = []
+    if need_actions:
+        masks = [
+            (row, mask) for row, both in zip(rows, pairs._masks or (), strict=False) for mask in both or ()
+        ]
+        errors += _probe_all(masks, _decode, "Reading masks")[1]
+        errors += [*label_errors(pairs), *_leaks(pairs, infos)]
+        warnings += [*_repeats(pairs, infos), *label_warnings(pairs)]
+    actions, objects, groups = (_counts(pairs, column) for column in ("action", "object", "group"))
+    return CheckReport(pairs.name, len(pairs), actions, objects, len(groups), errors, warnings, infos)
+
+
+def _decode(frame: Frame) -> FrameInfo:
+    return describe(read_frame(frame))
+
+
+def _counts(pairs: Pairs, column: str) -> dict[str, int]:
+    return dict(sorted(Counter(filter(None, pairs._labels(column) or ())).items()))
+
+
+def _probe_all(
+    used: list[tuple[int, Frame]], probe: Probe, what: str
+) -> tuple[dict[Frame, FrameInfo], list[Problem]]:
+    def attempt(frame: Frame) -> FrameInfo | tuple[str, str]:
+        try:
+            return probe(frame)
+        except FrameError as error:
+            return error.kind, str(error)  # the error itself would keep the file's bytes alive
+
+    problems = []
+    if blank := sorted({row for row, frame in used if not frame.label}):
+        problems.append(
+            Problem("empty-path", "A path is empty. Fill it in, or remove the row.", tuple(blank))
+        )
+    named = [(row, frame) for row, frame in used if frame.label]
+    rows = rows_by((frame for _, frame in named), (row for row, _ in named))
+    frames = list(rows)
+    infos = {}
+    with (
+        ThreadPoolExecutor(min(4, os.cpu_count() or 1)) as pool,
+        progress(None, what, total=len(frames)) as bar,
+    ):
+        for start in range(0, len(frames), _FRAMES_IN_FLIGHT):
+            batch = frames[start : start + _FRAMES_IN_FLIGHT]
+            for frame, result in zip(batch, pool.map(attempt, batch), strict=True):
+                if isinstance(result, tuple):
+                    problems.append(Problem(*result, tuple(dict.fromkeys(rows[frame]))))
+                else:
+                    infos[frame] = result
+                bar.update()
+    return infos, problems
+
+
+def _box_errors(pairs: Pairs, infos: dict[Frame, FrameInfo]) -> list[Problem]:
+    faults = dict(pairs._box_faults)
+    for row, frame, box in zip(pairs.table.index, pairs._before, pairs._boxes or (), strict=False):
+        if box is not None and frame in infos:
+            try:
+                box_region(box, infos[frame].width, infos[frame].height)
+            except CdelibError as error:
+                faults[row] = str(error)
+    return [Problem("bad-box", message, (int(row),)) for row, message in sorted(faults.items())]
+
+
+def _leaks(pairs: Pairs, infos: dict[Frame, FrameInfo]) -> Iterator[Problem]:
+    splits = pairs._labels("split")
+    if splits is None:
+        return
+    trained: dict[str, dict[int, Frame]] = defaultdict(dict)
+    tested: dict[str, dict[int, Frame]] = defaultdict(dict)
+    for row, split, *frames in zip(pairs.table.index, splits, pairs._before, pairs._after, strict=True):
+        for frame in frames:
+            if frame in infos and split in ("train", "val", "iid", "ood", "test"):
+                (trained if split == "train" else tested)[infos[frame].pixels][int(row)] = frame
+    for pixels, held_out in tested.items():
+        if pixels in trained:
+            (train_row, original), (test_row, copy) = (
+                next(iter(side.items())) for side in (trained[pixels], held_out)
+            )
+            alias = "" if copy == original else f", as {copy.label}"
+            yield Problem(
+                "image-leak",
+                f"{original.label} is in training (row {train_row}) and in a validation or test set "
+                f"(row {test_row}{alias}). Keep each image on one side, or remove the split column.",
+                tuple(sorted({*trained[pixels], *held_out})),
+            )
+
+
+def _repeats(pairs: Pairs, infos: dict[Frame, FrameInfo]) -> Iterator[Problem]:
+    actions = pairs._labels("action") or [""] * len(pairs)
+    # The same two pictures with another box show another object, which is no repeat.
+    boxes = pairs._boxes if pairs._crop and pairs._boxes else [None] * len(pairs)
+    identical = []
+    copies = defaultdict(list)
+    for row, before, after, box, action in zip(
+        pairs.table.index, pairs._before, pairs._after, boxes, actions, strict=True
+    ):
+        if before in infos and after in infos:
+            if infos[before].pixels == infos[after].pixels:
+                identical.append(int(row))
+            copies[infos[before].pixels, infos[after].pixels, box].append((int(row), action))
+    if identical:
+        message = "The before and after images are identical, so they show no action. Check their paths."
+        yield Problem("identical-frames", message, tuple(identical))
+    for same in copies.values():
+        if len(same) > 1:
+            rows, names = tuple(row for row, _ in same), sorted({action for _, action in same if action})
+            if len(names) > 1:
+                message = (
+                    f"One pair of images is labelled {' and '.join(map(repr, names))}. Keep the right row."
+                )
+                yield Problem("conflicting-duplicates", message, rows)
+            else:
+                yield Problem(
+                    "duplicates", "These rows are duplicates: the same pair of images. Keep one.", rows
+                )

@@ -1,0 +1,73 @@
+"""Finding the file that a table means, although the table was written on another system."""
+
+import os
+import re
+import unicodedata
+from pathlib import Path
+from urllib.parse import unquote
+
+
+def _folded(name: str) -> str:
+    return unicodedata.normalize("NFC", name).casefold()
+
+
+class PathFinder:
+    """Resolves the paths of one table against its root. It remembers what it has looked up."""
+
+    def __init__(self, root: Path) -> None:
+        self._root = root
+        self._found: dict[str, Path] = {}
+        self._listings: dict[Path, dict[str, list[str]]] = {}
+
+    def find(self, written: str) -> Path:
+        """The file, or where it should have been."""
+        if written not in self._found:
+            self._found[written] = self._search(written.replace("\0", "\ufffd"))
+        return self._found[written]
+
+    def _search(self, written: str) -> Path:
+        if _exists(exact := self._root / written):
+            return exact
+        text = written.strip('"').replace("\\", "/")  # Windows' "Copy as path" adds the quotes
+        if text.startswith("file://"):
+            text = re.sub(r"^/(?=[A-Za-z]:)", "", unquote(text.removeprefix("file://")).replace("\0", ""))
+        plain = self._root / (Path.home() / text[2:] if text.startswith("~/") else text)
+        candidates = [plain]
+        if re.match(r"[A-Za-z]:/|//", text):
+            # Another computer's absolute path: its tail may lie under the root.
+            parts = [part for part in text.split("/") if part]
+            candidates += [self._root.joinpath(*parts[start:]) for start in range(1, len(parts))]
+        return next(filter(None, map(self._respelt, candidates)), plain)
+
+    def _respelt(self, path: Path) -> Path | None:
+        """The existing path that differs only as Windows and macOS allow: by case and by Unicode form."""
+        if _exists(path):
+            return path
+        if path.parent == path or len(path.parts) > 100 or (folder := self._respelt(path.parent)) is None:
+            return None
+        if _exists(folder / path.name):
+            return folder / path.name
+        names = self._listing(folder).get(_folded(path.name), [])
+        if len(names) > 1:
+            wanted = unicodedata.normalize("NFC", path.name)
+            names = [name for name in names if unicodedata.normalize("NFC", name) == wanted]
+        return folder / names[0] if len(names) == 1 else None
+
+    def _listing(self, folder: Path) -> dict[str, list[str]]:
+        if folder not in self._listings:
+            self._listings[folder] = {}
+            for name in names_in(folder):
+                self._listings[folder].setdefault(_folded(name), []).append(name)
+        return self._listings[folder]
+
+
+def names_in(folder: Path) -> list[str]:
+    """The sorted names in a folder; none where it is missing or unreadable."""
+    try:
+        return sorted(os.listdir(folder))  # noqa: PTH208
+    except OSError:
+        return []
+
+
+def _exists(path: Path) -> bool:
+    return os.path.lexists(path)  # unlike Path.exists, this never raises on a name that is too long
