@@ -1,0 +1,48 @@
+"""A finished scene's record: its rows of the table, and a checksum of each of its images."""
+
+import json
+import zlib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from cdelib._files import replacing
+
+Row = dict[str, Any]
+SUBFOLDERS = ("images", "masks", "records")
+
+
+def _record_path(folder: Path, number: int) -> Path:
+    return folder / "records" / f"{number:06}.json"
+
+
+def save_scene(folder: Path, number: int, rows: list[Row], files: Mapping[str, bytes]) -> None:
+    """The record is written last, so a scene that has one is complete."""
+    checksums = {name: [len(content), zlib.crc32(content)] for name, content in files.items()}
+    record = json.dumps({"rows": rows, "files": checksums}).encode()
+    for path, content in [
+        *((folder / name, c) for name, c in files.items()),
+        (_record_path(folder, number), record),
+    ]:
+        with replacing(path) as scratch:
+            scratch.write_bytes(content)
+
+
+def finished_rows(folder: Path, number: int, thorough: bool) -> list[Row] | None:
+    """The scene's rows, or None if any of its files is missing or damaged.
+
+    Unless `thorough`, an image of the right length that is no newer than its record is trusted unread.
+    """
+    path = _record_path(folder, number)
+    try:
+        record, written = json.loads(path.read_bytes()), path.stat().st_mtime_ns
+        for name, (length, checksum) in record["files"].items():
+            image = folder / name
+            status = image.stat()
+            if status.st_size != length:
+                return None
+            if (thorough or status.st_mtime_ns > written) and zlib.crc32(image.read_bytes()) != checksum:
+                return None
+        return record["rows"]
+    except (OSError, ValueError, KeyError, TypeError, AttributeError):
+        return None

@@ -1,0 +1,53 @@
+"""Contact sheets for judging the world by eye: `python -m cdelib.world._sheets FOLDER`."""
+
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+
+from PIL import Image, ImageDraw, ImageFont
+
+from cdelib.world._catalogue import KINDS
+from cdelib.world._settings import SCENES, Settings
+from cdelib.world._story import Step, story
+
+_CAPTION = 16
+
+
+def contact_sheet(steps: Iterable[Step], columns: int, size: int) -> Image.Image:
+    """Each step's before and after frames side by side, under its action and class."""
+    tiles = []
+    for step in steps:
+        tile = Image.new("RGB", (2 * size + 8, size + _CAPTION + 2), "white")
+        for side, frame in enumerate((step.before, step.after)):
+            tile.paste(Image.fromarray(frame.picture(size).colours), (3 + side * (size + 1), _CAPTION))
+        caption = f"{step.action} {step.before.moment.layout.items[step.index].kind.name}"
+        ImageDraw.Draw(tile).text((4, 1), caption.replace("_", " "), "black", ImageFont.load_default(12))
+        tiles.append(tile)
+    width, height = tiles[0].size
+    sheet = Image.new("RGB", (columns * width, -(-len(tiles) // columns) * height), "white")
+    for place, tile in enumerate(tiles):
+        sheet.paste(tile, (place % columns * width, place // columns * height))
+    return sheet
+
+
+def write_sheets(folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    scenes = (
+        story(Settings(scene), 4 * row + column)[0]
+        for row, scene in enumerate(sorted(SCENES * 2, key=SCENES.index))
+        for column in range(3)
+    )
+    contact_sheet(scenes, 3, 224).save(folder / "world-scenes.jpg", quality=85)
+    # The opposite actions are these pairs read backwards.
+    cells = [
+        (action, kind)
+        for action in ("open", "turn_on", "dirty", "break")
+        for kind in KINDS.values()
+        if kind.affords(action)
+    ]
+    classes = (story(Settings(), number, cell)[0] for number, cell in enumerate(cells))
+    contact_sheet(classes, 7, 112).save(folder / "world-classes.jpg", quality=80)
+
+
+if __name__ == "__main__":
+    write_sheets(Path(sys.argv[1]))

@@ -1,0 +1,123 @@
+"""What happens in one scene. It depends only on the settings and the scene's number."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from random import Random
+
+import numpy as np
+
+from cdelib.world._camera import shaken
+from cdelib.world._catalogue import KINDS
+from cdelib.world._frame import Frame, Moment
+from cdelib.world._kinds import ACTIONS, Kind
+from cdelib.world._layout import arrange, passer_by
+from cdelib.world._room import changed_light, random_light
+from cdelib.world._settings import Settings
+
+# A change is visible if this share of the frame lies on the object and moves by this much in some channel.
+_VISIBLE_SHARE = {"single": 0.012, "multi": 0.003, "moving": 0.003}
+_VISIBLE_LEVELS = 28
+
+
+@dataclass(frozen=True)
+class Step:
+    action: str
+    index: int  # of the acted-on item in the layout
+    before: Frame
+    after: Frame
+
+
+def opening_of(seed: int, number: int) -> tuple[str, Kind]:
+    """A scene's first action and class. Every run of seven scenes holds each action once."""
+    block, place = divmod(number, len(ACTIONS))
+    action = Random(f"actions {seed} {block}").sample(list(ACTIONS), len(ACTIONS))[place]
+    return action, Random(f"class {seed} {number}").choice([k for k in KINDS.values() if k.affords(action)])
+
+
+def _differ_visibly(a: Frame, b: Frame, index: int, scene: str) -> bool:
+    one, other = a.thumbnail, b.thumbnail
+    on_object = (one.instances == index + 1) | (other.instances == index + 1)
+    changed = np.abs(one.colours.astype(int) - other.colours).max(axis=2) >= _VISIBLE_LEVELS
+    present = min((one.instances == index + 1).mean(), (other.instances == index + 1).mean())
+    return bool(
+        (changed & on_object).mean() >= _VISIBLE_SHARE[scene] and present >= _VISIBLE_SHARE[scene] / 2
+    )
+
+
+class _Scene:
+    def __init__(self, settings: Settings, action: str, kind: Kind, key: str) -> None:
+        self.settings = settings
+        # Neither the room nor the view draws from the same stream as the action's states.
+        rng = Random(f"room {key}")
+        self.layout = arrange(kind, settings.scene == "single", rng)
+        self.light, self.person = random_light(self.layout.room, rng), rng.getrandbits(48)
+        self.choices, self.motion = Random(f"states {key}"), Random(f"motion {key}")
+        others = [item.kind.random_state(self.choices) for item in self.layout.items[1:]]
+        self.start = Moment(
+            self.layout, (kind.state_before(action, self.choices), *others), self.layout.camera, self.light
+        )
+        self.moves = settings.scene == "moving" and settings.strength > 0
+
+    def _viewed_anew(self, moment: Moment) -> Moment | None:
+        """Every frame of a moving scene strays alike from one view, so no frame looks like the first."""
+        if not self.moves:
+            return moment
+        strength, room = self.settings.strength, self.layout.room
+        for _ in range(20):
+            camera = shaken(self.layout.camera, strength, self.motion)
+            person = passer_by(self.layout, camera, self.person, strength, self.motion)
+            if person and camera.is_inside(room):
+                light = changed_light(self.light, room, strength, self.motion)
+                return replace(moment, camera=camera, light=light, occluder=person)
+        return None
+
+    def _try(self, before: Frame, action: str, index: int) -> Step | None:
+        """The step, if its change shows from the viewpoints of both of its frames."""
+        after = Frame(before.moment.after(action, index), before)
+        if not _differ_visibly(before, after, index, self.settings.scene):
+            return None
+        if not self.moves:
+            return Step(action, index, before, after)
+        for _ in range(3):
+            if moment := self._viewed_anew(after.moment):
+                after = Frame(moment, after)
+                unchanged = Frame(replace(moment, states=before.moment.states), after)
+                if _differ_visibly(unchanged, after, index, self.settings.scene):
+                    return Step(action, index, before, after)
+        return None
+
+    def _next_moves(self, frame: Frame) -> Iterator[tuple[str, int]]:
+        """The possible next actions in random order, each with the objects in view that allow it."""
+        areas = np.bincount(frame.thumbnail.instances.ravel(), minlength=len(self.layout.items) + 1)[1:]
+        actors = (
+            [0]
+            if self.settings.scene == "single"
+            else np.flatnonzero(areas[: len(self.layout.items)] > 12).tolist()
+        )
+        for action in self.choices.sample(list(ACTIONS), len(ACTIONS)):
+            for index in self.choices.sample(actors, len(actors)):
+                kind, state = self.layout.items[index].kind, frame.moment.states[index]
+                in_pieces = kind.shatters and state.broken
+                if kind.allows(action, state) and not (in_pieces and action in ("open", "close")):
+                    yield action, index
+
+    def play(self, action: str) -> list[Step] | None:
+        moment = self._viewed_anew(self.start)
+        step = moment and self._try(Frame(moment), action, 0)
+        steps = []
+        while step:
+            steps.append(step)
+            if len(steps) == self.settings.steps:
+                return steps
+            frame = step.after
+            step = next(filter(None, (self._try(frame, *move) for move in self._next_moves(frame))), None)
+        return None
+
+
+def story(settings: Settings, number: int, opening: tuple[str, Kind] | None = None) -> list[Step]:
+    """The steps of that scene. A room that hides the change is redrawn; the action and the class stay."""
+    action, kind = opening or opening_of(settings.seed, number)
+    for attempt in range(300):
+        if steps := _Scene(settings, action, kind, f"{settings.seed} {number} {attempt}").play(action):
+            return steps
+    raise RuntimeError(f"'{action}' never shows on a {kind.name}. Make the part that changes larger.")
