@@ -1,0 +1,3 @@
+from cdelib.cli import main
+
+raise SystemExit(main())

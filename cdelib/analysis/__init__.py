@@ -1,0 +1,3 @@
+"""Metrics, tables and plots. Private: use the names in `cdelib.__all__`."""
+
+__all__: list[str] = []

@@ -1,0 +1,52 @@
+"""Pictures of a run's results. They use no pyplot, so they leave the caller's figures and backend alone."""
+
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from cdelib._files import replacing
+
+_MOST_ACTIONS = 40
+_LONGEST_LABEL = 28
+
+
+def confusion_picture(predictions: pd.DataFrame, title: str, path: Path) -> None:
+    """One matrix for each test set. A row is a true action, and its colours add up to 1."""
+    tested = predictions[predictions["split"].isin(["iid", "ood"])]
+    counts = pd.concat([tested["action"], tested["predicted"]]).value_counts()
+    actions = sorted(counts.index[:_MOST_ACTIONS])
+    if len(counts) > len(actions):
+        title += f"\nThe {len(actions)} commonest of {len(counts)} actions"
+    parts = sorted(set(tested["split"]))
+    side = max(4.5, 2.2 + 0.36 * len(actions))
+    figure = Figure(figsize=(max(7, side * len(parts)), side + 0.4), layout="constrained")
+    for axes, part in zip(figure.subplots(1, len(parts), squeeze=False)[0], parts, strict=True):
+        _matrix(axes, tested[tested["split"] == part], actions, part.upper())
+    figure.suptitle(title, parse_math=False, usetex=False, fontsize=10, wrap=False)
+    with replacing(path) as scratch, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        figure.savefig(scratch, format="png", dpi=110)
+
+
+def _matrix(axes: Axes, rows: pd.DataFrame, actions: list[str], name: str) -> None:
+    table = pd.crosstab(rows["action"], rows["predicted"])
+    counts = table.reindex(index=actions, columns=actions, fill_value=0).to_numpy()
+    shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+    axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
+    for row, column in np.argwhere(counts):
+        colour = "white" if shares[row, column] > 0.55 else "black"
+        axes.text(column, row, str(counts[row, column]), ha="center", va="center", color=colour, fontsize=8)
+    labels = [a if len(a) <= _LONGEST_LABEL else f"{a[: _LONGEST_LABEL - 1]}…" for a in actions]
+    plain = {"parse_math": False, "usetex": False}  # a label with $ or _ stays text
+    axes.set_xticks(range(len(actions)), labels, rotation=45, ha="right", rotation_mode="anchor", **plain)
+    axes.set_yticks(range(len(actions)), labels, **plain)
+    accuracy = (rows["action"] == rows["predicted"]).mean()
+    axes.set(
+        xlabel="Predicted",
+        ylabel="True action",
+        title=f"{name}: accuracy {accuracy:.3f} on {len(rows):,} pairs",
+    )

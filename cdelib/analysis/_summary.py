@@ -1,0 +1,85 @@
+"""One run's results as text."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from cdelib.data._wording import listed
+
+_SELECTIONS = {
+    "validation": "chosen on validation data",
+    "held-out-objects": "chosen on held-out training objects",
+    "last": "the last",
+    "oracle": "chosen on the OOD TEST set",
+}
+_SHIFTS = {
+    "none": "none",
+    "table": "the table's own split column",
+    "systematic": "systematic (OOD pairs show unseen objects)",
+    "compositional": "compositional (OOD pairs show unseen combinations of action and object)",
+}
+
+
+def caveats(settings: Mapping[str, Any]) -> list[str]:
+    """What must be said wherever a run's figures show."""
+    applies = {
+        "benchmark protocol": settings["protocol"] == "benchmark",
+        "oracle selection": settings["selection"] == "oracle",
+        "untrained backbone": settings["backbone"].startswith("random:"),
+    }
+    return [label for label, true in applies.items() if true]
+
+
+def heading(record: Mapping[str, Any]) -> str:
+    settings = record["settings"]
+    labels = "".join(f" [{label}]" for label in caveats(settings))
+    return (
+        f"{settings['method']} on {record['data']['name']}, "
+        f"backbone {settings['backbone']}, profile {settings['profile']}{labels}"
+    )
+
+
+def split_lines(split: Mapping[str, Any]) -> list[str]:
+    lines = [f"Shift: {_SHIFTS[split['shift']]}."]
+    if split["held_out"]:
+        lines.append(f"Held out: {listed(split['held_out'], 12)}.")
+    sizes = ", ".join(f"{count:,} {part}" for part, count in split["pairs"].items() if count)
+    return [*lines, f"Pairs: {sizes}.", *split["notes"]]
+
+
+def summary(record: Mapping[str, Any], metrics: Mapping[str, Any], *, most_rows: int | None = 30) -> str:
+    settings, chosen = record["settings"], metrics["selection"]
+    parts = [part for part in ("iid", "ood") if metrics.get(part)]
+    lines = [heading(record), *split_lines(record["split"])]
+    lines.append(f"Epoch {chosen['epoch']} of {len(metrics['history'])}, {_SELECTIONS[chosen['rule']]}.")
+    if settings["final_fit"]:
+        lines.append(
+            "The stored model was then trained on all pairs; the scores are those of the tested ones."
+        )
+
+    rows = [["", "accuracy", "95% interval", "balanced", "majority class", "best constant", "pairs"]]
+    for part in parts:
+        found = metrics[part]
+        scores = [
+            f"{found[name]:.3f}" for name in ("accuracy", "balanced_accuracy", "majority", "best_constant")
+        ]
+        low, high = found["interval"]
+        rows.append([part.upper(), scores[0], f"{low:.3f} to {high:.3f}", *scores[1:], f"{found['n']:,}"])
+    lines += ["", *aligned(rows)]
+    for kind in ("action", "object"):
+        lines += _breakdown(kind, {part: metrics[part][f"{kind}s"] for part in parts}, most_rows)
+    return "\n".join(lines + [f"\nWarning: {warning}" for warning in metrics["warnings"]])
+
+
+def _breakdown(kind: str, parts: Mapping[str, Mapping[str, Any]], most_rows: int | None) -> list[str]:
+    names = sorted({name for found in parts.values() for name in found})
+    rows = [[kind, *(f"{part.upper()} (pairs)" for part in parts)]]
+    for name in names[:most_rows]:
+        cells = [found.get(name) for found in parts.values()]
+        rows.append([name, *(f"{cell['accuracy']:.3f} ({cell['n']})" if cell else "-" for cell in cells)])
+    rest = [f"and {len(names) - len(rows) + 1} more in report.txt"] if len(names) >= len(rows) else []
+    return ["", *aligned(rows), *rest] if names else []
+
+
+def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]

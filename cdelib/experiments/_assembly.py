@@ -1,0 +1,39 @@
+"""Building a backbone and a method from settings, the same way for training and for a stored run."""
+
+from collections.abc import Sequence
+
+import torch
+
+from cdelib.experiments._settings import Settings
+from cdelib.methods._base import Method, Setup
+from cdelib.methods._options import Options
+from cdelib.models._backbones import Backbone, cut_backbone
+from cdelib.models._networks import Blueprint
+from cdelib.training._hardware import DTYPES, choose_precision
+
+
+def make_backbone(
+    cls: type[Method],
+    settings: Settings,
+    blueprint: Blueprint,
+    network: torch.nn.Module,
+    device: torch.device,
+) -> Backbone:
+    backbone = cut_backbone(blueprint, network, cls.features, settings.tuned_blocks, fast=settings.fast)
+    backbone.precision = DTYPES[choose_precision(settings.precision, device)]
+    backbone.checkpointing = settings.checkpointing
+    return backbone.to(device)
+
+
+def make_method(
+    cls: type[Method],
+    settings: Settings,
+    options: Options,
+    backbone: Backbone,
+    actions: Sequence[str],
+    objects: Sequence[str],
+) -> Method:
+    recipe = settings.model_dump(include={"lr", "backbone_lr", "weight_decay", "optimizer", "schedule"})
+    torch.manual_seed(settings.seed)
+    method = cls(Setup(backbone, options, actions, objects, settings.opposites or (), **recipe))
+    return method.to(backbone.mean.device)

@@ -1,0 +1,202 @@
+"""From a request to a fully resolved run with its identity, before anything is trained."""
+
+import warnings
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+
+from cdelib._errors import CdelibError, CdelibWarning
+from cdelib._files import digest
+from cdelib.data import _split
+from cdelib.data._frames import content_key
+from cdelib.data._pairs import Pairs
+from cdelib.data._report import problem_lines
+from cdelib.data._split_benchmark import benchmark_split
+from cdelib.data._split_catalog import PARTS, Catalog, Split
+from cdelib.experiments._opposites import resolve_opposites
+from cdelib.experiments._profiles import resolve
+from cdelib.experiments._settings import OUTSIDE_IDENTITY, Settings
+from cdelib.methods._options import Options
+from cdelib.methods._registry import KnownMethod, find_method
+from cdelib.models._networks import Blueprint, pretrained
+from cdelib.training._hardware import choose_device
+from cdelib.training._pictures import Pictures
+
+RESULTS_VERSION = 1  # raised whenever a change moves results, so that older runs are not taken for new ones
+T = TypeVar("T")
+
+
+class Workbench:
+    """What the runs of one call share: networks, checked pictures and, one set at a time, activations."""
+
+    def __init__(self) -> None:
+        self._kept: dict[Hashable, Any] = {}
+        self._latest: dict[str, tuple[Hashable, Any]] = {}
+
+    def kept(self, key: Hashable, make: Callable[[], T]) -> T:
+        if key not in self._kept:
+            try:
+                self._kept[key] = make()
+            except CdelibError as error:  # so that a sweep tries a dead download once, not once for each run
+                self._kept[key] = error
+        if isinstance(self._kept[key], CdelibError):
+            raise self._kept[key]
+        return self._kept[key]
+
+    def latest(self, kind: str, key: Hashable, make: Callable[[], T]) -> T:
+        """For things too large to keep two of."""
+        if kind not in self._latest or self._latest[kind][0] != key:
+            self._latest.pop(kind, None)
+            self._latest[kind] = key, make()
+        return self._latest[kind][1]
+
+
+@dataclass(frozen=True)
+class Plan:
+    settings: Settings
+    options: Options
+    method: KnownMethod
+    blueprint: Blueprint
+    network: torch.nn.Module
+    pictures: Pictures
+    catalog: Catalog
+    fingerprint: str
+    splits: list[Split]  # one, or one for each fold
+
+    @property
+    def identity(self) -> str:
+        # Shared settings at their defaults are left out, so that adding a setting keeps old identities.
+        settings = self.settings.model_dump(
+            mode="json", exclude={*OUTSIDE_IDENTITY, "backbone"}, exclude_defaults=True
+        )
+        plan = self.blueprint
+        network = (plan.architecture, plan.arguments, plan.mean, plan.std, plan.weights)
+        code = (RESULTS_VERSION, self.method.source)
+        return digest(
+            settings, self.options.model_dump(mode="json"), self.fingerprint, self.split_id, network, code
+        )[:16]
+
+    @property
+    def split_id(self) -> str:
+        return digest([split.parts.tolist() for split in self.splits])[:16]
+
+    @property
+    def parts(self) -> np.ndarray:
+        """Each pair's part; under cross-validation, that in the fold which tests it."""
+        if len(self.splits) == 1:
+            return self.splits[0].parts
+        return np.where(np.any([split.parts == "iid" for split in self.splits], axis=0), "iid", "train")
+
+    def flat_settings(self) -> dict[str, Any]:
+        """Settings and options as they are recorded: without this machine's folders."""
+        values = self.settings.model_dump(mode="json") | self.options.model_dump(mode="json")
+        for name in ("backbone", "weights"):
+            if values[name] and Path(values[name]).exists():
+                values[name] = Path(values[name]).resolve().name
+        return values
+
+    def split_record(self) -> dict[str, Any]:
+        split, parts = self.splits[0], self.parts
+        folds = [f"Cross-validation over {len(self.splits)} folds of groups."] if len(self.splits) > 1 else []
+        return {
+            "id": self.split_id,
+            "tests_id": digest([np.flatnonzero(parts == part).tolist() for part in ("iid", "ood")])[:16],
+            "shift": split.shift,
+            "held_out": split.held_out,
+            "pairs": {part: int((parts == part).sum()) for part in PARTS},
+            "notes": folds + split.notes,
+        }
+
+
+def make_plan(pairs: Pairs, given: Mapping[str, Any], bench: Workbench) -> Plan:
+    method = find_method(given.get("method") or "cde")
+    settings, options = resolve({k: v for k, v in given.items() if k != "method"}, method, pairs)
+    source = (settings.backbone, settings.weights, settings.image_size)
+    blueprint, network = bench.kept(("network", *source), lambda: pretrained(*source))
+    if method.cls._family not in (None, blueprint.family):
+        raise CdelibError(
+            f"The method {method.name} needs a {method.cls._family} backbone, not {settings.backbone}. Leave backbone out."
+        )
+
+    boxes = boxes_for(pairs, settings)
+    framing = (pairs, settings.crop, boxes is pairs._boxes)
+    pictures = bench.kept(
+        ("pictures", framing, blueprint.size), lambda: Pictures(pairs, blueprint.size, boxes)
+    )
+    catalog, fingerprint = bench.kept(("catalog", pairs), lambda: _catalogued(pictures))
+    opposites = resolve_opposites(settings.opposites, catalog.action_names)
+    # A local backbone cannot be found again by name, so its runs always keep it.
+    keep = settings.keep_backbone or settings.weights is not None or Path(settings.backbone).exists()
+    settings = settings.model_copy(
+        update={"image_size": blueprint.size, "opposites": opposites, "keep_backbone": keep}
+    )
+
+    drawn_by = settings.model_dump_json(include=_DECIDE_THE_SPLIT)
+    splits = bench.kept(("splits", pairs, drawn_by), lambda: _draw(catalog, settings, pairs._labels("split")))
+    settings = settings.model_copy(update={"shift": splits[0].shift})
+    return Plan(settings, options, method, blueprint, network, pictures, catalog, fingerprint, splits)
+
+
+def training_device(device: str, profile: str) -> torch.device:
+    chosen = choose_device(device)
+    if profile == "paper" and chosen.type == "cpu" and device != "cpu":
+        raise CdelibError(
+            "The paper profile needs a GPU, and PyTorch finds none. On a CPU a run takes many hours: "
+            "use --profile laptop, or insist with --device cpu."
+        )
+    return chosen
+
+
+def boxes_for(pairs: Pairs, settings: Settings) -> Any:
+    if not settings.crop:
+        return None
+    # The benchmark crops both frames with the after box, although that framing tells the outcome.
+    return (settings.protocol == "benchmark" and pairs._after_boxes) or pairs._boxes
+
+
+def _catalogued(pictures: Pictures) -> tuple[Catalog, str]:
+    pairs = pictures.pairs
+    if pictures.report.warnings:
+        lines = [f"The data {pairs.name!r} may need a look:", *problem_lines(pictures.report.warnings)]
+        warnings.warn("\n".join(lines), CdelibWarning, stacklevel=2)
+    actions, objects, groups, own = (pairs._labels(name) for name in ("action", "object", "group", "split"))
+    images = [(before.pixels, after.pixels) for before, after in pictures.views]
+    catalog = Catalog(actions or [], objects, groups, images)
+    if len(catalog.action_names) < 2:
+        raise CdelibError(
+            f"The data {pairs.name!r} has only one action, so there is nothing to tell apart. Add another."
+        )
+    masks = [both and [content_key(mask) for mask in both] for both in pairs._masks or ()]
+    return catalog, digest(images, actions, objects, groups, own, pairs._boxes, masks)
+
+
+_DECIDE_THE_SPLIT = {"shift", "split_seed", "selection", "protocol", "train_size", "folds", "opposites"}
+
+
+def _draw(catalog: Catalog, settings: Settings, own: list[str] | None) -> list[Split]:
+    seed = settings.split_seed
+    if settings.folds:
+        splits = _split.draw_folds(catalog, settings.folds, seed)
+        if own is not None:
+            splits[0] = replace(splits[0], notes=["The table's split column is not used."])
+        return [_split.with_train_size(catalog, split, settings.train_size, seed) for split in splits]
+
+    if settings.protocol == "benchmark" and settings.shift != "table":
+        split = benchmark_split(catalog, settings.shift, seed, settings.opposites or ())
+    else:
+        split = _split.draw_split(catalog, settings.shift, seed, own)
+    if settings.selection == "validation":
+        split = _split.with_validation(catalog, split, seed)
+    elif settings.selection == "held-out-objects":
+        split = _split.with_unseen_validation(catalog, split, seed)
+    elif settings.selection == "oracle" and not len(split.positions("ood")):
+        raise CdelibError(
+            "selection=oracle reads the OOD set, and this split has none. Use --selection validation."
+        )
+    if len(split.positions("train")) < 2:
+        raise CdelibError("The split leaves fewer than two pairs to train on. Add pairs.")
+    return [_split.with_train_size(catalog, split, settings.train_size, seed)]

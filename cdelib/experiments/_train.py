@@ -1,0 +1,45 @@
+"""Training one run."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from cdelib._cache_folder import cache_folder
+from cdelib._progress import say
+from cdelib.data._load import load_pairs
+from cdelib.experiments import _folder
+from cdelib.experiments._execute import execute
+from cdelib.experiments._plan import Workbench, make_plan, training_device
+from cdelib.experiments._run import Run
+from cdelib.methods._base import Method
+
+
+def train(
+    pairs: Any,
+    method: str | type[Method] = "cde",
+    *,
+    out: str | os.PathLike[str] | None = None,
+    overwrite: bool = False,
+    **settings: Any,
+) -> Run:
+    """Split the pairs, train a method, test it, and store the run.
+
+    Args:
+        pairs: What `load_pairs` returns, or anything that it takes.
+        method: A built-in method's name, `file.py:Class`, `module:Class`, or a subclass of `Method`.
+        out: The run's folder; by default one under `runs` in the cache folder. If it holds this same run, that
+            is resumed or, if finished, returned.
+        overwrite: Replace the run in `out`.
+        **settings: Any setting or option of the method, such as `shift="systematic"` or `alpha_contrast=4`.
+    """
+    training_device(
+        str(settings.get("device") or "auto"), settings.get("profile", "")
+    )  # before any slow work
+    bench = Workbench()
+    plan = make_plan(load_pairs(pairs), settings | {"method": method}, bench)
+    folder = cache_folder() / "runs" / plan.identity if out is None else Path(out).expanduser()
+    if not overwrite and _folder.holds(folder, plan.identity):
+        say("This run is already finished, so nothing was trained. --overwrite trains it again.")
+    else:
+        execute(plan, folder, bench, overwrite=overwrite, wait=out is None)
+    return Run(folder, plan.method.cls, plan.settings.device, plan.network)

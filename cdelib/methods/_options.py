@@ -1,0 +1,67 @@
+"""Each built-in method's own settings. Free of torch, so that the command line can list them at once."""
+
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+
+class Options(BaseModel):
+    """The base of a method's settings. Declare each as a typed field with a default."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True)
+
+
+class DeltaOptions(Options):
+    embedding_dim: int = Field(256, ge=1, le=16384)
+    """Size of the delta embedding."""
+    hidden_dim: int = Field(512, ge=1, le=16384)
+    """Hidden size of the projector and of the classifier."""
+
+
+class CDEOptions(DeltaOptions):
+    alpha_contrast: float = Field(2.0, ge=0)
+    """Weight of the contrastive loss."""
+    alpha_sparsity: float = Field(1.0, ge=0)
+    """Weight of the L1 penalty."""
+    temperature: float = Field(0.07, gt=0)
+    """Temperature of the contrastive loss."""
+    contrast_reduction: Literal["mean", "sum"] = "mean"
+    """Over the batch. The paper sums."""
+    sparsity_reduction: Literal["mean", "sum"] = "mean"
+    """Over the dimensions. The paper sums. A summed L1 overwhelms a mean contrastive loss."""
+
+
+class PatchOptions(CDEOptions):
+    top_k: int = Field(4, ge=1)
+    """How many of the most changed patches are averaged."""
+    patch_loss: Literal["mean", "each"] = "mean"
+    """Put the loss on the mean of the top k patches, or on each of them."""
+
+
+class ICMOptions(Options):
+    adversary_weight: float = Field(0.1, ge=0)
+    """How strongly the code is pushed to hide the object from the critic."""
+
+
+class SMSOptions(Options):
+    block_weight: float = Field(1.0, ge=0)
+    """Weight of the penalty on change outside the action's block."""
+
+
+class SlotOptions(Options):
+    slots: int = Field(15, ge=2, le=64)
+    """Number of slots."""
+    slot_iterations: int = Field(5, ge=1, le=20)
+    """Rounds of attention."""
+    pretrain_steps: int = Field(1000, ge=1)
+    """Steps of unsupervised pre-training, on the training images only."""
+
+
+# name: (module and class, options)
+BUILT_IN: dict[str, tuple[str, type[Options]]] = {
+    "cde": ("_cde:CDE", CDEOptions),
+    "cde-patch": ("_cde:PatchCDE", PatchOptions),
+    "delta": ("_cde:Delta", DeltaOptions),
+    "linear": ("_linear:Linear", Options),
+    "vanilla": ("_vanilla:Vanilla", Options),
+}

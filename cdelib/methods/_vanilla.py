@@ -1,0 +1,34 @@
+"""Causal Triplet's plain baseline, which all its other baselines build on."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+from torch import Tensor
+from torch.nn import functional as F
+
+from cdelib.methods._base import Batch, Method, Setup
+from cdelib.models._heads import PairHead
+
+
+class Vanilla(Method):
+    _benchmark: ClassVar[Mapping[str, Any] | None] = {}
+    _batch_norm = False
+
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup)
+        self.head = PairHead(self._head_width(), len(self.actions), batch_norm=self._batch_norm)
+        self.optimizer = self.make_optimizer()
+
+    def embed(self, batch: Batch) -> Tensor:
+        return self.head.code(*self.head.states(*self.encode(batch)))
+
+    def predict(self, batch: Batch) -> Tensor:
+        return self.head.classifier(self.embed(batch))
+
+    def update(self, batch: Batch) -> Mapping[str, Tensor]:
+        loss = F.cross_entropy(self.predict(batch), batch.action)
+        self.step(self.optimizer, loss)
+        return {"loss": loss}
+
+    def _head_width(self) -> int:
+        return self.width

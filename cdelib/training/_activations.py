@@ -1,0 +1,125 @@
+"""The frozen blocks' output for every distinct view, computed once and kept in the cache."""
+
+import math
+import os
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from cdelib._cache_folder import cache_folder
+from cdelib._files import cannot_write, digest
+from cdelib._progress import progress
+from cdelib.data._frames import Frame
+from cdelib.data._images import mask_view
+from cdelib.models._backbones import Backbone
+from cdelib.training._pictures import Pictures, View
+
+_ENCODING = 1  # raised whenever the frozen blocks' arithmetic changes, which retires the cached entries
+MOST_BYTES_IN_MEMORY = 1_000_000_000
+
+
+@dataclass(frozen=True)
+class Activations:
+    values: Tensor  # [distinct views, ...]
+    rows: Tensor  # [pairs, 2]: where each pair's before and after frame are in `values`
+    keys: Sequence[str] = ()  # the cache key of each of `values`
+
+    def frames(self, positions: Tensor) -> Tensor:
+        """[2B, ...]: the before frames of the pairs at `positions`, then their after frames."""
+        return self.values.index_select(0, self.rows[positions].T.reshape(-1))
+
+    def resident_on(self, device: torch.device) -> "Activations":
+        """On a GPU with room for them, so that a step copies nothing from the host."""
+        if device.type != "cuda" or self.values.nbytes > torch.cuda.mem_get_info(device)[0] / 3:
+            return self
+        return Activations(self.values.to(device), self.rows.to(device), self.keys)
+
+
+def encoding_key(backbone: Backbone) -> str:
+    """What, besides the view, decides the frozen blocks' output."""
+    if backbone.cut is None:
+        return "pixels"
+    plan = backbone.blueprint
+    network = (plan.architecture, plan.arguments, plan.weights, plan.mean, plan.std)
+    return digest(_ENCODING, network, backbone.cut, str(backbone.precision), backbone.mean.device.type)
+
+
+def activations(pictures: Pictures, backbone: Backbone) -> Activations:
+    row_of = {view: row for row, view in enumerate(dict.fromkeys(v for pair in pictures.views for v in pair))}
+    views, encoding = list(row_of), encoding_key(backbone)
+    keys = [digest(view.key, encoding) for view in views]
+    sample = backbone.frozen(torch.tensor(pictures.pixels(views[0])[None], device=backbone.mean.device))
+    values = allocate((len(views), *sample.shape[1:]), sample.dtype)
+    raw = values.view(len(views), -1).view(torch.uint8).numpy()  # NumPy has no bf16
+
+    missing = []
+    for row, key in enumerate(keys):
+        stored = None if backbone.cut is None else pictures.cache.get(key)
+        if stored is None or len(stored) != raw.shape[1]:
+            missing.append(row)
+        else:
+            raw[row] = np.frombuffer(stored, np.uint8)
+
+    step = _batch_size(backbone)
+    with progress(None, "Encoding images", total=len(missing), unit="image") as bar:
+        for start in range(0, len(missing), step):
+            rows = missing[start : start + step]
+            values[rows] = encode(backbone, [pictures.pixels(views[row]) for row in rows])
+            for row in rows if backbone.cut else ():
+                pictures.cache.put(keys[row], raw[row].data)
+            bar.update(len(rows))
+    pictures.cache.trim()
+    return Activations(
+        values, torch.tensor([[row_of[view] for view in pair] for pair in pictures.views]), keys
+    )
+
+
+def mask_shares(pictures: Pictures, grid: tuple[int, int]) -> Activations:
+    """How much of each patch the object covers, for both frames of every pair."""
+
+    def share(mask: Frame, view: View) -> np.ndarray:
+        return mask_view(mask, grid, view.region).ravel()
+
+    both = zip(pictures.pairs._masks or (), pictures.views, strict=True)
+    masks = progress(both, "Reading masks", total=len(pictures.views))
+    shares = np.stack(
+        [share(mask, view) for pair, views in masks for mask, view in zip(pair, views, strict=True)]
+    )
+    return Activations(torch.from_numpy(shares) / 255, torch.arange(len(shares)).view(-1, 2))
+
+
+def allocate(shape: Sequence[int], dtype: torch.dtype) -> Tensor:
+    """An empty tensor. A large one is mapped from a nameless file, so that memory does not grow with the data."""
+    size = math.prod(shape) * dtype.itemsize
+    if size <= MOST_BYTES_IN_MEMORY:
+        return torch.empty(*shape, dtype=dtype)
+    try:
+        cache_folder().mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryFile(dir=cache_folder()) as file:
+            if hasattr(
+                os, "posix_fallocate"
+            ):  # a full disk is then an error here, not a crash on first write
+                os.posix_fallocate(file.fileno(), 0, size)
+            mapped = np.memmap(file, np.uint8, "w+", shape=size)
+    except OSError as error:
+        raise cannot_write(cache_folder(), error) from error
+    return torch.from_numpy(mapped).view(dtype).view(*shape)
+
+
+def encode(backbone: Backbone, images: list[np.ndarray]) -> Tensor:
+    """The frozen blocks' output for a few views."""
+    if backbone.cut is None:
+        return torch.from_numpy(np.stack(images))
+    # Always a full batch: kernels round differently for other sizes, and a picture must give the same values
+    # in a fresh run, a resumed one and a prediction.
+    padded = np.stack(images + images[:1] * (_batch_size(backbone) - len(images)))
+    return backbone.frozen(torch.from_numpy(padded).to(backbone.mean.device))[: len(images)].cpu()
+
+
+def _batch_size(backbone: Backbone) -> int:
+    pixels_at_once = 16 * 112 * 112 if backbone.mean.device.type == "cpu" else 64 * 224 * 224
+    return max(2, min(256, pixels_at_once // math.prod(backbone.blueprint.size)))

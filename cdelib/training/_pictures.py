@@ -1,0 +1,88 @@
+"""The pictures of a set of pairs as a model sees them, each decoded once and then read from the cache."""
+
+import json
+from collections import defaultdict
+from dataclasses import astuple, dataclass, field
+
+import numpy as np
+from PIL import Image
+
+from cdelib._files import digest
+from cdelib.data._check import check_pairs, describe
+from cdelib.data._frames import Frame, content_key, read_frame
+from cdelib.data._images import Box, box_region, view
+from cdelib.data._pairs import Pairs
+from cdelib.data._report import FrameInfo
+from cdelib.training._cache import Cache
+
+_DECODING = 1  # raised whenever decoding or resizing changes, which retires the cached entries
+
+
+@dataclass(frozen=True)
+class View:
+    """One model input: an image's content, the region shown and the size."""
+
+    pixels: str
+    region: Box | None
+    size: tuple[int, int]
+    frame: Frame = field(compare=False)
+
+    @property
+    def key(self) -> str:
+        return digest("view", _DECODING, self.pixels, self.region, self.size)
+
+
+class Pictures:
+    """Checks the pairs on creation, and stores each image's views while it is decoded for that check."""
+
+    def __init__(
+        self,
+        pairs: Pairs,
+        size: tuple[int, int],
+        boxes: list[Box | None] | None,
+        *,
+        need_actions: bool = True,
+    ) -> None:
+        self.pairs, self.size, self.cache = pairs, size, Cache()
+        self._boxes = boxes or [None] * len(pairs)
+        self._boxes_of: dict[Frame, set[Box | None]] = defaultdict(set)
+        for before, after, box in zip(pairs._before, pairs._after, self._boxes, strict=True):
+            self._boxes_of[before].add(box)
+            self._boxes_of[after].add(box)
+        self.report = check_pairs(pairs, need_actions=need_actions, probe=self._probe)
+        self.cache.trim()
+        self.report.raise_errors()
+        self.views = [self._views_of(position) for position in range(len(pairs))]
+
+    def pixels(self, wanted: View) -> np.ndarray:
+        """Bytes, [H, W, 3]."""
+        if (stored := self.cache.get(wanted.key)) is not None:
+            return np.frombuffer(stored, np.uint8).reshape(*wanted.size, 3)
+        return self._store(wanted, read_frame(wanted.frame))
+
+    def _views_of(self, position: int) -> tuple[View, View]:
+        before, after = self.pairs._before[position], self.pairs._after[position]
+        infos, box = self.report.infos, self._boxes[position]
+        region = box and box_region(box, infos[before].width, infos[before].height)
+        return View(infos[before].pixels, region, self.size, before), View(
+            infos[after].pixels, region, self.size, after
+        )
+
+    def _probe(self, frame: Frame) -> FrameInfo:
+        key = digest("frame", _DECODING, content_key(frame))
+        if (stored := self.cache.get(key)) is not None:
+            return FrameInfo(*json.loads(bytes(stored)))
+        image = read_frame(frame)
+        info = describe(image)
+        for box in self._boxes_of[frame]:
+            # A box is in the before frame's pixels. An after frame of another size is decoded again later.
+            if box is None or (0 < box[2] and box[0] < info.width and 0 < box[3] and box[1] < info.height):
+                region = box and box_region(box, info.width, info.height)
+                self._store(View(info.pixels, region, self.size, frame), image)
+        self.cache.put(key, json.dumps(astuple(info)).encode())
+        return info
+
+    def _store(self, wanted: View, image: Image.Image) -> np.ndarray:
+        pixels = view(image, wanted.size, wanted.region)
+        self.cache.put(wanted.key, pixels.tobytes())
+        return pixels
