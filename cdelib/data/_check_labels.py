@@ -79,7 +79,8 @@ def _lookalikes(pairs: Pairs, column: str) -> Iterator[Problem]:
             yield Problem(
                 "similar-labels",
                 f"The {column} {listed([repr(name) for name in others])} differs from {usual!r} "
-                f"({rows_named(rows[usual])}) only by case or spaces. Spell them alike, or name them apart.",
+                f"({rows_named(rows[usual])}) only by case, spaces or punctuation. "
+                "Spell them alike, or name them apart.",
                 tuple(sorted(row for name in others for row in rows[name])),
             )
 
@@ -118,7 +119,7 @@ def _groups_on_both_sides(pairs: Pairs) -> Iterator[Problem]:
         names = [repr(group) for group in dict.fromkeys(group for _, group in shared)]
         yield Problem(
             "group-leak",
-            f"These validation or test pairs share their group ({listed(names)}) with training, which flatters "
-            "the accuracy. Keep each group on one side, or remove the split column.",
+            f"These validation or test pairs share their group ({listed(names)}) with training, which "
+            "flatters the accuracy. Keep each group on one side, or remove the split column.",
             tuple(row for row, _ in shared),
         )

@@ -143,7 +143,8 @@ def _channels_last(array: np.ndarray) -> np.ndarray:
 def _to_bytes(array: np.ndarray) -> np.ndarray:
     if array.dtype == np.uint8:
         return np.ascontiguousarray(array)
-    return np.clip(np.rint(array.astype(np.float32) * (255 / _white(array))), 0, 255).astype(np.uint8)
+    scale = 255 / _white(array)
+    return np.clip(np.rint(array.astype(np.float32) * scale), 0, 255).astype(np.uint8)
 
 
 def _white(array: np.ndarray) -> float:

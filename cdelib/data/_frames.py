@@ -20,7 +20,7 @@ __all__ = ["Frame", "FrameError", "content_key", "read_frame", "read_stored"]
 
 @dataclass(frozen=True, slots=True)
 class Frame:
-    """An image file, a `member` of a tar file, or a moment of a video. Two spellings of one place are equal."""
+    """An image file, a `member` of a tar file, or a moment of a video. Equality ignores the label."""
 
     path: Path
     label: str = field(compare=False)  # as the user wrote it
@@ -79,6 +79,8 @@ def _file_faults(frame: Frame) -> Iterator[None]:
         yield
     except (FileNotFoundError, NotADirectoryError) as error:
         raise FrameError(_why_missing(frame), "missing-file") from error
+    except UnicodeEncodeError as error:
+        raise FrameError(f"This locale cannot spell the name {frame.label!a}. Set PYTHONUTF8=1.") from error
     except OSError as error:
         cause = error.strerror or error
         raise FrameError(

@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from cdelib.data._decoding import array_to_rgb, to_rgb, upright
 from cdelib.data._frames import Frame, FrameError, read_frame, read_stored
 
 Box = tuple[float, float, float, float]  # xmin, ymin, xmax, ymax
+_THOUSANDS = re.compile(r"[1-9][.,]\d{3}")
 
 
 def as_image(source: Any) -> Image.Image:
@@ -38,7 +40,9 @@ def parse_box(value: Any) -> Box:
     """A box in pixels from four numbers, or from text such as `10,20,110,220` or `[10 20 110 220]`."""
     try:
         parts = _box_parts(value) if isinstance(value, str) else list(value)
-        xmin, ymin, xmax, ymax = box = [_number(part) for part in parts]
+        xmin, ymin, xmax, ymax = box = _numbers(parts)
+    except CdelibError:
+        raise
     except (TypeError, ValueError):
         box = [math.nan]
     if not all(map(math.isfinite, box)):
@@ -59,12 +63,26 @@ def _box_parts(text: str) -> list[str]:
     return [part.rstrip(",") for part in spaced] if len(spaced) == 4 else re.split(r"\s*,\s*", text)
 
 
-def _number(part: Any) -> float:
-    if not isinstance(part, str):
-        return float(part)
-    if re.fullmatch(r"\s*[1-9],\d{3}(\.\d+)?\s*", part):  # 1,200: pixels are not given to three decimals
-        return float(part.replace(",", ""))
-    return float(part.replace(",", ".").replace("−", "-"))
+def _numbers(parts: list[Any]) -> list[float]:
+    """Text may have a decimal comma or a mark after the thousands. The other corners tell which it is."""
+    texts = {
+        at: re.sub(r"(?<=\d)[ '’](?=\d{3})", "", unicodedata.normalize("NFKC", part).strip()).replace(
+            "−", "-"
+        )
+        for at, part in enumerate(parts)
+        if isinstance(part, str)
+    }
+    clear = [text for text in texts.values() if not _THOUSANDS.fullmatch(text)]
+    decimal_marks = {marks[-1] for text in clear if (marks := re.findall("[.,]", text))}
+    for at, text in texts.items():
+        if _THOUSANDS.fullmatch(text) and text[1] == "." and not decimal_marks:
+            raise CdelibError(
+                f"The box's corner {text} is unclear. Write {text.replace('.', '')} or {text}0."
+            )
+        if (_THOUSANDS.fullmatch(text) and text[1] not in decimal_marks) or {",", "."} <= set(text):
+            text = re.sub("[.,]", "", text, count=1)
+        texts[at] = text.replace(",", ".")
+    return [float(texts.get(at, part)) for at, part in enumerate(parts)]
 
 
 def _written(box: Box | list[float]) -> str:
@@ -117,7 +135,7 @@ def _covered(mask: Image.Image) -> np.ndarray:
     if mask.mode == "P":
         coloured = np.asarray(mask.convert("RGB")).any(axis=-1)
         # Black is the background where the palette uses it, and otherwise the first entry is.
-        return coloured if coloured.min() < coloured.max() else np.asarray(mask) > 0
+        return np.asarray(coloured if coloured.min() < coloured.max() else np.asarray(mask) > 0)
     if len(mask.getbands()) > 1:
         return _bright(np.asarray(mask.convert("RGB")).max(axis=-1))
     return _bright(np.asarray(mask))
@@ -126,4 +144,4 @@ def _covered(mask: Image.Image) -> np.ndarray:
 def _bright(values: np.ndarray) -> np.ndarray:
     """Small values are labels (0/1, or instance numbers). Large ones may carry JPEG noise or a soft edge."""
     peak = values.max()
-    return values > (peak / 2 if peak >= 128 or values.dtype.kind == "f" else 0)
+    return np.asarray(values > (peak / 2 if peak >= 128 or values.dtype.kind == "f" else 0))

@@ -28,5 +28,6 @@ def split_label(cell: str) -> str:
 
 
 def likeness(name: str) -> str:
-    """Equal for labels that differ only by case or by spaces."""
-    return re.sub(rf"[\s{_INVISIBLE}]+", "", name).casefold()
+    """Equal for labels that differ only by case or spaces, or by a closing stop or full-width letters."""
+    plain = unicodedata.normalize("NFKC", name).casefold()
+    return re.sub(rf"[\s{_INVISIBLE}]+|(?<=\w)\.$", "", plain)

@@ -1,6 +1,7 @@
 """Telling what kind of data a user points at, and loading it."""
 
 import os
+import re
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -9,9 +10,11 @@ import pandas as pd
 
 from cdelib._errors import CdelibError, did_you_mean
 from cdelib._files import read_json
+from cdelib.data._epic import GET_ANNOTATIONS, find_annotations, load_epic
 from cdelib.data._pair_table import ALIASES, COLUMNS, pairs_from_table
 from cdelib.data._pairs import Pairs
 from cdelib.data._paths import names_in
+from cdelib.data._procthor import EXPECTED, find_houses, load_procthor
 from cdelib.data._table import read_table
 from cdelib.data._wording import listed
 
@@ -78,8 +81,8 @@ def _locate(data: str | os.PathLike[str]) -> Path:
         raise CdelibError(f"{data} is a web address, and only local data is read. Download it first.")
     known = [*names_in(path.parent), "world-single", "world-multi", "world-moving"]
     raise CdelibError(
-        f"There is no file or folder {data}.{did_you_mean(path.name, known)} Give a pair table, a folder that "
-        "holds pairs.csv, a benchmark's folder, or a built-in name such as world-single."
+        f"There is no file or folder {data}.{did_you_mean(path.name, known)} Give a pair table, a folder "
+        "that holds pairs.csv, a benchmark's folder, or a built-in name such as world-single."
     )
 
 
@@ -87,6 +90,12 @@ def _load_path(path: Path, root: Path | None, scene: str | None, min_score: floa
     if table := (_table_in(path) if path.is_dir() else path):
         _refuse_options("a table", scene=scene, min_score=min_score)
         return _load_table(table, root)
+    if find_annotations(path):
+        _refuse_options("EPIC-KITCHENS", scene=scene)
+        return load_epic(path, root, min_score)
+    if houses := find_houses(path):
+        _refuse_options("Causal Triplet", root=root, min_score=min_score)
+        return load_procthor(path, houses, scene)
     raise _unknown_folder(path)
 
 
@@ -119,11 +128,21 @@ def _refuse_options(what: str, **options: Any) -> None:
 
 def _unknown_folder(folder: Path) -> CdelibError:
     names = [name for name in names_in(folder) if not name.startswith(".")]
+    if any(re.fullmatch(r"P\d\d|EPIC-KITCHENS", name) for name in names):
+        return CdelibError(
+            f"{folder} looks like EPIC-KITCHENS frames without their annotations. {GET_ANNOTATIONS} "
+            "Put them in this folder, or give their folder as the data and this one as --root."
+        )
+    if any(re.match(r"proc_|.*thor|annotations\.csv", name, re.IGNORECASE) for name in names):
+        return CdelibError(f"{folder} holds no pairs.csv and no unpacked house of Causal Triplet. {EXPECTED}")
     if tables := [name for name in names if name.lower().endswith((".csv", ".tsv", ".xlsx"))]:
         advice = f"If your table is among {listed(tables)}, give its path."
     else:
         advice = f"To draft a table from photos, run `cdelib pairs {folder}`."
-    return CdelibError(f"{folder} holds no pairs.csv. {advice}")
+    return CdelibError(
+        f"{folder} holds no pairs.csv, no Causal Triplet houses (proc_00012/, from Zenodo record 7813658) "
+        f"and no EPIC-KITCHENS annotations (EPIC_100_*.csv, from github.com/epic-kitchens). {advice}"
+    )
 
 
 def _as_text(frame: pd.DataFrame) -> pd.DataFrame:

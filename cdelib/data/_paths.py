@@ -17,7 +17,7 @@ class PathFinder:
     def __init__(self, root: Path) -> None:
         self._root = root
         self._found: dict[str, Path] = {}
-        self._listings: dict[Path, dict[str, list[str]]] = {}
+        self._listings: dict[Path, dict[str, list[Path]]] = {}
 
     def find(self, written: str) -> Path:
         """The file, or where it should have been."""
@@ -31,7 +31,9 @@ class PathFinder:
         text = written.strip('"').replace("\\", "/")  # Windows' "Copy as path" adds the quotes
         if text.startswith("file://"):
             text = re.sub(r"^/(?=[A-Za-z]:)", "", unquote(text.removeprefix("file://")).replace("\0", ""))
-        plain = self._root / (Path.home() / text[2:] if text.startswith("~/") else text)
+        plain = exact if text == written else self._root / text
+        if text.startswith("~/"):
+            plain = Path.home() / text[2:]
         candidates = [plain]
         if re.match(r"[A-Za-z]:/|//", text):
             # Another computer's absolute path: its tail may lie under the root.
@@ -43,22 +45,22 @@ class PathFinder:
         """The existing path that differs only as Windows and macOS allow: by case and by Unicode form."""
         if _exists(path):
             return path
-        if path.parent == path or len(path.parts) > 100 or (folder := self._respelt(path.parent)) is None:
+        if not path.name or len(path.parts) > 100:
             return None
-        if _exists(folder / path.name):
-            return folder / path.name
-        names = self._listing(folder).get(_folded(path.name), [])
-        if len(names) > 1:
+        matches = self._listing(path.parent).get(_folded(path.name), [])
+        if len(matches) > 1:
             wanted = unicodedata.normalize("NFC", path.name)
-            names = [name for name in names if unicodedata.normalize("NFC", name) == wanted]
-        return folder / names[0] if len(names) == 1 else None
+            matches = [match for match in matches if unicodedata.normalize("NFC", match.name) == wanted]
+        return matches[0] if len(matches) == 1 else None
 
-    def _listing(self, folder: Path) -> dict[str, list[str]]:
-        if folder not in self._listings:
-            self._listings[folder] = {}
-            for name in names_in(folder):
-                self._listings[folder].setdefault(_folded(name), []).append(name)
-        return self._listings[folder]
+    def _listing(self, written: Path) -> dict[str, list[Path]]:
+        """What a folder holds, by folded name. The folder's own path may need respelling too."""
+        if written not in self._listings:
+            listing = self._listings[written] = {}
+            if folder := self._respelt(written):
+                for name in names_in(folder):
+                    listing.setdefault(_folded(name), []).append(folder / name)
+        return self._listings[written]
 
 
 def names_in(folder: Path) -> list[str]:

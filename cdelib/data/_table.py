@@ -4,7 +4,7 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
-from itertools import chain, islice
+from itertools import islice
 from os import PathLike
 from pathlib import Path
 
@@ -30,17 +30,15 @@ def read_table(path: str | PathLike[str], *, known: Collection[str] = ()) -> pd.
     """
     path = Path(path)
     wanted = {column_key(name) for name in known}
-    content = read_table_bytes(path)
+    content = _read_bytes(path)
     if content.startswith(b"PK\x03\x04"):
         return _tabulate(_choose_sheet(read_sheets(content, path), wanted, path), wanted, path, ragged=True)
-    text = _table_text.decode(content, path)
-    separator = _table_text.declared_separator(text)
-    if separator:
-        text = re.sub(r"[^\r\n]*", "", text, count=1)
-    separator = separator or max(
-        _table_text.SEPARATORS, key=lambda mark: _likeness(_table_text.sample_rows(text, mark), wanted)
-    )
-    return _tabulate(_table_text.split_rows(text, separator, path), wanted, path, ragged=False)
+    return _tabulate(_text_rows(content, wanted, path), wanted, path, ragged=False)
+
+
+def read_rows(path: Path) -> Iterable[list[str]]:
+    """The rows of a delimited text file that may have no header."""
+    return _text_rows(_read_bytes(path), set(), path)
 
 
 def write_table(frame: pd.DataFrame, path: str | PathLike[str]) -> None:
@@ -48,7 +46,7 @@ def write_table(frame: pd.DataFrame, path: str | PathLike[str]) -> None:
 
     A cell that a spreadsheet would run as a formula gets a leading apostrophe, which `read_table` removes.
     """
-    cells = chain([frame.columns], frame.astype(object).where(frame.notna(), "").to_numpy())
+    cells = [list(frame.columns), *frame.astype(object).where(frame.notna(), "").to_numpy().tolist()]
     rows = [[_guard(str(cell)) for cell in row] for row in cells]
     # The csv module leaves these unquoted, and a reader would then drop the space or break the row.
     fragile = any(cell.startswith(" ") or "\r" in cell for row in rows for cell in row)
@@ -62,7 +60,7 @@ def column_key(name: str) -> str:
     return re.sub(r"[\W_]+", "", name).casefold()
 
 
-def read_table_bytes(path: Path) -> bytes:
+def _read_bytes(path: Path) -> bytes:
     limit = _limits.MAX_TABLE_BYTES
     try:
         too_large = path.stat().st_size > limit
@@ -81,6 +79,19 @@ def read_table_bytes(path: Path) -> bytes:
     return content
 
 
+def _text_rows(content: bytes, wanted: set[str], path: Path) -> Iterable[list[str]]:
+    if content.count(b"\n") > _limits.MAX_TABLE_ROWS + _table_text.SAMPLE_ROWS:  # far quicker than parsing
+        raise _too_long(path)
+    text = _table_text.decode(content, path)
+    separator = _table_text.declared_separator(text)
+    if separator:
+        text = re.sub(r"[^\r\n]*", "", text, count=1)
+    else:
+        marks = [mark for mark in _table_text.SEPARATORS if mark in text] or [","]
+        separator = max(marks, key=lambda mark: _likeness(_table_text.sample_rows(text, mark), wanted))
+    return _table_text.split_rows(text, separator, path)
+
+
 def _guard(cell: str) -> str:
     return f"'{cell}" if _NEEDS_GUARD.match(cell) else cell
 
@@ -94,7 +105,7 @@ def _filled(row: Sequence[str]) -> int:
 
 
 def _known_names(row: Sequence[str], wanted: set[str]) -> int:
-    return len(wanted & {column_key(cell) for cell in row})
+    return len(wanted & {column_key(cell) for cell in row}) if wanted else 0
 
 
 def _header_position(rows: Sequence[Sequence[str]], wanted: set[str]) -> int:
@@ -138,10 +149,7 @@ def _tabulate(rows: Iterable[list[str]], wanted: set[str], path: Path, *, ragged
     body = [record for record in records[at + 1 :] if record[1] != header or len(header) == 1]
     width = max(len(row) for _, row in records[at:])
     if len(body) > _limits.MAX_TABLE_ROWS or width > _limits.MAX_TABLE_COLUMNS:
-        raise CdelibError(
-            f"{path} is beyond the limit of {_limits.MAX_TABLE_ROWS:,} rows and "
-            f"{_limits.MAX_TABLE_COLUMNS:,} columns. Split it, or remove columns."
-        )
+        raise _too_long(path)
     if not ragged:
         _refuse_overflow(body, len(header), path)
     cells = [[_unguard(cell) for cell in row] + [""] * (width - len(row)) for _, row in body]
@@ -150,6 +158,13 @@ def _tabulate(rows: Iterable[list[str]], wanted: set[str], path: Path, *, ragged
     index = pd.Index([number for number, _ in body], dtype="int64")
     table = pd.DataFrame(cells, index=index, columns=range(width), dtype=object)[kept]
     return table.set_axis(_distinct([names[at] or f"column {at + 1}" for at in kept]), axis="columns")
+
+
+def _too_long(path: Path) -> CdelibError:
+    return CdelibError(
+        f"{path} is beyond the limit of {_limits.MAX_TABLE_ROWS:,} rows and "
+        f"{_limits.MAX_TABLE_COLUMNS:,} columns. Split it, or remove columns."
+    )
 
 
 def _refuse_overflow(body: list[tuple[int, list[str]]], width: int, path: Path) -> None:

@@ -35,13 +35,15 @@ def decode(content: bytes, path: Path) -> str:
         text = _decode_legacy(content, path)
     text = text.rstrip("\0\x1a")  # padding, and the end mark of old DOS tools
     if "\0" in text:
-        raise _not_text(path)
+        raise _not_text(path, f" (line {text.count(chr(10), 0, text.index(chr(0))) + 1} holds a NUL byte)")
+    if text.startswith("```"):  # copied from a chat or a README, with its fence
+        text = re.sub(r"\A```.*|\n```\s*\Z", "", text)
     # Files joined end to end carry a byte-order mark at the start of each part.
     return re.sub("(?:^|(?<=\n))\ufeff+", "", text) if "\ufeff" in text else text
 
 
-def _not_text(path: Path) -> CdelibError:
-    return CdelibError(f"{path} is not a table, or it is damaged. Give a CSV, TSV or xlsx file.")
+def _not_text(path: Path, detail: str = "") -> CdelibError:
+    return CdelibError(f"{path} is not a table, or it is damaged{detail}. Give a CSV, TSV or xlsx file.")
 
 
 def _unicode_encoding(content: bytes) -> str:

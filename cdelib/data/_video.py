@@ -22,6 +22,7 @@ LAST = -1
 _FORMATS = "mov,matroska,avi,mpegts,mpeg,flv,asf,ogg,gif,apng,h264,hevc,m4v,mxf,dv,nut,ivf,yuv4mpegpipe"
 _SEEKABLE = ("mov", "matroska")  # the others lack an exact index, and are decoded from their start
 _TIME_SLACK = 1e-3  # times are written, and sometimes stored, to the millisecond
+_END_SLACK = 0.5  # seconds past the end that still mean the last frame: players round a video's length
 _PIECES, _PIECE_BYTES = 256, 256 * 1024
 _key_lock = threading.Lock()
 
@@ -143,24 +144,25 @@ def _shown_at(container: Any, stream: Any, stamp: int, seekable: bool) -> Any:
 def _at_time(container: Any, stream: Any, seconds: float, seekable: bool, label: str) -> Any:
     rate = float(stream.guessed_rate or stream.average_rate or 25)
     if not seekable and (stream.start_time is None or container.format.name == "avi"):
-        return _by_counting(container, stream, int((seconds + _TIME_SLACK) * rate), label)  # no true stamps
+        number = int((seconds + _TIME_SLACK) * rate)  # these formats keep no true time stamps
+        return _by_counting(container, stream, number, label, overshoot=1 + int(_END_SLACK * rate))
     start = stream.start_time or 0
     stamp = start + int(min(seconds + _TIME_SLACK, 1e8) / stream.time_base)
     frame = _shown_at(container, stream, stamp, seekable)
     if frame is not None:
         end = float((frame.pts - start) * stream.time_base) + 1 / rate
         end = max(end, (container.duration or 0) / 1e6)
-        if seconds > end + 0.5:  # a player's rounded length is close enough
+        if seconds > end + _END_SLACK:
             raise FrameError(f"{label}: the video lasts only {end:.2f} s. Give an earlier time.", "bad-time")
     return frame
 
 
-def _by_counting(container: Any, stream: Any, number: int, label: str) -> Any:
+def _by_counting(container: Any, stream: Any, number: int, label: str, overshoot: int = 0) -> Any:
     count, frame = 0, None
     for count, frame in enumerate(container.decode(stream), 1):
         if count == number + 1:
             return frame
-    if number != LAST and count:
+    if count and number >= count + overshoot:
         raise _too_few_frames(label, count)
     return frame
 

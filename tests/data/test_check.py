@@ -1,0 +1,168 @@
+import json
+import unicodedata
+from collections import Counter
+
+import pytest
+from data.makers import WEB_PAGE, write_csv, write_noise
+from PIL import Image
+
+from cdelib._errors import CdelibError
+from cdelib.data._check import check_pairs, describe
+from cdelib.data._frames import read_frame
+from cdelib.data._load import load_pairs
+
+COLUMNS = ["before", "after", "action", "object", "group", "split", "box", "mask"]
+
+
+@pytest.fixture
+def check(tmp_path):
+    """Checks a clean table of rows 2 to 25, after the given changes {row: {column: cell}}."""
+    rows = {}
+    for row in range(2, 26):
+        names = [
+            write_noise(tmp_path / f"{row}{side}.png", 2 * row + at).name for at, side in enumerate("ba")
+        ]
+        cells = [
+            *names,
+            ["open", "close"][row % 2],
+            "café",
+            f"g{row}",
+            "train" if row < 20 else "test",
+            "",
+            "",
+        ]
+        rows[row] = dict(zip(COLUMNS, cells, strict=True))
+
+    def run(changes=None, **options):
+        changed = [(cells | (changes or {}).get(row, {})).values() for row, cells in rows.items()]
+        return check_pairs(load_pairs(write_csv(tmp_path / "pairs.csv", [COLUMNS, *changed])), **options)
+
+    return run
+
+
+def found(problems):
+    return [(problem.kind, problem.rows) for problem in problems]
+
+
+def test_a_clean_table_has_counts_and_no_problems(check):
+    report = check({3: {"object": unicodedata.normalize("NFD", "café")}})
+    summary = json.loads(json.dumps(report.to_json()))
+    expected = {"pairs": 24, "actions": {"close": 12, "open": 12}, "objects": {"café": 24}, "groups": 24}
+    assert summary.items() >= {**expected, "problems": []}.items()
+    assert {(info.width, info.height) for info in report.infos.values()} == {(16, 12)}
+    assert "No problems" in report.text()
+    report.raise_errors()
+
+
+@pytest.mark.parametrize(
+    ("changes", "kind", "rows", "words"),
+    [
+        (
+            {4: {"before": "gone.png"}, 9: {"after": "gone.png"}},
+            "missing-file",
+            (4, 9),
+            "gone.png does not exist",
+        ),
+        ({4: {"before": "https://example.invalid/a.png"}}, "missing-file", (4,), "only local files"),
+        ({4: {"before": "a" * 5000}}, "broken-file", (4,), "too long"),
+        ({4: {"before": "."}}, "broken-file", (4,), "is a folder"),
+        ({4: {"after": ""}}, "empty-path", (4,), "path is empty"),
+        ({4: {"mask": "gone.png"}}, "missing-file", (4,), "gone.png"),
+        ({5: {"action": " "}}, "empty-label", (5,), "action is empty"),
+        ({5: {"split": "trian"}}, "unknown-split", (5,), "Did you mean 'train'"),
+        ({6: {"action": "Open"}}, "similar-labels", (6,), "'Open' differs from 'open'"),
+        ({6: {"object": "ca fé"}}, "similar-labels", (6,), "case, spaces"),
+        ({6: {"action": "ｏｐｅｎ."}}, "similar-labels", (6,), "differs from 'open'"),
+        ({7: {"box": "1,2,3"}}, "bad-box", (7,), "four numbers"),
+        ({7: {"box": "20,0,30,5"}}, "bad-box", (7,), "outside the 16×12"),
+        ({21: {"before": "3a.png"}}, "image-leak", (3, 21), "3a.png is in training"),
+    ],
+)
+def test_each_error_is_listed_with_its_rows(check, changes, kind, rows, words):
+    report = check(changes)
+    assert found(report.errors) == [(kind, rows)]
+    with pytest.raises(CdelibError, match=f"rows? {rows[0]}.*{words}"):
+        report.raise_errors()
+
+
+@pytest.mark.parametrize(
+    ("changes", "kind", "rows"),
+    [
+        ({4: {"after": "4b.png"}}, "identical-frames", (4,)),
+        ({6: {"before": "4b.png", "after": "4a.png"}}, "duplicates", (4, 6)),
+        ({5: {"before": "4b.png", "after": "4a.png"}}, "conflicting-duplicates", (4, 5)),
+        ({8: {"action": "break"}}, "few-pairs", (8,)),
+        ({8: {"action": "open\xa0"}}, "spaces", (8,)),
+        ({22: {"group": "g2"}}, "group-leak", (22,)),
+    ],
+)
+def test_each_warning_is_listed_with_its_rows(check, changes, kind, rows):
+    report = check(changes)
+    assert (found(report.errors), found(report.warnings)) == ([], [(kind, rows)])
+
+
+def test_reversed_pairs_and_other_boxes_are_no_duplicates(check):
+    changes = {
+        5: {"before": "4a.png", "after": "4b.png"},
+        6: {"before": "4b.png", "after": "4a.png", "box": "0,0,5,5"},
+    }
+    assert check(changes).warnings == []
+
+
+def test_a_leak_is_found_in_a_copy_of_another_format(check, tmp_path):
+    with Image.open(tmp_path / "2b.png") as image:
+        image.save(tmp_path / "copy.bmp")
+    assert found(check({25: {"after": "copy.bmp"}}).errors) == [("image-leak", (2, 25))]
+
+
+def test_prediction_minds_only_files_and_boxes(check, tmp_path):
+    (tmp_path / "9a.png").write_bytes(WEB_PAGE)
+    report = check(
+        {4: {"action": "", "after": "4b.png"}, 7: {"box": "x"}, 21: {"before": "3a.png"}}, need_actions=False
+    )
+    assert (found(report.errors), report.warnings) == ([("broken-file", (9,)), ("bad-box", (7,))], [])
+
+
+def test_training_needs_an_action_column(tmp_path):
+    write_noise(tmp_path / "a.png")
+    pairs = load_pairs(write_csv(tmp_path / "t.csv", [["before", "after", "label"], ["a.png", "a.png", "x"]]))
+    assert found(check_pairs(pairs).errors) == [("no-actions", ())]
+
+
+def test_each_distinct_frame_is_probed_once(check):
+    calls = []
+
+    def probe(frame):
+        calls.append(frame.path.name)
+        return describe(read_frame(frame))
+
+    check({3: {"before": "./2b.png", "after": "2b.png", "mask": "3b.png"}}, probe=probe)
+    assert Counter(calls) == {f"{row}{side}.png": 1 for row in range(2, 26) if row != 3 for side in "ba"}
+
+
+def test_a_probes_own_failure_is_not_blamed_on_the_image(check):
+    def probe(frame):
+        raise CdelibError("The disk is full")
+
+    with pytest.raises(CdelibError, match=r"^The disk is full$"):
+        check(probe=probe)
+
+
+def test_a_wrong_root_gives_a_short_text_and_a_full_json(check, tmp_path):
+    for image in tmp_path.glob("*.png"):
+        image.unlink()
+    report = check({5: {"action": ""}})
+    assert len(report.text().splitlines()) < 20
+    assert "--root" in report.text()
+    assert "row 5: The action is empty" in report.text()
+    assert Counter(problem["kind"] for problem in report.to_json()["problems"])["missing-file"] == 48
+
+
+def test_real_photos_pass(real_data):
+    summary = check_pairs(load_pairs(real_data / "hands")).to_json()
+    assert (summary["pairs"], summary["images"], summary["groups"], summary["problems"]) == (
+        2080,
+        1170,
+        130,
+        [],
+    )
