@@ -9,6 +9,7 @@ import pytest
 from data.makers import write_csv, write_noise
 
 from cdelib._errors import CdelibError
+from cdelib.data._check import check_pairs
 from cdelib.data._load import load_pairs
 
 
@@ -154,3 +155,11 @@ def test_checking_a_plain_table_imports_nothing_heavy(tmp_path):
     )
     output = subprocess.check_output([sys.executable, "-c", program, tmp_path], text=True)
     assert not {"torch", "av", "openpyxl", "pillow_heif", "transformers", "matplotlib"} & set(output.split())
+
+
+def test_a_built_in_name_loads_its_table_with_boxes_and_masks():
+    pairs = load_pairs("world-single:2")
+    assert (len(pairs), pairs.name, pairs._kind, pairs._crop) == (2, "world-single", "world", False)
+    assert all([*pairs._boxes, *pairs._masks])
+    assert check_pairs(pairs).errors == []
+    assert load_pairs(**pairs._source).table.equals(pairs.table)
