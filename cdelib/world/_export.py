@@ -29,7 +29,8 @@ def export_scene(settings: Settings, number: int) -> tuple[list[Row], dict[str, 
 
     steps = story(settings, number)
     after = steps[0].before.picture(settings.size)
-    for count, step in enumerate(steps):
+    for count in range(len(steps)):
+        step = steps.pop(0)  # lets go of each frame's rays once it is drawn
         before, after = after, step.after.picture(settings.size)
         masks = [picture.instances == step.index + 1 for picture in (before, after)]
         ys, xs = np.nonzero(masks[0] | masks[1])

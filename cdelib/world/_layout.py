@@ -181,17 +181,3 @@ def arrange(kind: Kind, framed: bool, rng: Random) -> Layout:
             _furnish(layout, 2 if framed else 9, rng)
             return layout
     raise RuntimeError(f"A {kind.name} fits in no room. Build it smaller.")
-
-
-def passer_by(layout: Layout, camera: Camera, seed: int, strength: float, rng: Random) -> Item | None:
-    """A person between the camera and the furniture, who keeps to the frame's edge at a low strength."""
-    person = Item(KINDS["person"], seed)
-    for _ in range(40):
-        distance = rng.uniform(1.1, 2.2)
-        aside = rng.choice((-1, 1)) * rng.uniform(max(0, 1.2 - strength), 1.2 - 0.2 * min(strength, 1))
-        offset = rotation("y", camera.yaw) @ (aside * camera.half_width * distance, 0, -distance)
-        x, _, z = (offset + camera.position).tolist()
-        placed = replace(person, position=(x, 0, z), yaw=rng.uniform(0, 360))
-        if layout.is_free(placed.bounds):
-            return placed
-    return None

@@ -79,7 +79,8 @@ def _shatter(solid: Solid, seed: int) -> Solid:
     """Split into shards. The one at the bottom stays, and the others lie around it."""
     rng = Random(f"shards {seed}")
     centres = solid[:, :, 0].mean(axis=1)
-    radius, height = np.hypot(centres[:, 0], centres[:, 2]).max(), centres[:, 1].max()
+    # Not the greatest radius, which a spout or a handle would set.
+    radius, height = np.quantile(np.hypot(centres[:, 0], centres[:, 2]), 0.7), centres[:, 1].max()
     impacts = [centres[centres[:, 1].round(9).argmin()] * (0.5, 1, 0.5)]
     gaps = [((centres - impacts[0]) ** 2).sum(axis=1)]
     for _ in range(rng.randint(5, 7)):
@@ -100,7 +101,7 @@ def _shatter(solid: Solid, seed: int) -> Solid:
             turn = rotation("y", rng.uniform(-25, 25))
         else:
             angle = start + math.tau * (shard + rng.uniform(-0.2, 0.2)) / (len(impacts) - 1)
-            distance = max(min(1.45 * radius, 0.19), 1.1 * radius, 0.4 * height) * rng.uniform(0.9, 1.2)
+            distance = max(min(1.45 * radius, 0.2), 1.15 * radius, 0.4 * height) * rng.uniform(0.9, 1.2)
             fall = rotation("x", rng.choice((-1, 1)) * rng.uniform(65, 100))
             turn = rotation("y", rng.uniform(0, 360)) @ fall @ rotation("y", -math.degrees(outwards))
         piece = moved(solid[chosen], turn, -turn @ middle)
@@ -137,7 +138,7 @@ def _textured(draft: Draft) -> Mesh:
     counts = [len(part.posed) for part in parts]
     finish_of = np.repeat(np.arange(len(parts)), counts)
     rest = np.concatenate([part.at_rest for part in parts])
-    facing = np.abs(rest[:, 0, 1] + rest[:, 1, 1] + rest[:, 2, 1]).argmax(axis=1)
+    facing = np.abs(rest[:, 0, 1] + rest[:, 1, 1] + rest[:, 2, 1]).round(6).argmax(axis=1)
     uv = np.take_along_axis(rest[:, :, 0], _TEXTURE_AXES[facing, None], axis=2) * _TEXTURE_SIGNS[facing, None]
     areas = np.linalg.norm(np.cross(rest[:, 1, 0] - rest[:, 0, 0], rest[:, 2, 0] - rest[:, 0, 0]), axis=1) / 2
     colour = parts[np.bincount(finish_of, areas).argmax()].material.colour

@@ -1,6 +1,7 @@
 """A finished scene's record: its rows of the table, and a checksum of each of its images."""
 
 import json
+import os
 import zlib
 from collections.abc import Mapping
 from pathlib import Path
@@ -37,11 +38,12 @@ def finished_rows(folder: Path, number: int, thorough: bool) -> list[Row] | None
     try:
         record, written = json.loads(path.read_bytes()), path.stat().st_mtime_ns
         for name, (length, checksum) in record["files"].items():
-            image = folder / name
-            status = image.stat()
+            status = os.stat(f"{folder}/{name}")  # noqa: PTH116 (a Path for each file doubles the time)
             if status.st_size != length:
                 return None
-            if (thorough or status.st_mtime_ns > written) and zlib.crc32(image.read_bytes()) != checksum:
+            if (thorough or status.st_mtime_ns > written) and zlib.crc32(
+                (folder / name).read_bytes()
+            ) != checksum:
                 return None
         return record["rows"]
     except (OSError, ValueError, KeyError, TypeError, AttributeError):

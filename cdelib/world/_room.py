@@ -29,7 +29,11 @@ class Room:
     def mesh(self) -> Mesh:
         m = Model(0, State())
         m.box(self.floor, (self.width + 0.2, 0.1, self.depth + 0.2), (0, -0.1, self.depth / 2))
-        m.box(WHITE.shaded(0.95), (self.width + 0.2, 0.1, self.depth + 0.2), (0, HEIGHT, self.depth / 2))
+        m.box(
+            Material((0.85, 0.85, 0.83), glow=0.4),
+            (self.width + 0.2, 0.1, self.depth + 0.2),
+            (0, HEIGHT, self.depth / 2),
+        )
         for material, height, inset in ((self.walls, HEIGHT, 0.0), (self.skirting, 0.09, 0.006)):
             for side in (-1, 1):
                 x, z = self.width / 2 + 0.05 - inset, self.depth / 2 + 0.05 - inset

@@ -89,14 +89,21 @@ def _paint(finishes: Sequence[Finish], which: np.ndarray, uv: np.ndarray) -> tup
 
 
 def _openness(depth: np.ndarray, side: int) -> np.ndarray:
-    """Less than 1 in corners and hollows. Inverse depth is linear on a plane, where its blur equals it."""
-    nearness = (1 / depth).reshape(side, side)
-    reach = max(1, round(side * 0.05))
-    padded = np.pad(nearness, reach, mode="reflect", reflect_type="odd")
-    around = uniform_filter(padded, 2 * reach + 1)[reach:-reach, reach:-reach]
-    sunk = np.maximum(around / nearness - 1, 0).ravel()
-    # The effect fades again behind a much nearer thing, which would otherwise wear a dark outline.
-    return 1 - 9 * sunk / (1 + (sunk * 24) ** 2)
+    """Less than 1 in corners and hollows.
+
+    Inverse depth is linear on a plane, so a pixel is sunk if it lies behind the mean of two opposite ones.
+    """
+    nearness, pad = (1 / depth).reshape(side, side), round(side * 0.04)
+    padded = np.pad(nearness, pad, mode="reflect", reflect_type="odd")
+    darkness = np.zeros_like(nearness)
+    for turn in range(8):
+        angle, reach = 1.18 * turn, pad * (turn + 2) / 9
+        dx, dy = round(reach * np.cos(angle)), round(reach * np.sin(angle))
+        one, other = (padded[pad + s * dy :, pad + s * dx :][:side, :side] for s in (-1, 1))
+        sunk = (one + other) / nearness - 2
+        # The effect ends behind a much nearer thing, which would otherwise wear a dark outline.
+        darkness += np.maximum(np.minimum(sunk, 0.09 - sunk), 0)
+    return 1 - 2.2 * uniform_filter(darkness, 1 + 2 * (side // 100)).ravel()
 
 
 def _add_glows(
@@ -139,14 +146,14 @@ def shade(mesh: Mesh, camera: Camera, light: Light, triangle: np.ndarray, lit: n
         reaching * _dot(normal, to_lamp).clip(0, 1)
     )
     _add_glows(lighting, mesh.glows, camera, position, normal)
-    lighting += np.minimum(glow, 1) * (np.maximum(glow, 1) * 1.1 - lighting)
+    lighting += np.minimum(glow, 1) * (1.1 - lighting)
     image = colour * lighting + lamp * (0.7 * reaching * gloss * highlight)
     if glow.max() > 1:
         width = 1 + 2 * round(side * 0.025)
         halo = (colour * np.maximum(glow - 1, 0)).reshape(3, side, side)
-        image += 1.3 * uniform_filter(uniform_filter(halo, (1, width, width)), (1, width, width)).reshape(
-            3, -1
-        )
+        image += (1.6 - 1.1 * (glow > 1)).astype(np.float32) * uniform_filter(
+            uniform_filter(halo, (1, width, width)), (1, width, width)
+        ).reshape(3, -1)
     # Bright values roll off instead of clipping, which keeps the shape of white things.
     excess = np.maximum(image - 0.75, 0)
     image -= excess - excess / (1 + 2.6 * excess)

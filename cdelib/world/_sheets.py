@@ -33,11 +33,9 @@ def contact_sheet(steps: Iterable[Step], columns: int, size: int) -> Image.Image
 def write_sheets(folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     scenes = (
-        story(Settings(scene), 4 * row + column)[0]
-        for row, scene in enumerate(sorted(SCENES * 2, key=SCENES.index))
-        for column in range(3)
+        story(Settings(scene, seed=1), 6 * row + n)[0] for row, scene in enumerate(SCENES) for n in range(6)
     )
-    contact_sheet(scenes, 3, 224).save(folder / "world-scenes.jpg", quality=85)
+    contact_sheet(scenes, 3, 224).save(folder / "world-scenes.jpg", quality=78, optimize=True)
     # The opposite actions are these pairs read backwards.
     cells = [
         (action, kind)
@@ -46,7 +44,7 @@ def write_sheets(folder: Path) -> None:
         if kind.affords(action)
     ]
     classes = (story(Settings(), number, cell)[0] for number, cell in enumerate(cells))
-    contact_sheet(classes, 7, 112).save(folder / "world-classes.jpg", quality=80)
+    contact_sheet(classes, 7, 112).save(folder / "world-classes.jpg", quality=74, optimize=True)
 
 
 if __name__ == "__main__":

@@ -6,12 +6,12 @@ from random import Random
 
 import numpy as np
 
-from cdelib.world._camera import shaken
 from cdelib.world._catalogue import KINDS
 from cdelib.world._frame import Frame, Moment
 from cdelib.world._kinds import ACTIONS, Kind
-from cdelib.world._layout import arrange, passer_by
-from cdelib.world._room import changed_light, random_light
+from cdelib.world._layout import arrange
+from cdelib.world._motion import disturbed
+from cdelib.world._room import random_light
 from cdelib.world._settings import Settings
 
 # A change is visible if this share of the frame lies on the object and moves by this much in some channel.
@@ -38,7 +38,7 @@ def _differ_visibly(a: Frame, b: Frame, index: int, scene: str) -> bool:
     one, other = a.thumbnail, b.thumbnail
     on_object = (one.instances == index + 1) | (other.instances == index + 1)
     changed = np.abs(one.colours.astype(int) - other.colours).max(axis=2) >= _VISIBLE_LEVELS
-    present = min((one.instances == index + 1).mean(), (other.instances == index + 1).mean())
+    present = min((picture.instances == index + 1).mean() for picture in (one, other))
     return bool(
         (changed & on_object).mean() >= _VISIBLE_SHARE[scene] and present >= _VISIBLE_SHARE[scene] / 2
     )
@@ -59,17 +59,9 @@ class _Scene:
         self.moves = settings.scene == "moving" and settings.strength > 0
 
     def _viewed_anew(self, moment: Moment) -> Moment | None:
-        """Every frame of a moving scene strays alike from one view, so no frame looks like the first."""
         if not self.moves:
             return moment
-        strength, room = self.settings.strength, self.layout.room
-        for _ in range(20):
-            camera = shaken(self.layout.camera, strength, self.motion)
-            person = passer_by(self.layout, camera, self.person, strength, self.motion)
-            if person and camera.is_inside(room):
-                light = changed_light(self.light, room, strength, self.motion)
-                return replace(moment, camera=camera, light=light, occluder=person)
-        return None
+        return disturbed(moment, self.light, self.person, self.settings.strength, self.motion)
 
     def _try(self, before: Frame, action: str, index: int) -> Step | None:
         """The step, if its change shows from the viewpoints of both of its frames."""

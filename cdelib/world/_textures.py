@@ -55,7 +55,7 @@ _PATTERNS: dict[str, Callable[[Generator], np.ndarray]] = {
     "stripes": lambda rng: 0.9 + 0.08 * np.tanh(4 * np.sin(2 * np.pi * _X * rng.integers(4, 9))),
     "diamonds": lambda rng: 0.9 + 0.07 * np.tanh(6 * (abs(_X * 6 % 1 - 0.5) + abs(_Y * 4 % 1 - 0.5) - 0.3)),
     "plaid": lambda rng: 1 - 0.16 * (_X * 5 % 1 < 0.4) - 0.16 * (_Y * 5 % 1 < 0.4),
-    "stains": lambda rng: 0.25 + 0.75 * _noise(rng, 4) + 0.3 * _noise(rng, 14) + 0.2 * _noise(rng, 45),
+    "stains": lambda rng: 0.18 + 0.75 * _noise(rng, 4) + 0.3 * _noise(rng, 14) + 0.2 * _noise(rng, 45),
 }
 
 

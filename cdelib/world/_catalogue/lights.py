@@ -61,10 +61,10 @@ def table_lamp(m: Model) -> None:
 def desk_lamp(m: Model) -> None:
     paint, light, side = m.palette.paint(), m.palette.lamplight(), m.side()
     m.scale = m.between(1.0, 1.25)
-    head = (side * 0.08, m.between(0.36, 0.44), 0.0)
+    head = (side * 0.08, m.between(0.42, 0.5), 0.0)
     m.disc(paint, 0.085, 0.025, (-side * 0.08, 0, 0))
-    m.rod(m.palette.metal(), 0.011, (-side * 0.08, 0, 0), (-side * m.between(0.12, 0.19), 0.25, -0.02), head)
-    with m.turned("y", head, side * m.between(10, 40)), m.turned("x", head, -m.between(50, 70)):
+    m.rod(m.palette.metal(), 0.011, (-side * 0.08, 0, 0), (-side * m.between(0.14, 0.22), 0.28, -0.02), head)
+    with m.turned("y", head, side * m.between(15, 38)), m.turned("x", head, -m.between(62, 78)):
         m.lathe(paint, [(0, 0.03), (0.035, 0.02), (0.04, -0.03), (0.085, -0.08), (0.1, -0.13)], head)
         m.lathe(m.lit(Material((0.5, 0.5, 0.5)), light), [(0, -0.085), (0.096, -0.126)], head)
         m.ball(

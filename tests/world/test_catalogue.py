@@ -1,0 +1,68 @@
+"""The object classes: how many there are, what they afford, and that each action shows on each."""
+
+from collections import Counter
+from itertools import product
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from cdelib.world._catalogue import KINDS
+from cdelib.world._kinds import ACTIONS, State
+from cdelib.world._mesh import build
+from cdelib.world._model import Model
+from cdelib.world._settings import Settings
+from cdelib.world._story import opening_of, story
+
+CELLS = [(action, name) for action in ACTIONS for name, kind in KINDS.items() if kind.affords(action)]
+
+
+def test_there_are_enough_classes_for_each_action():
+    classes_of = Counter(action for action, _ in CELLS)
+    assert set(classes_of) == {"open", "close", "turn_on", "turn_off", "clean", "dirty", "break"}
+    assert min(classes_of.values()) >= 5
+    actions_of = Counter(name for _, name in CELLS)
+    assert len(actions_of) >= 24
+    assert max(actions_of.values()) < len(ACTIONS)
+
+
+def test_actions_are_balanced_and_reach_every_class_that_affords_them():
+    openings = [(action, kind.name) for action, kind in (opening_of(0, number) for number in range(1400))]
+    assert set(Counter(action for action, _ in openings).values()) == {200}
+    assert set(openings) == set(CELLS)
+
+
+@pytest.mark.parametrize("name", KINDS)
+def test_a_change_of_state_keeps_the_object_and_a_change_of_seed_does_not(name):
+    kind, streams = KINDS[name], set()
+    for values in product((False, True), repeat=len(kind.states)):
+        model = Model(3, State(**dict(zip(kind.states, values, strict=True))))
+        kind.build(model)
+        streams.add(model.rng.getstate())
+    assert len(streams) == 1
+    drafts = [build(kind, seed, State()) for seed in range(6)]
+    assert len({draft.bounds.tobytes() for draft in drafts}) == 6
+    assert len({tuple(part.material for part in draft.parts) for draft in drafts}) > 1
+    assert all(np.isfinite(draft.solid).all() for draft in drafts)
+
+
+@pytest.mark.parametrize(("action", "name"), CELLS)
+def test_every_action_shows_on_every_class_at_the_size_that_models_see(action, name):
+    (step,) = story(Settings(), CELLS.index((action, name)), (action, KINDS[name]))
+    before, after = step.before.picture(112), step.after.picture(112)
+    on_object = (before.instances == 1) | (after.instances == 1)
+    changed = np.abs(before.colours.astype(int) - after.colours).max(axis=2) > 20
+    assert (changed & on_object).sum() >= 100
+    left, top, right, bottom = Image.fromarray(on_object).getbbox()
+    assert max(right - left, bottom - top) > 112 / 3
+    assert min(left, top, 112 - right, 112 - bottom) > 0
+
+
+def test_the_view_does_not_depend_on_the_action():
+    views = set()
+    for action in ("open", "close", "dirty", "clean", "break"):
+        (step,) = story(Settings(), 5, (action, KINDS["teapot"]))
+        views |= {
+            (f.moment.camera, f.moment.light, tuple(f.moment.layout.items)) for f in (step.before, step.after)
+        }
+    assert len(views) == 1

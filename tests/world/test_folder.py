@@ -1,0 +1,225 @@
+"""Rendering into a folder: repeating, extending, resuming, repairing and refusing."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import cdelib
+from cdelib._errors import CdelibError
+from cdelib.world import _folder, _named, render
+from cdelib.world._named import NAMES, is_world_name, named_world
+
+SMALL = {"size": 64, "seed": 2, "pairs": 8}
+IMPORTABLE = os.environ | {"PYTHONPATH": str(Path(cdelib.__file__).parents[1])}
+
+
+def content(folder):
+    files = (path for path in folder.rglob("*") if path.is_file() and path.name != ".lock")
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in files}
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.005)
+
+
+@pytest.fixture(scope="module")
+def reference(tmp_path_factory):
+    return content(render(tmp_path_factory.mktemp("reference"), workers=1, **SMALL).parent)
+
+
+@pytest.fixture
+def copy(reference, tmp_path):
+    for name, data in reference.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_bytes(data)
+    return tmp_path
+
+
+def test_a_larger_set_extends_a_smaller_one_with_any_number_of_workers(reference, tmp_path):
+    out = tmp_path / "wörld 1"
+    table = render(out, workers=2, **SMALL | {"pairs": 5})
+    assert table == out / "pairs.csv"
+    assert len(pd.read_csv(table)) == 5
+    assert reference["pairs.csv"].startswith(table.read_bytes())
+    render(out, workers=3, **SMALL)
+    assert content(out) == reference
+    assert json.loads(reference["world.json"]).items() >= {"format": 1, "scene": "single", **SMALL}.items()
+
+
+def test_another_seed_gives_other_images_and_another_size_the_same_scenes(reference, copy, tmp_path_factory):
+    other = render(tmp_path_factory.mktemp("seed"), **SMALL | {"seed": 3, "pairs": 1})
+    assert content(other.parent)["images/000000_0.png"] not in reference.values()
+    larger = pd.read_csv(
+        render(tmp_path_factory.mktemp("size"), workers=1, **SMALL | {"size": 90, "pairs": 3})
+    )
+    assert larger.after_state.equals(pd.read_csv(copy / "pairs.csv").after_state[:3])
+
+
+def test_the_number_of_pairs_need_not_be_a_multiple_of_the_steps(tmp_path):
+    assert pd.read_csv(render(tmp_path, size=64, pairs=4, steps=3, workers=1)).step.tolist() == [0, 1, 2, 0]
+
+
+def test_asking_for_fewer_pairs_loses_nothing(reference, copy):
+    render(copy, **SMALL | {"pairs": 2})
+    assert content(copy) == reference
+
+
+def test_only_damaged_scenes_are_rendered_again(reference, copy):
+    (copy / "images/000001_0.png").unlink()
+    (copy / "masks/000002_0_after.png").write_bytes(b"")
+    (copy / "images/000003_1.png").write_bytes(reference["images/000003_1.png"][::-1])
+    (copy / "records/000004.json").write_text("[")
+    (copy / "pairs.csv").write_text("before")
+    (copy / "images/.0123.partial").write_text("half")
+    os.utime(copy / "images/000000_0.png", (1e9, 1e9))
+    render(copy, workers=1, **SMALL)
+    assert content(copy) == reference
+    assert (copy / "images/000000_0.png").stat().st_mtime == 1e9
+
+
+def test_two_renders_of_one_folder_take_turns(reference, tmp_path):
+    with ThreadPoolExecutor(2) as threads:
+        list(threads.map(lambda pairs: render(tmp_path, workers=1, **SMALL | {"pairs": pairs}), (8, 5)))
+    assert content(tmp_path) == reference
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="finds the workers through /proc")
+def test_a_killed_unguarded_script_leaves_no_worker_and_resumes(reference, tmp_path):
+    out, script = tmp_path / "out", tmp_path / "script.py"
+    endless = SMALL | {"pairs": 5000, "workers": 2}
+    script.write_text(f"from cdelib.world import render\nrender({str(out)!r}, **{endless})\n")
+
+    def running():
+        """The parent of every live process."""
+        parents = {}
+        for stat in Path("/proc").glob("[0-9]*/stat"):
+            try:
+                state, parent = stat.read_text().rpartition(")")[2].split()[:2]
+            except OSError:
+                continue
+            if state != "Z":
+                parents[int(stat.parent.name)] = int(parent)
+        return parents
+
+    with subprocess.Popen([sys.executable, script], env=IMPORTABLE) as parent:
+        wait_until(lambda: any(out.glob("records/*.json")))
+        workers = {pid for pid, its_parent in running().items() if its_parent == parent.pid}
+        parent.kill()
+    assert len(workers) == 2
+    wait_until(lambda: not workers & running().keys())
+    assert not (out / "pairs.csv").exists()
+    render(out, workers=1, **SMALL)
+    assert content(out).items() >= reference.items()
+
+
+def test_the_caller_never_loads_mitsuba_or_torch(tmp_path):
+    code = (
+        "import sys, cdelib.world._named; cdelib.world.render(sys.argv[1], pairs=1, size=64);"
+        "print({'mitsuba', 'torch'} & set(sys.modules))"
+    )
+    done = subprocess.run(
+        [sys.executable, "-c", code, tmp_path], env=IMPORTABLE, capture_output=True, text=True
+    )
+    assert done.stdout == "set()\n", done.stderr
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        ("raise ImportError('no wheel')", "no wheel.*pip install"),
+        ("import os; os._exit(9)", "status 9.*resume"),
+    ],
+)
+def test_a_broken_renderer_is_reported(tmp_path, monkeypatch, body, message):
+    (tmp_path / "mitsuba.py").write_text(body)
+    monkeypatch.syspath_prepend(tmp_path)
+    with pytest.raises(CdelibError, match=message):
+        render(tmp_path / "out", workers=1, **SMALL)
+
+
+@pytest.mark.parametrize("change", [{"seed": 3}, {"size": 65}, {"scene": "multi"}, {"steps": 2}])
+def test_other_settings_are_refused(reference, copy, change):
+    with pytest.raises(CdelibError, match=f"rendered with {next(iter(change))} .*another folder"):
+        render(copy, **SMALL | change)
+    assert content(copy) == reference
+
+
+def test_another_version_is_refused(copy):
+    manifest = copy / "world.json"
+    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"version": 0}))
+    with pytest.raises(CdelibError, match="version 0"):
+        render(copy, **SMALL)
+
+
+def test_the_users_own_files_are_left_alone(tmp_path):
+    (tmp_path / "pairs.csv").write_text("mine")
+    with pytest.raises(CdelibError, match=r"other files, such as pairs\.csv"):
+        render(tmp_path, **SMALL)
+    with pytest.raises(CdelibError, match="is a file"):
+        render(tmp_path / "pairs.csv", **SMALL)
+    with pytest.raises(CdelibError, match="Cannot write"):
+        render(tmp_path / "pairs.csv" / "below", **SMALL)
+    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("pairs.csv", "mine")]
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"scene": "singel"}, "Did you mean 'single'"),
+        ({"pairs": 0}, "pairs .* at least 1"),
+        ({"pairs": 2.5}, "pairs .* whole number"),
+        ({"pairs": True}, "pairs .* whole number"),
+        ({"seed": -1}, "seed .* at least 0"),
+        ({"size": 8}, "size .* from 64"),
+        ({"steps": 0}, "steps .* from 1"),
+        ({"workers": 0}, "workers .* at least 1"),
+        ({"scene": "moving", "strength": float("nan")}, "strength .* from 0 to 3"),
+        ({"scene": "moving", "strength": "1"}, "strength .* from 0 to 3"),
+        ({"strength": 2}, "choose the scene 'moving'"),
+    ],
+)
+def test_bad_settings_are_explained_before_anything_is_written(tmp_path, settings, message):
+    with pytest.raises(CdelibError, match=message):
+        render(tmp_path / "out", **settings)
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_counted_name_shares_its_images_and_is_rendered_once(tmp_path, monkeypatch):
+    monkeypatch.setenv("CDELIB_CACHE", str(tmp_path))
+    monkeypatch.setattr(_named, "PAIRS", 3)
+    whole = named_world("world-multi")
+    assert whole.name == "pairs.csv"
+    assert whole.is_relative_to(tmp_path / "worlds")
+    with monkeypatch.context() as patch:
+        patch.setattr(_folder, "render_scenes", None)
+        part = named_world("world-multi:2")
+    assert part.parent == whole.parent
+    assert pd.read_csv(part).equals(pd.read_csv(whole)[:2])
+    assert len(pd.read_csv(whole)) == 3
+
+    image = whole.parent / pd.read_csv(whole).before[0]
+    intact = image.read_bytes()
+    image.write_bytes(intact[::-1])
+    named_world("world-multi")
+    assert image.read_bytes() == intact
+
+
+def test_world_names():
+    assert NAMES == ("world-single", "world-multi", "world-moving")
+    assert all(map(is_world_name, [*NAMES, "world-single:300", "world-single:many"]))
+    assert not any(map(is_world_name, ["world", "./world-single", "world-single/pairs.csv"]))
+    with pytest.raises(CdelibError, match="Did you mean 'world-multi'"):
+        named_world("world-mutli")
+    for count in ("", "0", "-3", "many"):
+        with pytest.raises(CdelibError, match="number of pairs after the colon"):
+            named_world(f"world-single:{count}")
