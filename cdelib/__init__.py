@@ -12,10 +12,12 @@ from cdelib._version import __version__
 
 if TYPE_CHECKING:
     from cdelib import losses, world
+    from cdelib.analysis._report import Report, report
     from cdelib.data._load import load_pairs
     from cdelib.data._pairs import Pairs
     from cdelib.experiments._inspect import check
     from cdelib.experiments._run import Run, load
+    from cdelib.experiments._sweep import sweep
     from cdelib.experiments._train import train
     from cdelib.methods._base import Method
     from cdelib.methods._options import Options
@@ -26,12 +28,15 @@ __all__ = [
     "Method",
     "Options",
     "Pairs",
+    "Report",
     "Run",
     "__version__",
     "check",
     "load",
     "load_pairs",
     "losses",
+    "report",
+    "sweep",
     "train",
     "world",
 ]
@@ -41,10 +46,13 @@ _HOMES = {
     "Method": "methods._base",
     "Options": "methods._options",
     "Pairs": "data._pairs",
+    "Report": "analysis._report",
     "Run": "experiments._run",
     "check": "experiments._inspect",
     "load": "experiments._run",
     "load_pairs": "data._load",
+    "report": "analysis._report",
+    "sweep": "experiments._sweep",
     "train": "experiments._train",
 }
 

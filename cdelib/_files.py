@@ -32,9 +32,7 @@ def replacing(path: Path) -> Iterator[Path]:
 def cannot_write(path: Path, error: OSError) -> CdelibError:
     if error.errno in (errno.ENOSPC, errno.EDQUOT):
         return CdelibError(f"The disk is full: cannot write {path}. Free some space and run this again.")
-    return CdelibError(
-        f"Cannot write {path}: {error.strerror or error}. Choose a place that you can write to."
-    )
+    return CdelibError(f"Cannot write {path}: {error.strerror or error}. Choose a place that you can write to.")
 
 
 def write_json(path: Path, content: Any) -> None:

@@ -34,7 +34,7 @@ def progress(items: Iterable[Any] | None, what: str, *, total: int | None = None
     """A text bar, which needs no widgets in a notebook. Short work shows none, and log files get few lines."""
     live = sys.stderr.isatty() or "ipykernel" in sys.modules
     return tqdm(
-        items,  # type: ignore[arg-type]
+        items,
         desc=what,
         total=total,
         file=sys.stderr,

@@ -46,9 +46,7 @@ def _contrastive_and_anchors(
     _check(delta, reduction)
     labels = torch.as_tensor(labels, device=delta.device)
     if labels.shape != delta.shape[:1]:
-        raise CdelibError(
-            f"labels must have shape [{len(delta)}], one for each delta, not {list(labels.shape)}."
-        )
+        raise CdelibError(f"labels must have shape [{len(delta)}], one for each delta, not {list(labels.shape)}.")
     if not temperature > 0:
         raise CdelibError(f"temperature must be above 0, not {temperature}.")
 

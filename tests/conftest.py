@@ -20,3 +20,48 @@ def real_data():
     if not os.environ.get("CDELIB_DATA"):
         pytest.skip("CDELIB_DATA does not name the folder of real data")
     return Path(os.environ["CDELIB_DATA"]).resolve()
+
+
+@pytest.fixture(scope="session")
+def toy(tmp_path_factory):
+    """A folder with pairs.csv. Tests must not change it."""
+    from toy import write_pairs
+
+    return write_pairs(tmp_path_factory.mktemp("data") / "toy")
+
+
+@pytest.fixture
+def empty_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("CDELIB_CACHE", str(tmp_path / "cache"))
+    return tmp_path / "cache"
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs a command in this process and returns (status, standard output, standard error)."""
+    from cdelib.cli import main
+
+    def run(*words):
+        capsys.readouterr()
+        try:
+            status = main([str(word) for word in words])
+        except SystemExit as stop:
+            status = stop.code
+        return status, *capsys.readouterr()
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def hub_model():
+    """Skips the test where a model is neither on disk nor downloadable."""
+    from cdelib.models._hub import MissingWeightsError, model_file
+
+    def fetch(repository):
+        try:
+            model_file(repository, "config.json")
+            return model_file(repository, "model.safetensors").parent
+        except MissingWeightsError:
+            pytest.skip(f"{repository} cannot be downloaded here")
+
+    return fetch

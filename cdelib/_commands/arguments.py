@@ -8,16 +8,12 @@ from cdelib._errors import CdelibError
 if TYPE_CHECKING:
     from cdelib.data._pairs import Pairs
 
-DATA_HELP = (
-    "a pair table, a folder with pairs.csv, a Causal Triplet or EPIC folder, or a name such as world-single"
-)
+DATA_HELP = "a pair table, a folder with pairs.csv, a Causal Triplet or EPIC folder, or a name such as world-single"
 
 
 class Parser(argparse.ArgumentParser):
     def __init__(self, **options: Any) -> None:
-        super().__init__(
-            allow_abbrev=False, **options
-        )  # a later flag must not change what an old command means
+        super().__init__(allow_abbrev=False, **options)  # a later flag must not change what an old command means
 
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"{self.prog}: {message}. See `{self.prog} --help`.\n")
@@ -30,9 +26,7 @@ def add_command(commands: Any, name: str, run: Any, summary: str) -> argparse.Ar
 
 
 def add_data_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--root", metavar="DIR", help="where the table's paths start; by default its own folder"
-    )
+    parser.add_argument("--root", metavar="DIR", help="where the table's paths start; by default its own folder")
     parser.add_argument("--scene", choices=["single", "multi"], help="Causal Triplet: crops or whole frames")
     parser.add_argument(
         "--min-score", type=float, metavar="X", help="EPIC: the detector's threshold; the paper's is 0.45"
@@ -65,9 +59,7 @@ def add_settings(parser: argparse.ArgumentParser, *, several: bool = False) -> N
         elif get_origin(field.annotation) is Literal:
             notes.append(f"One of {', '.join(get_args(field.annotation))}.")
         if name in options:
-            notes.append(
-                f"For {', '.join(m for m, (_, model) in BUILT_IN.items() if name in model.model_fields)}."
-            )
+            notes.append(f"For {', '.join(m for m, (_, model) in BUILT_IN.items() if name in model.model_fields)}.")
         if field.default is not None:
             shown = "x".join(map(str, field.default)) if isinstance(field.default, tuple) else field.default
             notes.append(f"Default: {str(shown).lower()}.")

@@ -27,9 +27,7 @@ def add_commands(commands: Any, chosen: str) -> None:
     parser.add_argument("--size", type=int, metavar="N", help="the frames' side in pixels")
     parser.add_argument("--steps", type=int, metavar="N", help="actions in a row in each scene")
     parser.add_argument("--strength", type=float, metavar="X", help="of the disturbances in the moving scene")
-    parser.add_argument(
-        "--workers", type=int, metavar="N", help="processes; the data is the same for any number"
-    )
+    parser.add_argument("--workers", type=int, metavar="N", help="processes; the data is the same for any number")
 
     parser = add_command(commands, "score-epic", _score_epic, "score EPIC-KITCHENS pairs with Grounding DINO")
     parser.argument_default = SUPPRESS

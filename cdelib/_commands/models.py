@@ -13,9 +13,7 @@ from cdelib._progress import say
 def add_commands(commands: Any, chosen: str) -> None:
     parser = add_command(commands, "train", _train, "train a model, and test it on seen and unseen objects")
     parser.add_argument("data", metavar="DATA", help=DATA_HELP)
-    parser.add_argument(
-        "--out", metavar="RUN", required=True, help="the run's folder; an unfinished run resumes"
-    )
+    parser.add_argument("--out", metavar="RUN", required=True, help="the run's folder; an unfinished run resumes")
     parser.add_argument("--overwrite", action="store_true", help="replace the run that is there")
     add_data_options(parser)
     if chosen == "train":
@@ -28,12 +26,8 @@ def add_commands(commands: Any, chosen: str) -> None:
     parser.add_argument("--box", nargs="+", metavar="N", help="look only at xmin,ymin,xmax,ymax of BEFORE")
     parser.add_argument("--json", action="store_true", help="print the action and all probabilities as JSON")
     parser.add_argument("--pairs", metavar="DATA", help=DATA_HELP)
-    parser.add_argument(
-        "--out", metavar="CSV", help="where to write the rows of --pairs with their predictions"
-    )
-    parser.add_argument(
-        "--overwrite", action="store_true", help="replace --out even if it holds no predictions"
-    )
+    parser.add_argument("--out", metavar="CSV", help="where to write the rows of --pairs with their predictions")
+    parser.add_argument("--overwrite", action="store_true", help="replace --out even if it holds no predictions")
     parser.add_argument("--method", help="file.py:Class or module:Class, if the run used your own method")
     parser.add_argument("--device", default="auto", help="auto, cpu, mps, cuda or cuda:N")
     add_data_options(parser)
@@ -50,13 +44,9 @@ def _train(arguments: Namespace) -> None:
     from cdelib.experiments._train import train
 
     if reserved := arguments.settings.keys() & {"pairs"}:
-        raise CdelibError(
-            f"There is no setting {reserved.pop()!r}. To train on fewer pairs, use --train-size."
-        )
+        raise CdelibError(f"There is no setting {reserved.pop()!r}. To train on fewer pairs, use --train-size.")
     run = train(pairs, out=arguments.out, overwrite=arguments.overwrite, **arguments.settings)
-    print(
-        f"{run}\n\nThe run is in {arguments.out}. See confusion.png, and inputs.png for what the model sees."
-    )
+    print(f"{run}\n\nThe run is in {arguments.out}. See confusion.png, and inputs.png for what the model sees.")
 
 
 def _predict(arguments: Namespace) -> None:
@@ -105,7 +95,7 @@ def _fetch(arguments: Namespace) -> None:
     from cdelib.experiments._settings import Settings
     from cdelib.models._networks import pretrained
 
-    for name in arguments.backbones or [Settings().backbone]:
+    for name in arguments.backbones or [Settings.model_fields["backbone"].default]:
         blueprint, _ = pretrained(name, None, (224, 224))
         print(f"{name} is ready (weights {blueprint.weights[:12]}).")
 
@@ -119,7 +109,5 @@ def _cache(arguments: Namespace) -> None:
     print(f"{cache.folder.parent}")
     print(f"Images and activations: {cache.size() / 1e9:.2f} GB of at most {cache.limit / 1e9:g} GB")
     for name, what in (("worlds", "Rendered worlds"), ("runs", "Runs trained without a folder of their own")):
-        if size := sum(
-            path.stat().st_size for path in (cache.folder.parent / name).rglob("*") if path.is_file()
-        ):
+        if size := sum(path.stat().st_size for path in (cache.folder.parent / name).rglob("*") if path.is_file()):
             print(f"{what}: {size / 1e9:.2f} GB in {name}, which --clear leaves alone")

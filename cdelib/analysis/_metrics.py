@@ -18,6 +18,7 @@ def score(rows: pd.DataFrame, clusters: np.ndarray, majority: np.ndarray | str) 
         "interval": interval(rows["right"].to_numpy(), clusters),
         "balanced_accuracy": float(np.mean([action["accuracy"] for action in actions.values()])),
         "majority": float((rows["action"] == majority).mean()),
+        "majority_balanced": float((rows["action"] == majority).groupby(rows["action"]).mean().mean()),
         "best_constant": float(rows["action"].value_counts(normalize=True).max()),
         "actions": actions,
         "objects": _by(rows[rows["object"] != ""], "object"),
@@ -40,6 +41,5 @@ def interval(right: np.ndarray, clusters: np.ndarray) -> list[float]:
 
 def _by(rows: pd.DataFrame, column: str) -> dict[str, dict[str, float]]:
     return {
-        str(name): {"accuracy": float(right.mean()), "n": len(right)}
-        for name, right in rows.groupby(column)["right"]
+        str(name): {"accuracy": float(right.mean()), "n": len(right)} for name, right in rows.groupby(column)["right"]
     }

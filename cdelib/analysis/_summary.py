@@ -52,16 +52,12 @@ def summary(record: Mapping[str, Any], metrics: Mapping[str, Any], *, most_rows:
     lines = [heading(record), *split_lines(record["split"])]
     lines.append(f"Epoch {chosen['epoch']} of {len(metrics['history'])}, {_SELECTIONS[chosen['rule']]}.")
     if settings["final_fit"]:
-        lines.append(
-            "The stored model was then trained on all pairs; the scores are those of the tested ones."
-        )
+        lines.append("The stored model was then trained on all pairs; the scores are those of the tested ones.")
 
     rows = [["", "accuracy", "95% interval", "balanced", "majority class", "best constant", "pairs"]]
     for part in parts:
         found = metrics[part]
-        scores = [
-            f"{found[name]:.3f}" for name in ("accuracy", "balanced_accuracy", "majority", "best_constant")
-        ]
+        scores = [f"{found[name]:.3f}" for name in ("accuracy", "balanced_accuracy", "majority", "best_constant")]
         low, high = found["interval"]
         rows.append([part.upper(), scores[0], f"{low:.3f} to {high:.3f}", *scores[1:], f"{found['n']:,}"])
     lines += ["", *aligned(rows)]

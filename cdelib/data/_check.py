@@ -35,9 +35,7 @@ def check_pairs(pairs: Pairs, *, need_actions: bool = True, probe: Probe | None 
     `need_actions`, only what would stop a prediction is a problem.
     """
     rows = [int(row) for row in pairs.table.index]
-    used = [
-        (row, frame) for row, *both in zip(rows, pairs._before, pairs._after, strict=True) for frame in both
-    ]
+    used = [(row, frame) for row, *both in zip(rows, pairs._before, pairs._after, strict=True) for frame in both]
     infos, errors = _probe_all(used, probe or _decode, "Reading images")
     if not infos and errors and all(error.kind == "missing-file" for error in errors):
         advice = "None of the files was found. If their paths start from another folder, name it with --root."
@@ -45,9 +43,7 @@ def check_pairs(pairs: Pairs, *, need_actions: bool = True, probe: Probe | None 
     errors += _box_errors(pairs, infos)
     warnings: list[Problem] = []
     if need_actions:
-        masks = [
-            (row, mask) for row, both in zip(rows, pairs._masks or (), strict=False) for mask in both or ()
-        ]
+        masks = [(row, mask) for row, both in zip(rows, pairs._masks or (), strict=False) for mask in both or ()]
         errors += _probe_all(masks, _decode, "Reading masks")[1]
         errors += [*label_errors(pairs), *_leaks(pairs, infos)]
         warnings += [*_repeats(pairs, infos), *label_warnings(pairs)]
@@ -63,9 +59,7 @@ def _counts(pairs: Pairs, column: str) -> dict[str, int]:
     return dict(sorted(Counter(filter(None, pairs._labels(column) or ())).items()))
 
 
-def _probe_all(
-    used: list[tuple[int, Frame]], probe: Probe, what: str
-) -> tuple[dict[Frame, FrameInfo], list[Problem]]:
+def _probe_all(used: list[tuple[int, Frame]], probe: Probe, what: str) -> tuple[dict[Frame, FrameInfo], list[Problem]]:
     def attempt(frame: Frame) -> FrameInfo | tuple[str, str]:
         try:
             return probe(frame)
@@ -74,9 +68,7 @@ def _probe_all(
 
     problems = []
     if blank := sorted({row for row, frame in used if not frame.label}):
-        problems.append(
-            Problem("empty-path", "A path is empty. Fill it in, or remove the row.", tuple(blank))
-        )
+        problems.append(Problem("empty-path", "A path is empty. Fill it in, or remove the row.", tuple(blank)))
     named = [(row, frame) for row, frame in used if frame.label]
     rows = rows_by((frame for _, frame in named), (row for row, _ in named))
     frames = list(rows)
@@ -119,9 +111,7 @@ def _leaks(pairs: Pairs, infos: dict[Frame, FrameInfo]) -> Iterator[Problem]:
                 (trained if split == "train" else tested)[infos[frame].pixels][int(row)] = frame
     for pixels, held_out in tested.items():
         if pixels in trained:
-            (train_row, original), (test_row, copy) = (
-                next(iter(side.items())) for side in (trained[pixels], held_out)
-            )
+            (train_row, original), (test_row, copy) = (next(iter(side.items())) for side in (trained[pixels], held_out))
             alias = "" if copy == original else f", as {copy.label}"
             yield Problem(
                 "image-leak",
@@ -151,11 +141,7 @@ def _repeats(pairs: Pairs, infos: dict[Frame, FrameInfo]) -> Iterator[Problem]:
         if len(same) > 1:
             rows, names = tuple(row for row, _ in same), sorted({action for _, action in same if action})
             if len(names) > 1:
-                message = (
-                    f"One pair of images is labelled {' and '.join(map(repr, names))}. Keep the right row."
-                )
+                message = f"One pair of images is labelled {' and '.join(map(repr, names))}. Keep the right row."
                 yield Problem("conflicting-duplicates", message, rows)
             else:
-                yield Problem(
-                    "duplicates", "These rows are duplicates: the same pair of images. Keep one.", rows
-                )
+                yield Problem("duplicates", "These rows are duplicates: the same pair of images. Keep one.", rows)

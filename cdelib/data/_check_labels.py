@@ -42,9 +42,7 @@ def label_errors(pairs: Pairs) -> Iterator[Problem]:
     for name, rows in _rows_by_label(pairs, "split").items():
         if name and name not in SPLITS:
             hint = did_you_mean(name.lower(), SPLITS)
-            yield Problem(
-                "unknown-split", f"The split {name!r} is unknown.{hint} Use {listed(list(SPLITS))}.", rows
-            )
+            yield Problem("unknown-split", f"The split {name!r} is unknown.{hint} Use {listed(list(SPLITS))}.", rows)
     yield from _lookalikes(pairs, "action")
     yield from _lookalikes(pairs, "object")
 
@@ -55,9 +53,7 @@ def label_warnings(pairs: Pairs) -> Iterator[Problem]:
         yield from _merged_by_stripping(pairs, column)
     actions = {name: rows for name, rows in _rows_by_label(pairs, "action").items() if name}
     if len(actions) == 1:
-        yield Problem(
-            "one-action", f"Every pair shows {next(iter(actions))!r}. Training needs a second action."
-        )
+        yield Problem("one-action", f"Every pair shows {next(iter(actions))!r}. Training needs a second action.")
     for name, rows in actions.items():
         if len(rows) < FEW_PAIRS:
             yield Problem(

@@ -59,9 +59,7 @@ def decode_image(content: bytes, label: str) -> Image.Image:
         image.load()
     except Image.DecompressionBombError as error:
         limit = f"{_limits.MAX_IMAGE_PIXELS / 1e6:g} megapixels"
-        raise FrameError(
-            f"{label} is larger than the limit of {limit}. Scale it down.", "too-large"
-        ) from error
+        raise FrameError(f"{label} is larger than the limit of {limit}. Scale it down.", "too-large") from error
     except MemoryError:
         raise
     except Exception as error:  # each of Pillow's decoders has errors of its own
@@ -109,9 +107,7 @@ def _through_profile(image: Image.Image) -> Image.Image:
 
     try:
         inks = ImageCms.ImageCmsProfile(io.BytesIO(image.info["icc_profile"]))
-        return (
-            ImageCms.profileToProfile(image, inks, ImageCms.createProfile("sRGB"), outputMode="RGB") or image
-        )
+        return ImageCms.profileToProfile(image, inks, ImageCms.createProfile("sRGB"), outputMode="RGB") or image
     except (OSError, ImageCms.PyCMSError):
         return image  # the plain formula is near enough where the profile is faulty
 

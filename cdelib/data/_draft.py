@@ -120,14 +120,10 @@ def _tabulate(matches: list[Match], folder: Path, target: Path) -> pd.DataFrame:
     rows = []
     for match, labels in zip(matches, guess_labels([(m.folders, m.name) for m in matches]), strict=True):
         before, after = ((prefix / path).as_posix() for path in match[:2])
-        rows.append(
-            {**({"video": before} if before == after else {"before": before, "after": after}), **labels}
-        )
+        rows.append({**({"video": before} if before == after else {"before": before, "after": after}), **labels})
     used = {"action"}.union(*rows)
     columns = [name for name in ("before", "after", "video", "action", "object", "split") if name in used]
-    return pd.DataFrame(
-        [[row.get(name, "") for name in columns] for row in rows], columns=columns, dtype=object
-    )
+    return pd.DataFrame([[row.get(name, "") for name in columns] for row in rows], columns=columns, dtype=object)
 
 
 def _draw(table: Path, sheet: Path) -> None:

@@ -75,9 +75,7 @@ def unfiltered_epic(folder: Path, root: Path | None) -> Pairs:
             found.append((segment, frames[0], frames[1]))
     broken = [listed(list(finder.broken.values()), 3).replace("., ", ". ")] if finder.broken else []
     if not found:
-        none = (
-            f"{root or folder} holds no frames for any of the {counted(len(segments), 'annotated segment')}."
-        )
+        none = f"{root or folder} holds no frames for any of the {counted(len(segments), 'annotated segment')}."
         raise CdelibError(" ".join([none, *broken, GET_FRAMES]))
     if broken:
         warnings.warn(f"Some EPIC-KITCHENS downloads are broken. {broken[0]}", CdelibWarning, stacklevel=2)

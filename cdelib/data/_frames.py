@@ -83,16 +83,12 @@ def _file_faults(frame: Frame) -> Iterator[None]:
         raise FrameError(f"This locale cannot spell the name {frame.label!a}. Set PYTHONUTF8=1.") from error
     except OSError as error:
         cause = error.strerror or error
-        raise FrameError(
-            f"Cannot read {frame.label}: {cause}. Check the file and its permissions."
-        ) from error
+        raise FrameError(f"Cannot read {frame.label}: {cause}. Check the file and its permissions.") from error
 
 
 def _why_missing(frame: Frame) -> str:
     if re.match(r"[a-z][a-z0-9+]+://", frame.label, re.IGNORECASE) and not frame.label.startswith("file:"):
-        return (
-            f"{frame.label} is a web address, and only local files are read. Download it and give its path."
-        )
+        return f"{frame.label} is a web address, and only local files are read. Download it and give its path."
     if frame.path.is_symlink():
         return f"{frame.label} is a link to a file that does not exist. Fetch that file, or mend the link."
     where = "" if str(frame.path) == frame.label else f" (looked for {frame.path})"

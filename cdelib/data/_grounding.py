@@ -45,9 +45,7 @@ def score_epic(
     faults = []
     saved_at = time.monotonic()
     try:
-        for name, noun, *frames in progress(
-            [s for s in segments if s[0] not in scores.pairs], "Scoring pairs"
-        ):
+        for name, noun, *frames in progress([s for s in segments if s[0] not in scores.pairs], "Scoring pairs"):
             try:
                 scores.pairs[name] = detector.score(*map(read_frame, frames), noun=noun)
             except FrameError as error:
@@ -58,9 +56,7 @@ def score_epic(
     finally:
         write_scores(place, scores)
     if faults:
-        message = (
-            f"{counted(len(faults), 'pair')} could not be scored. Mend them and run this again. {faults[0]}"
-        )
+        message = f"{counted(len(faults), 'pair')} could not be scored. Mend them and run this again. {faults[0]}"
         warnings.warn(message, CdelibWarning, stacklevel=2)
     passing = sum(min(scores.pairs[name]) > PAPER_MIN_SCORE for name in names if name in scores.pairs)
     say(f"{passing:,} of {counted(len(names), 'pair')} score above {PAPER_MIN_SCORE} in both frames.")

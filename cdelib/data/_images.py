@@ -49,8 +49,7 @@ def parse_box(value: Any) -> Box:
         raise CdelibError(f"The box {value!r} is not four numbers. Give xmin, ymin, xmax, ymax in pixels.")
     if xmax <= xmin or ymax <= ymin:
         raise CdelibError(
-            f"The box {_written(box)} has no area. Give its corners xmin, ymin, xmax, ymax, "
-            "not a width and a height."
+            f"The box {_written(box)} has no area. Give its corners xmin, ymin, xmax, ymax, not a width and a height."
         )
     if xmax <= 1 and ymax <= 1 and any(corner % 1 for corner in box):
         raise CdelibError(f"The box {_written(box)} looks like fractions of the image. Give it in pixels.")
@@ -66,9 +65,7 @@ def _box_parts(text: str) -> list[str]:
 def _numbers(parts: list[Any]) -> list[float]:
     """Text may have a decimal comma or a mark after the thousands. The other corners tell which it is."""
     texts = {
-        at: re.sub(r"(?<=\d)[ '’](?=\d{3})", "", unicodedata.normalize("NFKC", part).strip()).replace(
-            "−", "-"
-        )
+        at: re.sub(r"(?<=\d)[ '’](?=\d{3})", "", unicodedata.normalize("NFKC", part).strip()).replace("−", "-")
         for at, part in enumerate(parts)
         if isinstance(part, str)
     }
@@ -76,9 +73,7 @@ def _numbers(parts: list[Any]) -> list[float]:
     decimal_marks = {marks[-1] for text in clear if (marks := re.findall("[.,]", text))}
     for at, text in texts.items():
         if _THOUSANDS.fullmatch(text) and text[1] == "." and not decimal_marks:
-            raise CdelibError(
-                f"The box's corner {text} is unclear. Write {text.replace('.', '')} or {text}0."
-            )
+            raise CdelibError(f"The box's corner {text} is unclear. Write {text.replace('.', '')} or {text}0.")
         if (_THOUSANDS.fullmatch(text) and text[1] not in decimal_marks) or {",", "."} <= set(text):
             text = re.sub("[.,]", "", text, count=1)
         texts[at] = text.replace(",", ".")
@@ -112,9 +107,7 @@ def mask_view(frame: Frame, size: tuple[int, int], region: Box | None = None) ->
     return _resized(covered, size, region, Image.Resampling.BOX)
 
 
-def _resized(
-    image: Image.Image, size: tuple[int, int], region: Box | None, resample: Image.Resampling
-) -> np.ndarray:
+def _resized(image: Image.Image, size: tuple[int, int], region: Box | None, resample: Image.Resampling) -> np.ndarray:
     if region is not None:
         left, right = _span(region[0], region[2], image.width)
         top, bottom = _span(region[1], region[3], image.height)

@@ -158,6 +158,4 @@ def _column_as_text(column: pd.Series) -> list[str]:
     # pandas turns whole numbers into floats as soon as one of them is missing.
     if pd.api.types.is_float_dtype(column) and column.hasnans and (column.dropna() % 1 == 0).all():
         column = column.astype("Int64")
-    return [
-        "" if missing else str(cell) for cell, missing in zip(column.tolist(), column.isna(), strict=True)
-    ]
+    return ["" if missing else str(cell) for cell, missing in zip(column.tolist(), column.isna(), strict=True)]

@@ -26,9 +26,7 @@ def video_frame(path: Path, written: str, moment: Moment) -> Frame:
 def read_moments(table: pd.DataFrame, where: str) -> dict[int, tuple[Moment, Moment]]:
     """Each row's start and stop. Empty cells mean the first and the last frame."""
     columns = [_column(table, end) for end in ("start", "stop")]
-    cells = [
-        [stripped(cell) for cell in table[name]] if name in table else [""] * len(table) for name in columns
-    ]
+    cells = [[stripped(cell) for cell in table[name]] if name in table else [""] * len(table) for name in columns]
     any_decimal = any(_is_decimal(cell) for column in cells for cell in column)
     moments = {}
     for row, *written in zip(table.index, *cells, strict=True):
@@ -48,9 +46,7 @@ def read_moments(table: pd.DataFrame, where: str) -> dict[int, tuple[Moment, Mom
             ends.append(moment)
         start, stop = ends
         if type(start) is type(stop) and 0 <= stop < start:
-            raise CdelibError(
-                f"{where}, row {row}: stop {written[1]} precedes start {written[0]}. Swap them."
-            )
+            raise CdelibError(f"{where}, row {row}: stop {written[1]} precedes start {written[0]}. Swap them.")
         moments[row] = (start, stop)
     return moments
 

@@ -137,9 +137,7 @@ def _boxes(table: pd.DataFrame, where: str) -> tuple[list[Box | None] | None, di
 
 def _masks(table: pd.DataFrame, finder: PathFinder) -> list[tuple[Frame, Frame] | None] | None:
     masks: list[tuple[Frame, Frame] | None] = []
-    for first, second, both in zip(
-        *(_cells(table, f"{side}mask") for side in ("before_", "after_", "")), strict=True
-    ):
+    for first, second, both in zip(*(_cells(table, f"{side}mask") for side in ("before_", "after_", "")), strict=True):
         # One mask serves both frames where a row has no other.
         first, second = first or both or second, second or both or first
         masks.append((_frame(first, finder), _frame(second, finder)) if first else None)

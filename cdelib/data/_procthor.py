@@ -71,8 +71,7 @@ def load_procthor(folder: Path, houses: list[Path], scene: str | None) -> Pairs:
     before = [frame(pair, "color", pair.first) for pair in found]
     after = [frame(pair, "color", pair.second) for pair in found]
     masks = [
-        (frame(pair, "mask", pair.first), frame(pair, "mask", pair.second)) if pair.masked else None
-        for pair in found
+        (frame(pair, "mask", pair.first), frame(pair, "mask", pair.second)) if pair.masked else None for pair in found
     ]
     boxes = [_around(pair.first_box, pair.figure.box) for pair in found]
     if scene == "single" and (lone := sum(not (pair.first_box and pair.figure.box) for pair in found)):
@@ -113,9 +112,7 @@ def _complete_pairs(folder: Path, houses: list[Path]) -> list[_Pair]:
                 first = second.partition("second")[0] + "first.png"
                 if {first, second} <= colors:
                     first_box = figures[first].box if first in figures else None
-                    found.append(
-                        _Pair(house.name, first, second, figure, first_box, {first, second} <= masks)
-                    )
+                    found.append(_Pair(house.name, first, second, figure, first_box, {first, second} <= masks))
                 else:
                     incomplete.append(house.name)
     gaps = []

@@ -88,7 +88,5 @@ def problem_lines(problems: list[Problem]) -> list[str]:
         lines += [f"  {problem}" for problem in alike[:SHOWN_OF_A_KIND]]
         if rest := alike[SHOWN_OF_A_KIND:]:
             rows = sorted({row for problem in rest for row in problem.rows})
-            lines.append(
-                f"  {len(rest):,} more like this, in {rows_named(rows)}. `cdelib check --json` lists all."
-            )
+            lines.append(f"  {len(rest):,} more like this, in {rows_named(rows)}. `cdelib check --json` lists all.")
     return lines

@@ -49,9 +49,7 @@ def contact_sheet(
 
 def _fitted(image: Image.Image, width: int, height: int) -> Image.Image:
     scale = min(width / image.width, height / image.height)
-    return image.convert("RGB").resize(
-        (max(1, round(image.width * scale)), max(1, round(image.height * scale)))
-    )
+    return image.convert("RGB").resize((max(1, round(image.width * scale)), max(1, round(image.height * scale))))
 
 
 def _shortened(line: str, width: int) -> str:

@@ -24,9 +24,7 @@ def draw_split(catalog: Catalog, shift: str, seed: int, own: Sequence[str] | Non
     """`own` is the table's split column."""
     if shift == "table" or (shift == "auto" and own is not None):
         if own is None:
-            raise CdelibError(
-                "shift=table needs a split column, with train, val, iid, ood or test in each row."
-            )
+            raise CdelibError("shift=table needs a split column, with train, val, iid, ood or test in each row.")
         return _from_table(catalog, np.array(own, dtype="U5"))
     if shift != "auto":
         return _drawn(catalog, shift, np.random.default_rng(seed))
@@ -41,9 +39,7 @@ def draw_folds(catalog: Catalog, count: int, seed: int) -> list[Split]:
     """Splits in which each group is tested once."""
     units = len(np.unique(catalog.unit))
     if units < count:
-        raise CdelibError(
-            f"{count} folds need {count} groups that share no image, but there are only {units}."
-        )
+        raise CdelibError(f"{count} folds need {count} groups that share no image, but there are only {units}.")
     fold = catalog.deal(np.ones(catalog.size, bool), [1] * count, np.random.default_rng(seed))
     splits = []
     for number in range(count):
@@ -135,20 +131,14 @@ def _drawn(catalog: Catalog, shift: str, rng: np.random.Generator) -> Split:
         if fewest_lost == 0:
             break
     if best is None:
-        reason = (
-            "no division of the groups leaves pairs in every set whose actions and objects occur in training"
-        )
+        reason = "no division of the groups leaves pairs in every set whose actions and objects occur in training"
         if shift != "none":
             raise ImpossibleShiftError(shift, reason)
-        raise CdelibError(
-            f"The pairs cannot be split: {reason}. Each action needs several groups that share no image."
-        )
+        raise CdelibError(f"The pairs cannot be split: {reason}. Each action needs several groups that share no image.")
 
     notes = []
     if fewest_lost:
-        notes.append(
-            f"{counted(fewest_lost, 'pair')} left out, whose action or object is too rare to be in training."
-        )
+        notes.append(f"{counted(fewest_lost, 'pair')} left out, whose action or object is too rare to be in training.")
     if shift != "none" and catalog.images_recur:
         notes.append("Images recur across pairs, so OOD pairs come from the test groups only.")
     if shift == "none" and (leaky := int((best == UNUSED).sum()) - fewest_lost):
@@ -162,15 +152,11 @@ _NOTHING_TO_HOLD_OUT = {
 }
 
 
-def _hold_out(
-    catalog: Catalog, among: np.ndarray, shift: str, share: float, rng: np.random.Generator
-) -> np.ndarray:
+def _hold_out(catalog: Catalog, among: np.ndarray, shift: str, share: float, rng: np.random.Generator) -> np.ndarray:
     """The pairs of about `share` of the objects or cells, such that the rest still teaches all that they need."""
     key = catalog.object if shift == "systematic" else catalog.cell
     needs: dict[int, set[tuple[str, int]]] = {}
-    for candidate, action, thing in np.unique(
-        np.column_stack([key, catalog.action, catalog.object])[among], axis=0
-    ):
+    for candidate, action, thing in np.unique(np.column_stack([key, catalog.action, catalog.object])[among], axis=0):
         needs.setdefault(candidate, set()).add(("action", action))
         if shift == "compositional":
             needs[candidate].add(("object", thing))
@@ -178,9 +164,7 @@ def _hold_out(
     candidates = sorted(needs.keys() - {-1})
     held: list[int] = []
     for candidate in rng.permutation(candidates):
-        if len(held) < max(1, round(share * len(candidates))) and all(
-            teachers[n] > 1 for n in needs[candidate]
-        ):
+        if len(held) < max(1, round(share * len(candidates))) and all(teachers[n] > 1 for n in needs[candidate]):
             teachers.subtract(needs[candidate])
             held.append(candidate)
     return np.isin(key, held)
@@ -215,9 +199,7 @@ def _from_table(catalog: Catalog, parts: np.ndarray) -> Split:
         raise CdelibError("The split column marks no row as train. Mark some, or use --shift none.")
     if not np.isin(parts, ["iid", "ood", "test"]).any():
         if not (parts == "val").any():
-            raise CdelibError(
-                "The split column marks no row for testing. Mark some as test, or use --shift none."
-            )
+            raise CdelibError("The split column marks no row for testing. Mark some as test, or use --shift none.")
         parts[parts == "val"] = "test"
         notes.append("The table has no test rows, so its validation rows are the test set.")
     unseen = (catalog.object >= 0) & ~np.isin(catalog.object, catalog.object[training])

@@ -38,9 +38,7 @@ def benchmark_split(catalog: Catalog, shift: str, seed: int, opposites: Sequence
     parts[rest[tested:]] = "train"
     notes = []
     if leaky := int((np.isin(parts, ["iid", "ood"]) & catalog.shares_image(parts == "train")).sum()):
-        notes.append(
-            f"The benchmark's split leaks: {counted(leaky, 'test pair')} share an image with training."
-        )
+        notes.append(f"The benchmark's split leaks: {counted(leaky, 'test pair')} share an image with training.")
     return Split(shift, parts, names, notes)
 
 
@@ -69,10 +67,6 @@ def _cells_with_a_seen_opposite(
     held: list[int] = []
     for cell in rng.permutation(cells)[: round(0.3 * len(cells))].tolist():
         action = cell % len(catalog.action_names)
-        if (
-            action in opposite
-            and (partner := cell - action + opposite[action]) in cells
-            and partner not in held
-        ):
+        if action in opposite and (partner := cell - action + opposite[action]) in cells and partner not in held:
             held.append(cell)
     return held

@@ -72,7 +72,7 @@ class Catalog:
 
     def shares_image(self, chosen: np.ndarray) -> np.ndarray:
         """Which pairs have an image of the `chosen` ones."""
-        return np.isin(self.images, self.images[chosen]).any(axis=1)
+        return np.isin(self.images, self.images[chosen]).max(axis=1)
 
     def deal(self, among: np.ndarray, shares: Sequence[float], rng: np.random.Generator) -> np.ndarray:
         """Deal the units of the pairs `among` into hands of about these shares. Other pairs get -1."""

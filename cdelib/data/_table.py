@@ -1,6 +1,7 @@
 """Tables of text: read as people save them, written so that they read back unchanged."""
 
 import csv
+import io
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
@@ -46,13 +47,19 @@ def write_table(frame: pd.DataFrame, path: str | PathLike[str]) -> None:
 
     A cell that a spreadsheet would run as a formula gets a leading apostrophe, which `read_table` removes.
     """
+    with replacing(Path(path)) as scratch:
+        scratch.write_text(csv_text(frame), encoding="utf-8", newline="")
+
+
+def csv_text(frame: pd.DataFrame) -> str:
     cells = [list(frame.columns), *frame.astype(object).where(frame.notna(), "").to_numpy().tolist()]
     rows = [[_guard(str(cell)) for cell in row] for row in cells]
     # The csv module leaves these unquoted, and a reader would then drop the space or break the row.
     fragile = any(cell.startswith(" ") or "\r" in cell for row in rows for cell in row)
-    with replacing(Path(path)) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
-        quoting = csv.QUOTE_ALL if fragile else csv.QUOTE_MINIMAL
-        csv.writer(file, lineterminator="\n", quoting=quoting).writerows(rows)  # type: ignore[arg-type]
+    text = io.StringIO()
+    quoting = csv.QUOTE_ALL if fragile else csv.QUOTE_MINIMAL
+    csv.writer(text, lineterminator="\n", quoting=quoting).writerows(rows)  # type: ignore[arg-type]
+    return text.getvalue()
 
 
 def column_key(name: str) -> str:

@@ -25,9 +25,7 @@ def read_sheets(content: bytes, path: Path) -> dict[str, list[list[str]]]:
             sheets = sorted(book.worksheets, key=lambda sheet: sheet is not book.active)
             return {sheet.title: _rows(sheet) for sheet in sheets if sheet.sheet_state == "visible"}
     except Exception as error:  # openpyxl lets through whatever its XML and zip readers raise
-        raise CdelibError(
-            f"Cannot read the workbook {path} ({error}). Save it again as xlsx or CSV."
-        ) from error
+        raise CdelibError(f"Cannot read the workbook {path} ({error}). Save it again as xlsx or CSV.") from error
 
 
 def _refuse_other_archives(content: bytes, path: Path) -> None:

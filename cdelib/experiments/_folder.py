@@ -20,6 +20,14 @@ FILES = (RECORD, WEIGHTS, BACKBONE, PREDICTIONS, REPORT, CONFUSION, INPUTS, METR
 _WORK, _LOCK = "unfinished", ".lock"
 
 
+class BusyError(CdelibError):
+    """Another process holds the folder."""
+
+
+def is_started(folder: Path) -> bool:
+    return (folder / RECORD).is_file() or (folder / _WORK / RECORD).is_file()
+
+
 def is_finished(folder: Path) -> bool:
     return (folder / METRICS).is_file() and (folder / RECORD).is_file()
 
@@ -28,15 +36,11 @@ def read_run(folder: Path) -> tuple[dict[str, Any], dict[str, Any]]:
     """A finished run's record and metrics."""
     if not is_finished(folder):
         if (folder / _WORK).is_dir():
-            raise CdelibError(
-                f"The run {folder} is not finished. Repeat its `cdelib train` command to resume it."
-            )
+            raise CdelibError(f"The run {folder} is not finished. Repeat its `cdelib train` command to resume it.")
         state = f"lacks {RECORD} or {METRICS}" if folder.is_dir() else "is not a folder that exists"
         raise CdelibError(f"{folder} {state}. Give the folder that `cdelib train --out` wrote.")
     record, metrics = read_json(folder / RECORD), read_json(folder / METRICS)
-    refuse_other_format(
-        record, FORMAT, folder / RECORD, ("id", "settings", "data", "split", "network", "actions")
-    )
+    refuse_other_format(record, FORMAT, folder / RECORD, ("id", "settings", "data", "split", "network", "actions"))
     if not isinstance(metrics, dict) or "selection" not in metrics:
         raise CdelibError(f"{folder / METRICS} does not hold a run's metrics. Restore it from a copy.")
     return record, metrics
@@ -45,9 +49,7 @@ def read_run(folder: Path) -> tuple[dict[str, Any], dict[str, Any]]:
 def refuse_other_format(content: Any, newest: int, path: Path, needed: tuple[str, ...]) -> None:
     version = content.get("format") if isinstance(content, dict) else None
     if isinstance(version, int) and version > newest:
-        raise CdelibError(
-            f"{path} has format {version}, and this cdelib reads up to {newest}. Upgrade cdelib."
-        )
+        raise CdelibError(f"{path} has format {version}, and this cdelib reads up to {newest}. Upgrade cdelib.")
     if not isinstance(version, int) or not all(name in content for name in needed):
         raise CdelibError(f"{path} was not written by cdelib, or was damaged. Restore it from a copy.")
 
@@ -58,9 +60,7 @@ def locked(folder: Path, *, wait: bool) -> Iterator[None]:
         folder.mkdir(parents=True, exist_ok=True)
         held = FileLock(folder / _LOCK).acquire(timeout=-1 if wait else 0)
     except Timeout as error:
-        raise CdelibError(
-            f"Another process is training in {folder}. Wait for it, or choose another --out."
-        ) from error
+        raise BusyError(f"Another process is training in {folder}. Wait for it, or choose another --out.") from error
     except OSError as error:
         raise cannot_write(folder, error) from error
     with held:
@@ -110,9 +110,7 @@ def abandon(folder: Path) -> None:
 def _refuse_loss(folder: Path, record: dict[str, Any], started: Any, resuming: bool) -> None:
     remedy = "Choose another --out, or replace it with --overwrite."
     if is_finished(folder):
-        raise CdelibError(
-            f"{folder} holds a finished run{_difference(read_json(folder / RECORD), record)}. {remedy}"
-        )
+        raise CdelibError(f"{folder} holds a finished run{_difference(read_json(folder / RECORD), record)}. {remedy}")
     if resuming:
         return
     if taken := [name for name in FILES if (folder / name).exists()]:
@@ -123,7 +121,5 @@ def _refuse_loss(folder: Path, record: dict[str, Any], started: Any, resuming: b
 
 def _difference(old: Any, new: dict[str, Any]) -> str:
     settings = old.get("settings", {}) if isinstance(old, dict) else {}
-    changed = [
-        f"{name}={value}" for name, value in settings.items() if new["settings"].get(name, value) != value
-    ]
+    changed = [f"{name}={value}" for name, value in settings.items() if new["settings"].get(name, value) != value]
     return f" with {', '.join(changed[:4])}" if changed else " of other data, weights or code"

@@ -31,9 +31,7 @@ def resolve_opposites(given: Opposites | None, actions: Sequence[str]) -> Opposi
     named = [action for pair in given for action in pair]
     for action in named:
         if action not in actions:
-            raise CdelibError(
-                f"opposites names {action!r}, which is no action here.{did_you_mean(action, actions)}"
-            )
+            raise CdelibError(f"opposites names {action!r}, which is no action here.{did_you_mean(action, actions)}")
         if named.count(action) > 1:
             raise CdelibError(f"opposites names {action!r} twice, but an action has at most one opposite.")
     return given

@@ -70,15 +70,13 @@ class Plan:
     @property
     def identity(self) -> str:
         # Shared settings at their defaults are left out, so that adding a setting keeps old identities.
-        settings = self.settings.model_dump(
-            mode="json", exclude={*OUTSIDE_IDENTITY, "backbone"}, exclude_defaults=True
-        )
+        settings = self.settings.model_dump(mode="json", exclude={*OUTSIDE_IDENTITY, "backbone"}, exclude_defaults=True)
         plan = self.blueprint
         network = (plan.architecture, plan.arguments, plan.mean, plan.std, plan.weights)
         code = (RESULTS_VERSION, self.method.source)
-        return digest(
-            settings, self.options.model_dump(mode="json"), self.fingerprint, self.split_id, network, code
-        )[:16]
+        return digest(settings, self.options.model_dump(mode="json"), self.fingerprint, self.split_id, network, code)[
+            :16
+        ]
 
     @property
     def split_id(self) -> str:
@@ -119,21 +117,17 @@ def make_plan(pairs: Pairs, given: Mapping[str, Any], bench: Workbench) -> Plan:
     blueprint, network = bench.kept(("network", *source), lambda: pretrained(*source))
     if method.cls._family not in (None, blueprint.family):
         raise CdelibError(
-            f"The method {method.name} needs a {method.cls._family} backbone, not {settings.backbone}. Leave backbone out."
+            f"{method.name} needs a {method.cls._family} backbone, not {settings.backbone}. Leave backbone out."
         )
 
     boxes = boxes_for(pairs, settings)
     framing = (pairs, settings.crop, boxes is pairs._boxes)
-    pictures = bench.kept(
-        ("pictures", framing, blueprint.size), lambda: Pictures(pairs, blueprint.size, boxes)
-    )
+    pictures = bench.kept(("pictures", framing, blueprint.size), lambda: Pictures(pairs, blueprint.size, boxes))
     catalog, fingerprint = bench.kept(("catalog", pairs), lambda: _catalogued(pictures))
     opposites = resolve_opposites(settings.opposites, catalog.action_names)
     # A local backbone cannot be found again by name, so its runs always keep it.
     keep = settings.keep_backbone or settings.weights is not None or Path(settings.backbone).exists()
-    settings = settings.model_copy(
-        update={"image_size": blueprint.size, "opposites": opposites, "keep_backbone": keep}
-    )
+    settings = settings.model_copy(update={"image_size": blueprint.size, "opposites": opposites, "keep_backbone": keep})
 
     drawn_by = settings.model_dump_json(include=_DECIDE_THE_SPLIT)
     splits = bench.kept(("splits", pairs, drawn_by), lambda: _draw(catalog, settings, pairs._labels("split")))
@@ -194,9 +188,7 @@ def _draw(catalog: Catalog, settings: Settings, own: list[str] | None) -> list[S
     elif settings.selection == "held-out-objects":
         split = _split.with_unseen_validation(catalog, split, seed)
     elif settings.selection == "oracle" and not len(split.positions("ood")):
-        raise CdelibError(
-            "selection=oracle reads the OOD set, and this split has none. Use --selection validation."
-        )
+        raise CdelibError("selection=oracle reads the OOD set, and this split has none. Use --selection validation.")
     if len(split.positions("train")) < 2:
         raise CdelibError("The split leaves fewer than two pairs to train on. Add pairs.")
     return [_split.with_train_size(catalog, split, settings.train_size, seed)]

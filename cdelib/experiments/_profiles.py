@@ -43,6 +43,7 @@ PROFILES: dict[str, dict[str, Any]] = {
         "embedding_dim": 256,
         "contrast_reduction": "sum",
         "sparsity_reduction": "sum",
+        "pretrain_steps": 50_000,  # our choice: the paper gives none
     },
 }
 _PAPER_ON_EPIC = {"epochs": 100, "embedding_dim": 512}
@@ -70,8 +71,8 @@ def resolve(given: Mapping[str, Any], method: "KnownMethod", pairs: "Pairs") -> 
     values |= given | {"method": method.name}
     settings = validated(Settings, _own(Settings, values))
     if "backbone_lr" not in values:
-        share = 1 if settings.protocol == "benchmark" and method.cls._benchmark is not None else 10
-        settings = settings.model_copy(update={"backbone_lr": float(f"{settings.lr / share:.6g}")})
+        share = _backbone_share(settings, method)
+        settings = settings.model_copy(update={"backbone_lr": float(f"{settings.lr * share:.6g}")})
     _refuse_contradictions(settings, method, pairs)
     return settings, validated(options, _own(options, values))
 
@@ -84,9 +85,7 @@ def refuse_unknown(names: list[str], method: "KnownMethod") -> None:
         if name in Settings.model_fields or name in own:
             continue
         if owners := [other for other, (_, options) in BUILT_IN.items() if name in options.model_fields]:
-            raise CdelibError(
-                f"The method {method.name} has no setting {name}; it belongs to {', '.join(owners)}."
-            )
+            raise CdelibError(f"The method {method.name} has no setting {name}; it belongs to {', '.join(owners)}.")
         hint = did_you_mean(name, [*Settings.model_fields, *own])
         raise CdelibError(f"There is no setting {name!r}.{hint} `cdelib train --help` lists them.")
 
@@ -110,6 +109,13 @@ def _recipe(asked: Settings, method: "KnownMethod", pairs: "Pairs") -> dict[str,
     if asked.profile == "smoke":  # stays tiny, whatever the method or the protocol would like
         values |= PROFILES["smoke"] | ({"backbone": f"random:{cls._family}"} if cls._family else {})
     return values
+
+
+def _backbone_share(settings: Settings, method: "KnownMethod") -> float:
+    if settings.protocol == "benchmark" and method.cls._benchmark is not None:
+        return 1
+    # One block learns too slowly at the paper's tenth; a whole network forgets at more.
+    return 0.5 if settings.profile != "paper" and settings.tuned_blocks in (0, 1) else 0.1
 
 
 def _refuse_contradictions(settings: Settings, method: "KnownMethod", pairs: "Pairs") -> None:

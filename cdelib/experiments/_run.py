@@ -49,9 +49,7 @@ class Prediction(dict[str, Any]):
         return self.action
 
 
-def load(
-    path: str | os.PathLike[str], *, method: str | type[Method] | None = None, device: str = "auto"
-) -> "Run":
+def load(path: str | os.PathLike[str], *, method: str | type[Method] | None = None, device: str = "auto") -> "Run":
     """Open a finished run. One trained with your own method predicts only if you name that `method` again."""
     return Run(Path(path).expanduser(), method, str(device))
 
@@ -80,9 +78,7 @@ class Run:
 
     def __repr__(self) -> str:
         scores = [
-            f"{part.upper()} {self.metrics[part]['accuracy']:.3f}"
-            for part in ("iid", "ood")
-            if part in self.metrics
+            f"{part.upper()} {self.metrics[part]['accuracy']:.3f}" for part in ("iid", "ood") if part in self.metrics
         ]
         return f"<Run: {heading(self._record)}; {', '.join(scores)}>"
 
@@ -139,16 +135,12 @@ class Run:
     def _one_pair(self, before: Any, after: Any, box: Any) -> PairInputs:
         method, backbone = self._method, self._method.backbone
         if "masks" in method.needs:
-            raise CdelibError(
-                "This method needs the object's masks. Predict from a table that has them, with --pairs."
-            )
+            raise CdelibError("This method needs the object's masks. Predict from a table that has them, with --pairs.")
         self._warn_unless(box is not None)
         images = [as_image(before), as_image(after)]
         region = None if box is None else box_region(parse_box(box), *images[0].size)
         values = encode(backbone, [view(image, backbone.blueprint.size, region) for image in images])
-        return PairInputs(Activations(values, torch.tensor([[0, 1]])), None, backbone.mean.device).fixed_by(
-            method
-        )
+        return PairInputs(Activations(values, torch.tensor([[0, 1]])), None, backbone.mean.device).fixed_by(method)
 
     def _for_all(self, pairs: Any, function: str) -> torch.Tensor:
         method, backbone = self._method, self._method.backbone
@@ -160,9 +152,7 @@ class Run:
         masks = masks_for(type(method), pictures, backbone.grid)
         inputs = PairInputs(activations(pictures, backbone), masks, backbone.mean.device).fixed_by(method)
         chunks = np.array_split(np.arange(len(pairs)), range(256, len(pairs), 256))
-        return torch.cat(
-            [inputs.apply(getattr(method, function), chunk) for chunk in progress(chunks, "Predicting")]
-        )
+        return torch.cat([inputs.apply(getattr(method, function), chunk) for chunk in progress(chunks, "Predicting")])
 
     def _warn_unless(self, has_box: bool) -> None:
         if self._settings.crop and not has_box:
@@ -171,16 +161,12 @@ class Run:
 
     @cached_property
     def _settings(self) -> Settings:
-        return validated(
-            Settings, {name: v for name, v in self.settings.items() if name in Settings.model_fields}
-        )
+        return validated(Settings, {name: v for name, v in self.settings.items() if name in Settings.model_fields})
 
     @cached_property
     def _method(self) -> Method:
         cls, device = self._method_class(), choose_device(self._device)
-        options = validated(
-            cls.Options, {n: v for n, v in self.settings.items() if n in cls.Options.model_fields}
-        )
+        options = validated(cls.Options, {n: v for n, v in self.settings.items() if n in cls.Options.model_fields})
         stored = self._record["network"]
         blueprint = Blueprint(**stored | {name: tuple(stored[name]) for name in ("size", "mean", "std")})
         with using(device, None):
@@ -190,14 +176,8 @@ class Run:
                 network = self._network or self._pretrained_again(blueprint)
                 frozen = network.state_dict()
             backbone = make_backbone(cls, self._settings, blueprint, network, device)
-            method = make_method(
-                cls, self._settings, options, backbone, self.actions, self._record["objects"]
-            )
-        state = {
-            f"backbone.network.{name}": tensor
-            for name, tensor in frozen.items()
-            if not backbone.is_tuned(name)
-        }
+            method = make_method(cls, self._settings, options, backbone, self.actions, self._record["objects"])
+        state = {f"backbone.network.{name}": tensor for name, tensor in frozen.items() if not backbone.is_tuned(name)}
         try:
             method.load_state_dict(state | read_tensors(self.path / _folder.WEIGHTS))
         except RuntimeError as error:
@@ -227,7 +207,5 @@ class Run:
             )
         known = find_method(self._named_method)
         if known.source != self._record["method_source"]:
-            warnings.warn(
-                f"The code of {known.name} has changed since this run.", CdelibWarning, stacklevel=2
-            )
+            warnings.warn(f"The code of {known.name} has changed since this run.", CdelibWarning, stacklevel=2)
         return known.cls

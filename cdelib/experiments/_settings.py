@@ -59,8 +59,8 @@ class Settings(Options):
     """Pairs in a step."""
     lr: float = Field(1e-3, gt=0)
     """Learning rate of the layers after the backbone."""
-    backbone_lr: float = Field(1e-4, ge=0)
-    """Learning rate of the tuned blocks. A tenth of lr unless given."""
+    backbone_lr: float = Field(5e-4, ge=0)
+    """Learning rate of the tuned blocks. Unless given: half of lr for one block, else a tenth."""
     weight_decay: float = Field(0.05, ge=0)
     """Weight decay."""
     optimizer: Literal["adamw", "adam"] = "adamw"
@@ -126,3 +126,12 @@ def validated(model: type[Model], values: Mapping[str, Any], noun: str = "settin
             for name, found in reasons.items()
         ]
         raise CdelibError(" ".join(sentences)) from None
+
+
+def shown_as(value: Any) -> str:
+    """A setting's value, short enough for a label."""
+    if isinstance(value, list) and len(value) == 2 and all(isinstance(side, int) for side in value):
+        return "x".join(map(str, dict.fromkeys(value)))
+    if isinstance(value, str) and PurePath(value).is_absolute():
+        return PurePath(value).name
+    return f"{value:g}" if isinstance(value, float) else str(value)

@@ -32,9 +32,7 @@ def train(
         overwrite: Replace the run in `out`.
         **settings: Any setting or option of the method, such as `shift="systematic"` or `alpha_contrast=4`.
     """
-    training_device(
-        str(settings.get("device") or "auto"), settings.get("profile", "")
-    )  # before any slow work
+    training_device(str(settings.get("device") or "auto"), settings.get("profile", ""))  # before any slow work
     bench = Workbench()
     plan = make_plan(load_pairs(pairs), settings | {"method": method}, bench)
     folder = cache_folder() / "runs" / plan.identity if out is None else Path(out).expanduser()

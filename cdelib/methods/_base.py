@@ -49,14 +49,10 @@ class Method(nn.Module):
     features: ClassVar[Features] = "global"
     needs: ClassVar[tuple[str, ...]] = ()  # "objects", "masks"
     defaults: ClassVar[Mapping[str, Any]] = {}  # settings that replace the profile's
-    search: ClassVar[
-        Mapping[str, Sequence[Any]]
-    ] = {}  # values of options that a sweep tries besides the default
+    search: ClassVar[Mapping[str, Sequence[Any]]] = {}  # values of options that a sweep tries besides the default
 
     _family: ClassVar[str | None] = None  # the only kind of backbone that the method's name is true of
-    _benchmark: ClassVar[Mapping[str, Any] | None] = (
-        None  # its departures from Causal Triplet's baseline recipe
-    )
+    _benchmark: ClassVar[Mapping[str, Any] | None] = None  # its departures from Causal Triplet's baseline recipe
 
     def __init__(self, setup: Setup) -> None:
         super().__init__()
@@ -94,9 +90,7 @@ class Method(nn.Module):
         ]
         betas = (0.9, 0.999) if setup.optimizer == "adamw" else (0.5, 0.999)
         kind = torch.optim.AdamW if setup.optimizer == "adamw" else torch.optim.Adam
-        return kind(
-            [g for g in groups if g["params"]], betas=betas, weight_decay=setup.weight_decay, fused=True
-        )
+        return kind([g for g in groups if g["params"]], betas=betas, weight_decay=setup.weight_decay, fused=True)
 
     @staticmethod
     def step(optimizer: Optimizer, loss: Tensor) -> None:
@@ -105,26 +99,21 @@ class Method(nn.Module):
         loss.backward()
         optimizer.step()
 
-    def _pretrain(self, frames: Tensor, rows: Tensor, seed: int, key: str) -> None:
-        """Learn from the unlabelled `frames[rows]` before the first update. `key` names them for the cache."""
+    def _pretrainer(self) -> "Method | None":
+        """An unsupervised first stage, which trains some of this method's layers on single frames."""
+        return None
 
     def _fixed(self, frames: Tensor) -> Tensor:
         """Work on `Batch.frames` that `update` cannot change, and that is therefore done once for each pair."""
         return frames
 
     def _optimizers(self) -> dict[str, Optimizer]:
-        found = {}
+        found: dict[str, Optimizer] = {}
         for name, value in vars(self).items():
             members = (
-                value.values()
-                if isinstance(value, dict)
-                else value
-                if isinstance(value, list | tuple)
-                else [value]
+                value.values() if isinstance(value, dict) else value if isinstance(value, list | tuple) else [value]
             )
-            found |= {
-                f"{name}.{i}": member for i, member in enumerate(members) if isinstance(member, Optimizer)
-            }
+            found |= {f"{name}.{i}": member for i, member in enumerate(members) if isinstance(member, Optimizer)}
         return found
 
     def _schedule(self, done: float) -> None:

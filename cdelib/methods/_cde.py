@@ -58,9 +58,7 @@ class CDE(Delta):
     def _losses(self, delta: Tensor, action: Tensor) -> dict[str, Tensor]:
         options = self.options
         entropy = F.cross_entropy(self.classifier(delta), action)
-        contrast, anchors = _contrastive_and_anchors(
-            delta, action, options.temperature, options.contrast_reduction
-        )
+        contrast, anchors = _contrastive_and_anchors(delta, action, options.temperature, options.contrast_reduction)
         l1 = sparsity(delta, options.sparsity_reduction)
         loss = entropy + options.alpha_contrast * contrast + options.alpha_sparsity * l1
         return {
@@ -99,9 +97,7 @@ class PatchCDE(CDE):
         """[B, k, dimensions]. Only these patches get a gradient, so the search for them needs none."""
         if self.backbone.recomputes_cheaply:
             with torch.no_grad():
-                places = self._most_changed(
-                    batch.frames if self.backbone.is_frozen else self.backbone(batch.frames)
-                )
+                places = self._most_changed(batch.frames if self.backbone.is_frozen else self.backbone(batch.frames))
             return self._delta(self.backbone.patches_at(batch.frames, places))
         features = self.backbone(batch.frames)
         return self._delta(take(features, self._most_changed(features)))

@@ -15,9 +15,7 @@ class Linear(Method):
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
         self.classifier = nn.Sequential(
-            nn.BatchNorm1d(
-                self.width, affine=False
-            ),  # standardises, so one learning rate suits every backbone
+            nn.BatchNorm1d(self.width, affine=False),  # standardises, so one learning rate suits every backbone
             nn.Linear(self.width, len(self.actions)),
         )
         self.optimizer = self.make_optimizer()

@@ -1,5 +1,6 @@
 """From a method's name to its class: a built-in one, `module:Class`, `file.py:Class`, or the class itself."""
 
+import functools
 import hashlib
 import importlib
 import importlib.util
@@ -22,14 +23,18 @@ class KnownMethod:
     name: str  # free of folders, so that it is the same on every machine
     cls: type[Method]
     source: str | None = None  # a hash of a user's code; built-in code is covered by the results version
+    address: str | None = None  # what finds it again in another process; None for a class without a file
 
 
-def find_method(method: str | type[Method]) -> KnownMethod:
+def find_method(method: str | type[Method] | KnownMethod) -> KnownMethod:
+    if isinstance(method, KnownMethod):
+        return method
     if not isinstance(method, str):
         return _from_class(_checked(method, repr(method)))
     if method in BUILT_IN:
         module, name = BUILT_IN[method][0].split(":")
-        return KnownMethod(method, getattr(importlib.import_module(f"cdelib.methods.{module}"), name))
+        cls = getattr(importlib.import_module(f"cdelib.methods.{module}"), name)
+        return KnownMethod(method, cls, address=method)
     place, _, name = method.rpartition(":")
     if not place:
         raise CdelibError(
@@ -45,9 +50,7 @@ def find_method(method: str | type[Method]) -> KnownMethod:
 
 def _checked(cls: Any, name: str) -> type[Method]:
     if not (inspect.isclass(cls) and issubclass(cls, Method)):
-        raise CdelibError(
-            f"The method {name} is not a subclass of cdelib.Method. Check the class's name and base."
-        )
+        raise CdelibError(f"The method {name} is not a subclass of cdelib.Method. Check the class's name and base.")
     for needed in ("update", "predict"):
         if getattr(cls, needed) is getattr(Method, needed):
             raise CdelibError(f"The method {name} must define {needed}(self, batch).")
@@ -57,15 +60,14 @@ def _checked(cls: Any, name: str) -> type[Method]:
 
 
 def _import_file(path: Path) -> ModuleType:
-    source = path.expanduser().read_bytes()
-    # Named by its content, so that an edited file is read again and an unchanged one is not.
-    name = f"_cdelib_method_{hashlib.sha256(source).hexdigest()[:16]}_{path.stem}"
+    path = path.expanduser().resolve()
+    source = path.read_bytes()
+    # Named by its place and content, so that an edited file is read again and an unchanged one is not.
+    name = f"_cdelib_method_{hashlib.sha256(bytes(path) + source).hexdigest()[:16]}"
     if name not in sys.modules:
         module = sys.modules[name] = ModuleType(name)
-        module.__file__ = str(path.expanduser().resolve())
-        sys.path.append(
-            str(Path(module.__file__).parent)
-        )  # it may import the files beside it, as a script can
+        module.__file__ = str(path)
+        sys.path.append(str(path.parent))  # it may import the files beside it, as a script can
         try:
             exec(compile(source, module.__file__, "exec"), vars(module))
         except BaseException:
@@ -76,25 +78,23 @@ def _import_file(path: Path) -> ModuleType:
 
 def _from_class(cls: type[Method]) -> KnownMethod:
     file = _file_of(cls)
-    own = [
-        base for base in cls.__mro__ if issubclass(base, Method) and not base.__module__.startswith("cdelib.")
-    ]
-    sources = [_text_of(path) if (path := _file_of(base)) else list(_behaviour(base, set())) for base in own]
-    return KnownMethod(f"{file.name if file else '__main__'}:{cls.__name__}", cls, digest(sources))
+    own = [base for base in cls.__mro__ if issubclass(base, Method) and not base.__module__.startswith("cdelib.")]
+    sources = [_text_of(base, path) if (path := _file_of(base)) else list(_behaviour(base, set())) for base in own]
+    place = cls.__module__ if "." in cls.__module__ else file  # a package's module may import relatively
+    name = f"{file.name if file else '__main__'}:{cls.__name__}"
+    return KnownMethod(name, cls, digest(sources), f"{place}:{cls.__name__}" if file else None)
 
 
 def _file_of(cls: type) -> Path | None:
     """None for a class from a notebook, a prompt, the running script or the inside of a function."""
     file = getattr(sys.modules.get(cls.__module__), "__file__", None)
-    return (
-        Path(file) if file and cls.__module__ != "__main__" and "<locals>" not in cls.__qualname__ else None
-    )
+    return Path(file) if file and cls.__module__ != "__main__" and "<locals>" not in cls.__qualname__ else None
 
 
-def _text_of(path: Path) -> str:
-    return importlib.util.decode_source(
-        path.read_bytes()
-    )  # the same for any line ending, with or without a BOM
+@functools.cache
+def _text_of(cls: type, path: Path) -> str:
+    """Read once for each class: editing the file later does not change a class that is already loaded."""
+    return importlib.util.decode_source(path.read_bytes())  # the same for any line ending, with or without a BOM
 
 
 def _behaviour(thing: Any, seen: set[int]) -> Iterator[str]:
@@ -126,15 +126,11 @@ def _parts(thing: Any) -> list[Any]:
         return [thing.__code__, thing.__defaults__, thing.__kwdefaults__, used, enclosed]
     # Options need no hash: their values are part of the settings.
     if inspect.isclass(thing) and not issubclass(thing, Options) and thing.__module__ != "builtins":
-        members = {
-            k: v for k, v in vars(thing).items() if not k.startswith("__") or isinstance(v, FunctionType)
-        }
+        members = {k: v for k, v in vars(thing).items() if not k.startswith("__") or isinstance(v, FunctionType)}
         return [thing.__qualname__] if _file_of(thing) else [sorted(members.items()), list(thing.__bases__)]
     return []
 
 
 def _names_in(code: CodeType) -> list[str]:
-    inner = [
-        name for constant in code.co_consts if isinstance(constant, CodeType) for name in _names_in(constant)
-    ]
+    inner = [name for constant in code.co_consts if isinstance(constant, CodeType) for name in _names_in(constant)]
     return [*code.co_names, *inner]

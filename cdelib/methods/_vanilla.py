@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
+import torch
 from torch import Tensor
 from torch.nn import functional as F
 
@@ -32,3 +33,23 @@ class Vanilla(Method):
 
     def _head_width(self) -> int:
         return self.width
+
+
+class OracleMask(Vanilla):
+    """Pools the feature map over the object's true mask, which it also needs when it predicts."""
+
+    features = "patches"
+    needs = ("masks",)
+
+    def encode(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        weights = 0.01 + 0.99 * batch.masks
+        weights = weights / weights.sum(dim=1, keepdim=True)  # [2B, patches]
+        before, after = torch.einsum("bp,bpd->bd", weights, self.backbone(batch.frames)).chunk(2)
+        return before, after
+
+
+class CLIP(Vanilla):
+    """The same head on CLIP's frozen image embedding."""
+
+    defaults: ClassVar[Mapping[str, Any]] = {"backbone": "openai/clip-vit-base-patch32", "tuned_blocks": 0}
+    _family = "clip"

@@ -28,9 +28,7 @@ class Backbone(nn.Module):
     mean: Tensor
     std: Tensor
 
-    def __init__(
-        self, blueprint: Blueprint, network: Any, features: Features, tuned: TunedBlocks, fast: bool
-    ):
+    def __init__(self, blueprint: Blueprint, network: Any, features: Features, tuned: TunedBlocks, fast: bool):
         super().__init__()
         self.blueprint, self.features, self.fast = blueprint, features, fast
         self.network = network
@@ -151,9 +149,7 @@ class Backbone(nn.Module):
 
     def _take_own_copy(self) -> None:
         """Copy the tuned tensors and share the frozen ones with the pretrained network."""
-        shared = {
-            id(tensor): tensor for name, tensor in self.network.named_parameters() if not self.is_tuned(name)
-        }
+        shared = {id(tensor): tensor for name, tensor in self.network.named_parameters() if not self.is_tuned(name)}
         self.network = copy.deepcopy(self.network, shared)
         for name, parameter in self.network.named_parameters():
             parameter.requires_grad_(self.is_tuned(name))
@@ -184,9 +180,7 @@ class TransformerBackbone(Backbone):
         return super().cut if self.is_frozen or self.tunes_all else f"block {self.frozen_count}"
 
     def forward(self, activations: Tensor) -> Tensor:
-        return (
-            super().forward(activations) if self.is_frozen else self._finish(self._before_last(activations))
-        )
+        return super().forward(activations) if self.is_frozen else self._finish(self._before_last(activations))
 
     def patches_at(self, activations: Tensor, places: Tensor) -> Tensor:
         if self.is_frozen or not self._has_shortcut:
@@ -251,9 +245,7 @@ class ChainBackbone(Backbone):
         return self._chain().index(self._blocks()[self.frozen_count])
 
     def _until_cut(self, images: Tensor) -> Tensor:
-        return (
-            self._whole(images) if self.is_frozen else self._run(self._chain()[: self._first_tuned()], images)
-        )
+        return self._whole(images) if self.is_frozen else self._run(self._chain()[: self._first_tuned()], images)
 
     def _after_cut(self, activations: Tensor) -> Tensor:
         with self.mixed_precision():

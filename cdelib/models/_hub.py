@@ -75,8 +75,7 @@ def _diagnose(start: bytes) -> str:
 
 def write_tensors(path: Path, tensors: Mapping[str, Tensor]) -> None:
     plain = {
-        name: t.detach().to("cpu", memory_format=torch.contiguous_format, copy=True)
-        for name, t in tensors.items()
+        name: t.detach().to("cpu", memory_format=torch.contiguous_format, copy=True) for name, t in tensors.items()
     }
     with replacing(path) as scratch:
         scratch.touch()

@@ -74,11 +74,7 @@ def _open(name: str, weights: str | None, size: Size) -> tuple[Blueprint, nn.Mod
             )
         return _from_repository(str(path.parent), path.name, size)
     if not path.is_dir():
-        if (
-            path.is_absolute()
-            or name.startswith(".")
-            or path.suffix in (".safetensors", ".pt", ".pth", ".bin")
-        ):
+        if path.is_absolute() or name.startswith(".") or path.suffix in (".safetensors", ".pt", ".pth", ".bin"):
             raise CdelibError(f"The backbone {name} does not exist. Check the path.")
         if "/" not in name:
             name = _timm_repository(name)
@@ -106,7 +102,8 @@ def _from_repository(source: str, weights_name: str, size: Size) -> tuple[Bluepr
         )
     blueprint = _timm_blueprint(config["architecture"], size, config.get("model_args", {}))
     stored = config.get("pretrained_cfg", {})
-    blueprint = replace(blueprint, **{key: tuple(stored[key]) for key in ("mean", "std") if key in stored})
+    mean, std = stored.get("mean", blueprint.mean), stored.get("std", blueprint.std)
+    blueprint = replace(blueprint, mean=tuple(mean), std=tuple(std))
     return _with_timm_weights(blueprint, read_tensors(model_file(source, weights_name)), source)
 
 
@@ -134,15 +131,11 @@ def _vision_language_network(family: str, network: Any) -> tuple[Blueprint, nn.M
 def _timm_config(name: str) -> Any:
     if not timm.is_model(name):
         hint = did_you_mean(name, [*timm.list_models(), *timm.list_pretrained()])
-        raise CdelibError(
-            f"timm has no backbone named {name!r}.{hint} timm.list_pretrained() lists the names."
-        )
+        raise CdelibError(f"timm has no backbone named {name!r}.{hint} timm.list_pretrained() lists the names.")
     try:
         return timm.get_pretrained_cfg(name) or timm.models.PretrainedCfg()
     except RuntimeError as error:
-        raise CdelibError(
-            f"timm has no weights named {name!r}.{did_you_mean(name, timm.list_pretrained())}"
-        ) from error
+        raise CdelibError(f"timm has no weights named {name!r}.{did_you_mean(name, timm.list_pretrained())}") from error
 
 
 def _timm_blueprint(name: str, size: Size, arguments: dict[str, Any] | None = None) -> Blueprint:
@@ -162,24 +155,19 @@ def _create(blueprint: Blueprint, state: dict[str, Tensor] | None = None) -> nn.
     _timm_config(blueprint.architecture)  # refuses timm's "hf-hub:" and "local-dir:" forms
     arguments = {key: tuple(v) if isinstance(v, list) else v for key, v in blueprint.arguments.items()}
     arguments["num_classes"] = 0
-    # Every way of naming a file is spelt out, so that stored arguments cannot make timm open one.
+    if unsafe := [name for name in arguments if name.startswith(("pretrained", "checkpoint"))]:  # they name files
+        raise CdelibError(f"The stored arguments of {blueprint.architecture} hold {unsafe[0]}. Remove it.")
     return timm.create_model(
         blueprint.architecture,
         pretrained=state is not None,
-        pretrained_cfg=None,
         pretrained_cfg_overlay={"state_dict": state, "custom_load": False} if state else None,
-        checkpoint_path=None,
         **arguments,
     )
 
 
-def _with_timm_weights(
-    blueprint: Blueprint, state: dict[str, Tensor], source: str
-) -> tuple[Blueprint, nn.Module]:
+def _with_timm_weights(blueprint: Blueprint, state: dict[str, Tensor], source: str) -> tuple[Blueprint, nn.Module]:
     blueprint = replace(blueprint, weights=fingerprint(state))
-    mismatch = (
-        f"The weights in {source} do not fit the architecture {blueprint.architecture}. Name the right one."
-    )
+    mismatch = f"The weights in {source} do not fit the architecture {blueprint.architecture}. Name the right one."
     if not state:
         raise CdelibError(mismatch)
     logging.getLogger("timm.models._builder").setLevel(logging.ERROR)

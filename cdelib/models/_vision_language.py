@@ -40,9 +40,7 @@ def family_of(model_type: str) -> str | None:
 
 def build(family: str, arguments: dict[str, Any]) -> nn.Module:
     model = _model_class(family)
-    return model(
-        model.config_class(**{name: arguments[name] for name in _FIELDS[family] if name in arguments})
-    )
+    return model(model.config_class(**{name: arguments[name] for name in _FIELDS[family] if name in arguments}))
 
 
 def tiny(family: str) -> nn.Module:
@@ -63,9 +61,7 @@ def pretrained(family: str, source: str) -> nn.Module:
             config.projection_dim = whole.projection_dim
         # The publishers' repositories hold PyTorch files; a user's folder is never unpickled.
         local = True if Path(source).is_dir() else None
-        network, found = model.from_pretrained(
-            source, config=config, use_safetensors=local, output_loading_info=True
-        )
+        network, found = model.from_pretrained(source, config=config, use_safetensors=local, output_loading_info=True)
     except Exception as error:  # OSError, or whatever the hub's HTTP client raises
         raise missing_weights(source, error) from error
     finally:
@@ -90,6 +86,4 @@ def _model_class(family: str) -> Any:
         import transformers
     except ImportError as error:
         raise CdelibError(f"The {family} backbone needs transformers: pip install transformers.") from error
-    return (
-        transformers.CLIPVisionModelWithProjection if family == "clip" else transformers.GroupViTVisionModel
-    )
+    return transformers.CLIPVisionModelWithProjection if family == "clip" else transformers.GroupViTVisionModel

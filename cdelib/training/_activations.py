@@ -73,9 +73,7 @@ def activations(pictures: Pictures, backbone: Backbone) -> Activations:
                 pictures.cache.put(keys[row], raw[row].data)
             bar.update(len(rows))
     pictures.cache.trim()
-    return Activations(
-        values, torch.tensor([[row_of[view] for view in pair] for pair in pictures.views]), keys
-    )
+    return Activations(values, torch.tensor([[row_of[view] for view in pair] for pair in pictures.views]), keys)
 
 
 def mask_shares(pictures: Pictures, grid: tuple[int, int]) -> Activations:
@@ -86,9 +84,7 @@ def mask_shares(pictures: Pictures, grid: tuple[int, int]) -> Activations:
 
     both = zip(pictures.pairs._masks or (), pictures.views, strict=True)
     masks = progress(both, "Reading masks", total=len(pictures.views))
-    shares = np.stack(
-        [share(mask, view) for pair, views in masks for mask, view in zip(pair, views, strict=True)]
-    )
+    shares = np.stack([share(mask, view) for pair, views in masks for mask, view in zip(pair, views, strict=True)])
     return Activations(torch.from_numpy(shares) / 255, torch.arange(len(shares)).view(-1, 2))
 
 
@@ -100,9 +96,7 @@ def allocate(shape: Sequence[int], dtype: torch.dtype) -> Tensor:
     try:
         cache_folder().mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryFile(dir=cache_folder()) as file:
-            if hasattr(
-                os, "posix_fallocate"
-            ):  # a full disk is then an error here, not a crash on first write
+            if hasattr(os, "posix_fallocate"):  # a full disk is then an error here, not a crash on first write
                 os.posix_fallocate(file.fileno(), 0, size)
             mapped = np.memmap(file, np.uint8, "w+", shape=size)
     except OSError as error:

@@ -67,9 +67,7 @@ class Cache:
             total += status.st_size
             # A fresh partial file is being written by another process; an old one was left by a killed one.
             unwanted = (
-                time.time() - status.st_mtime > _STALE_SECONDS
-                if path.suffix == PARTIAL_SUFFIX
-                else total > limit
+                time.time() - status.st_mtime > _STALE_SECONDS if path.suffix == PARTIAL_SUFFIX else total > limit
             )
             if unwanted:
                 with suppress(OSError):
@@ -97,7 +95,5 @@ def _limit() -> float:
     except ValueError:
         limit = math.nan
     if not limit > 0:
-        raise CdelibError(
-            f"CDELIB_CACHE_LIMIT_GB is {text!r}. Set it to a number of gigabytes above 0, such as 20."
-        )
+        raise CdelibError(f"CDELIB_CACHE_LIMIT_GB is {text!r}. Set it to a number of gigabytes above 0, such as 20.")
     return limit * 1e9

@@ -45,9 +45,7 @@ def load_state(path: Path) -> Any | None:
 
     def unpack(value: Any) -> Any:
         if isinstance(value, dict):
-            return (
-                tensors[value["tensor"]] if "tensor" in value else {k: unpack(v) for k, v in value["items"]}
-            )
+            return tensors[value["tensor"]] if "tensor" in value else {k: unpack(v) for k, v in value["items"]}
         return [unpack(member) for member in value] if isinstance(value, list) else value
 
     return unpack(json.loads(tensors[_LAYOUT].numpy().tobytes()))

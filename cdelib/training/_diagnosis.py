@@ -13,10 +13,7 @@ _REMEDY = "Lower lr or the weights of the extra losses, or train for longer."
 def doubts_about(options: Any) -> list[str]:
     """What is known in advance to end in a collapse."""
     reductions = [getattr(options, f"{term}_reduction", None) for term in ("contrast", "sparsity")]
-    if (
-        reductions == ["mean", "sum"]
-        and options.alpha_sparsity * options.embedding_dim > 8 * options.alpha_contrast
-    ):
+    if reductions == ["mean", "sum"] and options.alpha_sparsity * options.embedding_dim > 8 * options.alpha_contrast:
         return [
             "A summed L1 overwhelms a mean contrastive loss, and the embeddings are likely to collapse. "
             "Use the same reduction for both."

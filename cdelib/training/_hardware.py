@@ -23,9 +23,7 @@ def choose_device(name: str) -> torch.device:
         raise CdelibError(f"The setting device cannot be {name!r}. Expected: auto, cpu, mps, cuda or cuda:N.")
     gpus = torch.cuda.device_count() if cuda else 0
     if (name == "mps" and not mps) or (name.startswith("cuda") and int(named[1] or 0) >= gpus):
-        raise CdelibError(
-            f"PyTorch finds no device {name}. Use --device cpu, or install PyTorch for your GPU."
-        )
+        raise CdelibError(f"PyTorch finds no device {name}. Use --device cpu, or install PyTorch for your GPU.")
     return torch.device(name)
 
 

@@ -97,9 +97,7 @@ def _refuse_non_finite(method: Method, losses: dict[str, float], epoch: int) -> 
 
 def _save(method: Method, result: Fit, checkpoint: Path) -> None:
     optimizers = {name: optimizer.state_dict() for name, optimizer in method._optimizers().items()}
-    save_state(
-        checkpoint, {"fit": vars(result), "weights": method._learned_state(), "optimizers": optimizers}
-    )
+    save_state(checkpoint, {"fit": vars(result), "weights": method._learned_state(), "optimizers": optimizers})
 
 
 def _resume(method: Method, checkpoint: Path) -> Fit:

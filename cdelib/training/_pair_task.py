@@ -57,14 +57,10 @@ def masks_for(method: type[Method], pictures: Pictures, grid: tuple[int, int] | 
     if "masks" not in method.needs:
         return None
     pairs = pictures.pairs
-    lacking = [
-        row for row, masks in zip(pairs.table.index, pairs._masks or (), strict=False) if masks is None
-    ]
+    lacking = [row for row, masks in zip(pairs.table.index, pairs._masks or (), strict=False) if masks is None]
     if pairs._masks is None or lacking:
         where = f", and {rows_named(lacking)} has none" if lacking else ""
-        raise CdelibError(
-            f"This method needs the object's masks{where}. Fill the columns before_mask and after_mask."
-        )
+        raise CdelibError(f"This method needs the object's masks{where}. Fill the columns before_mask and after_mask.")
     if grid is None:
         raise CdelibError("This method needs a backbone whose features form a grid, such as a ViT or a CNN.")
     return mask_shares(pictures, grid)
@@ -97,8 +93,6 @@ class PairTask:
 
     def scores(self, method: Method) -> dict[str, float]:
         return {
-            part: float(
-                np.mean(self._inputs.apply(method.predict, found).argmax(1).numpy() == self._action[found])
-            )
+            part: float(np.mean(self._inputs.apply(method.predict, found).argmax(1).numpy() == self._action[found]))
             for part, found in self._watched.items()
         }

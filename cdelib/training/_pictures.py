@@ -76,7 +76,7 @@ class Pictures:
         info = describe(image)
         for box in self._boxes_of[frame]:
             # A box is in the before frame's pixels. An after frame of another size is decoded again later.
-            if box is None or (0 < box[2] and box[0] < info.width and 0 < box[3] and box[1] < info.height):
+            if box is None or (box[2] > 0 and box[0] < info.width and box[3] > 0 and box[1] < info.height):
                 region = box and box_region(box, info.width, info.height)
                 self._store(View(info.pixels, region, self.size, frame), image)
         self.cache.put(key, json.dumps(astuple(info)).encode())

@@ -28,9 +28,7 @@ def _check_is_ours(folder: Path, settings: Settings) -> dict[str, Any]:
     # Listed once: another process may be creating the manifest and the images at this moment.
     names = sorted(path.name for path in folder.iterdir()) if folder.exists() else []
     if MANIFEST not in names:
-        theirs = [
-            name for name in names if name not in (_LOCK, ".DS_Store") and not name.endswith(PARTIAL_SUFFIX)
-        ]
+        theirs = [name for name in names if name not in (_LOCK, ".DS_Store") and not name.endswith(PARTIAL_SUFFIX)]
         if theirs:
             raise CdelibError(
                 f"{folder} holds other files, such as {theirs[0]}. Name a new or empty folder for the world."

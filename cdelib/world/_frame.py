@@ -34,9 +34,7 @@ class Moment:
     occluder: Item | None = None
 
     def after(self, action: str, index: int) -> "Moment":
-        return replace(
-            self, states=(*self.states[:index], self.states[index].after(action), *self.states[index + 1 :])
-        )
+        return replace(self, states=(*self.states[:index], self.states[index].after(action), *self.states[index + 1 :]))
 
     def describe(self, index: int) -> dict[str, Any]:
         """The true state, for a pair in which the item at `index` is acted on."""
@@ -60,8 +58,7 @@ class Moment:
                 "room": {"kind": room.kind, "width": room.width, "depth": room.depth, **surfaces},
                 "light": asdict(self.light),
                 "camera": asdict(self.camera),
-                "occluder": occluder
-                and {"id": len(objects) + 1, "position": occluder.position, "yaw": occluder.yaw},
+                "occluder": occluder and {"id": len(objects) + 1, "position": occluder.position, "yaw": occluder.yaw},
             }
         )
 
@@ -94,9 +91,7 @@ class Frame:
             [finish for mesh in meshes for finish in mesh.finishes],
             [glow for mesh in meshes for glow in mesh.glows],
         )
-        self._instance_of = np.arange(len(meshes), dtype=np.uint8).repeat(
-            [len(mesh.solid) for mesh in meshes]
-        )
+        self._instance_of = np.arange(len(meshes), dtype=np.uint8).repeat([len(mesh.solid) for mesh in meshes])
         view = (self._mesh.solid[:, :, 0], moment.camera, moment.light.position)
         self._tracer: Tracer = like._tracer if like and like._tracer.shows(*view) else Tracer(*view)
 

@@ -90,8 +90,7 @@ class Layout:
         present = Counter(item.kind.name for item in self.items)
         kinds = [kind for kind in KINDS.values() if kind.place == place and self.room.kind in kind.rooms]
         weights = [
-            (3 if kind.name in ("counter", "cabinet", "painting") else 1) / 8 ** present[kind.name]
-            for kind in kinds
+            (3 if kind.name in ("counter", "cabinet", "painting") else 1) / 8 ** present[kind.name] for kind in kinds
         ]
         return _new(rng.choices(kinds, weights)[0], rng)
 
@@ -154,9 +153,7 @@ def _place_subject(subject: Item, room: Room, rng: Random) -> list[Item]:
     along = rng.uniform(-0.42, 0.42) * room.width
     if subject.kind.place != "top":
         return [_against(subject, room, _BACK, along)]
-    names = [
-        name for name in ("table", "counter", "cabinet", "dresser", "desk") if room.kind in KINDS[name].rooms
-    ]
+    names = [name for name in ("table", "counter", "cabinet", "dresser", "desk") if room.kind in KINDS[name].rooms]
     support = _new(KINDS[rng.choice(["table", *names])], rng)
     if support.kind.place == "floor":
         support = replace(support, position=(along, 0, rng.uniform(1.2, 1.8)))
@@ -174,9 +171,7 @@ def arrange(kind: Kind, framed: bool, rng: Random) -> Layout:
         if not items or not all(room.holds(item.bounds) for item in items):
             continue
         camera = (close_up if framed else room_view)(items[0], rng)
-        if camera.is_inside(room) and abs(camera.project(corners_of(items[0].bounds))).max() < (
-            9 if framed else 1.05
-        ):
+        if camera.is_inside(room) and abs(camera.project(corners_of(items[0].bounds))).max() < (9 if framed else 1.05):
             layout = Layout(room, camera, items)
             _furnish(layout, 2 if framed else 9, rng)
             return layout

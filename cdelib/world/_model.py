@@ -74,12 +74,8 @@ class Model:
         turn = rotation("x", 90 if axis == "z" else 0)
         self._add(material, _shapes.moved(_shapes.lathe(profile, sides), turn, at))
 
-    def disc(
-        self, material: Material, radius: float, height: float, at: Vector = ORIGIN, axis: str = "y"
-    ) -> None:
-        self.lathe(
-            material, [(radius, 0), (radius, height), (0, height)], at, 14 if radius > 0.04 else 8, axis
-        )
+    def disc(self, material: Material, radius: float, height: float, at: Vector = ORIGIN, axis: str = "y") -> None:
+        self.lathe(material, [(radius, 0), (radius, height), (0, height)], at, 14 if radius > 0.04 else 8, axis)
 
     def ball(self, material: Material, radii: Vector, centre: Vector) -> None:
         self._add(material, _shapes.ball(radii, centre))
@@ -93,9 +89,7 @@ class Model:
             for z in (thickness - depth, depth - thickness):
                 self.box(material, (thickness, height, thickness), (x / 2, 0, z / 2))
 
-    def carcass(
-        self, outside: Material, inside: Material, size: Vector, y: float = 0.0, wall: float = 0.025
-    ) -> None:
+    def carcass(self, outside: Material, inside: Material, size: Vector, y: float = 0.0, wall: float = 0.025) -> None:
         """A hollow box with no front, whose underside is at height `y`."""
         width, height, depth = size
         for x in (wall - width, width - wall):
@@ -104,9 +98,7 @@ class Model:
             self.box(outside, (width - 2 * wall, wall, depth), (0, level, 0))
         self.box(inside, (width - 2 * wall, height - 2 * wall, wall), (0, y + wall, (wall - depth) / 2))
 
-    def tray(
-        self, outside: Material, inside: Material, size: Vector, at: Vector = ORIGIN, wall: float = 0.015
-    ) -> None:
+    def tray(self, outside: Material, inside: Material, size: Vector, at: Vector = ORIGIN, wall: float = 0.015) -> None:
         """A hollow box with no lid."""
         (width, height, depth), (x, y, z) = size, at
         for side in (-0.5, 0.5):

@@ -21,9 +21,7 @@ def named_world(name: str) -> Path:
     """The pair table of `world-single`, say, or of its first 300 pairs for `world-single:300`."""
     base, colon, count = name.partition(":")
     if base not in NAMES:
-        raise CdelibError(
-            f"There is no world {base!r}.{did_you_mean(base, NAMES)} Choose from {', '.join(NAMES)}."
-        )
+        raise CdelibError(f"There is no world {base!r}.{did_you_mean(base, NAMES)} Choose from {', '.join(NAMES)}.")
     if colon and not re.fullmatch("0*[1-9][0-9]{0,8}", count):
         raise CdelibError(f"{name!r} needs a number of pairs after the colon, as in {base}:300.")
     pairs, settings = int(count) if colon else PAIRS, Settings(base.removeprefix("world-"))

@@ -59,9 +59,7 @@ def _started_worker() -> Iterator[_Worker]:
     # Otherwise glibc returns each large array to the system, and fetching it again takes a tenth of the time.
     environment |= {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**28)}
     # The worker imports from where this process does, and with -P not from whatever folder it starts in.
-    environment["PYTHONPATH"] = os.pathsep.join(
-        [str(Path(__file__).parents[2]), *map(str, filter(None, sys.path))]
-    )
+    environment["PYTHONPATH"] = os.pathsep.join([str(Path(__file__).parents[2]), *map(str, filter(None, sys.path))])
     command, pipe = [sys.executable, "-P", "-m", "cdelib.world._worker"], subprocess.PIPE
     with (
         tempfile.TemporaryFile() as log,

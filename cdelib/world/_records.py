@@ -41,9 +41,7 @@ def finished_rows(folder: Path, number: int, thorough: bool) -> list[Row] | None
             status = os.stat(f"{folder}/{name}")  # noqa: PTH116 (a Path for each file doubles the time)
             if status.st_size != length:
                 return None
-            if (thorough or status.st_mtime_ns > written) and zlib.crc32(
-                (folder / name).read_bytes()
-            ) != checksum:
+            if (thorough or status.st_mtime_ns > written) and zlib.crc32((folder / name).read_bytes()) != checksum:
                 return None
         return record["rows"]
     except (OSError, ValueError, KeyError, TypeError, AttributeError):

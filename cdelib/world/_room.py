@@ -50,19 +50,13 @@ class Room:
 def random_room(kind: str, rng: Random) -> Room:
     palette = Palette(rng)
     wet = kind in ("kitchen", "bathroom")
-    papers = (
-        "tiles, tiles, plaster, marble, bricks"
-        if wet
-        else "plaster, plaster, stripes, diamonds, bricks, marble"
-    )
+    papers = "tiles, tiles, plaster, marble, bricks" if wet else "plaster, plaster, stripes, diamonds, bricks, marble"
     walls = palette.textured(palette.colour((0.02, 0.3), (0.72, 0.96)), papers, rng.uniform(0.9, 1.4), 0.08)
     boards = palette.textured(palette.wood().colour, "planks", rng.uniform(1.1, 1.6), 0.25)
     tint = palette.colour((0.03, 0.35), (0.55, 0.9))
     other = palette.textured(tint, "tiles, chequer" if wet else "fabric, tiles", rng.uniform(1.2, 1.8), 0.2)
     floor = boards if rng.random() < (0.3 if wet else 0.7) else other
-    return Room(
-        kind, rng.uniform(3.8, 5.2), rng.uniform(4.8, 5.6), walls, floor, rng.choice([WHITE, palette.wood()])
-    )
+    return Room(kind, rng.uniform(3.8, 5.2), rng.uniform(4.8, 5.6), walls, floor, rng.choice([WHITE, palette.wood()]))
 
 
 @dataclass(frozen=True)

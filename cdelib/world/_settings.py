@@ -38,16 +38,10 @@ def checked(scene: str, seed: int, size: int, steps: int, strength: float) -> Se
         raise CdelibError(
             f"There is no scene {scene!r}.{did_you_mean(str(scene), SCENES)} Choose from {', '.join(SCENES)}."
         )
-    if (
-        isinstance(strength, bool)
-        or not isinstance(strength, int | float | numbers.Real)
-        or not 0 <= strength <= 3
-    ):
+    if isinstance(strength, bool) or not isinstance(strength, int | float | numbers.Real) or not 0 <= strength <= 3:
         raise CdelibError(f"strength cannot be {strength!r}. Give a number from 0 to 3.")
     if strength != 1 and scene != "moving":
-        raise CdelibError(
-            f"strength has no effect on the scene {scene!r}. Leave it out, or choose the scene 'moving'."
-        )
+        raise CdelibError(f"strength has no effect on the scene {scene!r}. Leave it out, or choose the scene 'moving'.")
     return Settings(
         scene,
         whole_number("seed", seed, 0),

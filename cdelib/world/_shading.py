@@ -27,9 +27,7 @@ def _in_view(camera: Camera, point: object) -> np.ndarray:
     return _floats(camera.axes @ (np.array(point) - camera.position))[:, None]
 
 
-def _surface(
-    mesh: Mesh, camera: Camera, seen: np.ndarray, slot: np.ndarray, side: int
-) -> tuple[np.ndarray, ...]:
+def _surface(mesh: Mesh, camera: Camera, seen: np.ndarray, slot: np.ndarray, side: int) -> tuple[np.ndarray, ...]:
     """Each pixel's position and normal in the camera's frame, and its texture coordinates.
 
     Within a triangle, any attribute divided by the depth is linear in the pixel's coordinates.
@@ -65,9 +63,7 @@ def _look_up(names: Sequence[tuple[str, int, bool]], which: np.ndarray, uv: np.n
 
 def _paint(finishes: Sequence[Finish], which: np.ndarray, uv: np.ndarray) -> tuple[np.ndarray, ...]:
     """Each pixel's own colour, gloss and glow."""
-    rows = [
-        (*f.material.colour, *f.uv_origin, *f.uv_size, f.material.gloss, f.material.glow) for f in finishes
-    ]
+    rows = [(*f.material.colour, *f.uv_origin, *f.uv_size, f.material.gloss, f.material.glow) for f in finishes]
     table = _floats(np.array(rows).T).take(which, axis=1)
     names = [(f.material.texture, f.material.variant, f.cracked) for f in finishes]
     colour, gloss, glow = (
@@ -135,16 +131,12 @@ def shade(mesh: Mesh, camera: Camera, light: Light, triangle: np.ndarray, lit: n
     to_lamp /= np.sqrt(squared)
     reaching = uniform_filter(_floats(lit), 1 + 2 * (side // 200)).ravel() * 1.7 / (1 + squared / 11)
     halfway = to_lamp + to_eye
-    highlight = (_dot(normal, halfway).clip(0, None) ** 2 / (_dot(halfway, halfway) + 1e-6)).clip(
-        0.3, 1
-    ) ** 24
+    highlight = (_dot(normal, halfway).clip(0, None) ** 2 / (_dot(halfway, halfway) + 1e-6)).clip(0.3, 1) ** 24
     upwards = _dot(normal, _floats(camera.axes[:, 1]))
     ambient = (0.72 + 0.14 * upwards + 0.34 * np.abs(_dot(normal, to_eye))) * _openness(position[2], side)
 
     lamp = _floats(light.colour)[:, None]
-    lighting = _floats(light.ambient)[:, None] * ambient + lamp * (
-        reaching * _dot(normal, to_lamp).clip(0, 1)
-    )
+    lighting = _floats(light.ambient)[:, None] * ambient + lamp * (reaching * _dot(normal, to_lamp).clip(0, 1))
     _add_glows(lighting, mesh.glows, camera, position, normal)
     lighting += np.minimum(glow, 1) * (1.1 - lighting)
     image = colour * lighting + lamp * (0.7 * reaching * gloss * highlight)

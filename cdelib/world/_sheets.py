@@ -32,9 +32,7 @@ def contact_sheet(steps: Iterable[Step], columns: int, size: int) -> Image.Image
 
 def write_sheets(folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    scenes = (
-        story(Settings(scene, seed=1), 6 * row + n)[0] for row, scene in enumerate(SCENES) for n in range(6)
-    )
+    scenes = (story(Settings(scene, seed=1), 6 * row + n)[0] for row, scene in enumerate(SCENES) for n in range(6))
     contact_sheet(scenes, 3, 224).save(folder / "world-scenes.jpg", quality=78, optimize=True)
     # The opposite actions are these pairs read backwards.
     cells = [

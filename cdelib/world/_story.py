@@ -39,9 +39,7 @@ def _differ_visibly(a: Frame, b: Frame, index: int, scene: str) -> bool:
     on_object = (one.instances == index + 1) | (other.instances == index + 1)
     changed = np.abs(one.colours.astype(int) - other.colours).max(axis=2) >= _VISIBLE_LEVELS
     present = min((picture.instances == index + 1).mean() for picture in (one, other))
-    return bool(
-        (changed & on_object).mean() >= _VISIBLE_SHARE[scene] and present >= _VISIBLE_SHARE[scene] / 2
-    )
+    return bool((changed & on_object).mean() >= _VISIBLE_SHARE[scene] and present >= _VISIBLE_SHARE[scene] / 2)
 
 
 class _Scene:
@@ -82,9 +80,7 @@ class _Scene:
         """The possible next actions in random order, each with the objects in view that allow it."""
         areas = np.bincount(frame.thumbnail.instances.ravel(), minlength=len(self.layout.items) + 1)[1:]
         actors = (
-            [0]
-            if self.settings.scene == "single"
-            else np.flatnonzero(areas[: len(self.layout.items)] > 12).tolist()
+            [0] if self.settings.scene == "single" else np.flatnonzero(areas[: len(self.layout.items)] > 12).tolist()
         )
         for action in self.choices.sample(list(ACTIONS), len(ACTIONS)):
             for index in self.choices.sample(actors, len(actors)):

@@ -23,9 +23,7 @@ def _noise(rng: Generator, across: float, down: float | None = None) -> np.ndarr
     return field / field.std()
 
 
-def _blocks(
-    rng: Generator, columns: int, rows: int, stagger: float, joint: float, spread: float
-) -> np.ndarray:
+def _blocks(rng: Generator, columns: int, rows: int, stagger: float, joint: float, spread: float) -> np.ndarray:
     row = (_Y * rows).astype(int)
     along = (_X * columns + row * stagger) % columns
     tones = 1 - spread * rng.random((rows, columns))
@@ -80,9 +78,7 @@ def _shapes(draw: ImageDraw.ImageDraw, rng: Generator) -> None:
     draw.rectangle([0, 0, SIDE, SIDE], _hue(rng, 0.25, 0.95))
     for _ in range(8):
         x, y, width, height = rng.uniform([-20, -20, 40, 40], [200, 200, 120, 120])
-        (draw.ellipse if rng.random() < 0.5 else draw.rectangle)(
-            [x, y, x + width, y + height], _hue(rng, 0.7, 0.9)
-        )
+        (draw.ellipse if rng.random() < 0.5 else draw.rectangle)([x, y, x + width, y + height], _hue(rng, 0.7, 0.9))
 
 
 def _desktop(draw: ImageDraw.ImageDraw, rng: Generator) -> None:

@@ -19,9 +19,7 @@ def _answer(job: dict) -> dict[str, str]:
     try:
         from cdelib.world._export import export_scene  # here, so that a broken install is reported
 
-        save_scene(
-            Path(job["folder"]), job["number"], *export_scene(Settings(**job["settings"]), job["number"])
-        )
+        save_scene(Path(job["folder"]), job["number"], *export_scene(Settings(**job["settings"]), job["number"]))
     except CdelibError as error:
         return {"problem": str(error)}
     except ImportError as error:

@@ -66,9 +66,7 @@ def epic_folder(folder):
     """Annotations of four segments, whose frame numbers and times agree at 10 frames a second."""
     write_csv(folder / "EPIC_100_verb_classes.csv", [["id", "key"], [2, "wash"], [3, "open"]])
     write_csv(folder / "EPIC_100_noun_classes.csv", [["id", "key"], [12, "fridge"], [18, "board:chopping"]])
-    header = (
-        "narration_id,video_id,start_timestamp,stop_timestamp,start_frame,stop_frame,verb_class,noun_class\n"
-    )
+    header = "narration_id,video_id,start_timestamp,stop_timestamp,start_frame,stop_frame,verb_class,noun_class\n"
     (folder / "EPIC_100_validation.csv").write_text(
         f"{header}P01_11_0,P01_11,00:00:00.10,00:00:00.90,1,9,3,12\n"
         "P01_11_1,P01_11,00:00:01.20,00:00:02.00,12,20,2,18\n"

@@ -19,9 +19,7 @@ def check(tmp_path):
     """Checks a clean table of rows 2 to 25, after the given changes {row: {column: cell}}."""
     rows = {}
     for row in range(2, 26):
-        names = [
-            write_noise(tmp_path / f"{row}{side}.png", 2 * row + at).name for at, side in enumerate("ba")
-        ]
+        names = [write_noise(tmp_path / f"{row}{side}.png", 2 * row + at).name for at, side in enumerate("ba")]
         cells = [
             *names,
             ["open", "close"][row % 2],

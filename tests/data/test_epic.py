@@ -29,8 +29,7 @@ def pack_frames(folder, video, numbers):
 
 def shown(pairs):
     return [
-        tuple(number_of(read_frame(frame)) for frame in ends)
-        for ends in zip(pairs._before, pairs._after, strict=True)
+        tuple(number_of(read_frame(frame)) for frame in ends) for ends in zip(pairs._before, pairs._after, strict=True)
     ]
 
 
@@ -146,18 +145,12 @@ def test_the_filter_never_falls_back_to_unfiltered_pairs(tmp_path, scores, versi
 def test_the_real_annotations_with_two_videos_downloaded(real_data, tmp_path, capsys):
     annotations = real_data / "epic-annotations"
     with (annotations / "EPIC_100_validation.csv").open(newline="") as file:
-        segments = {
-            row["narration_id"]: row
-            for row in csv.DictReader(file)
-            if row["video_id"] in ("P01_11", "P02_13")
-        }
+        segments = {row["narration_id"]: row for row in csv.DictReader(file) if row["video_id"] in ("P01_11", "P02_13")}
     ends = {name: (int(row["start_frame"]), int(row["stop_frame"])) for name, row in segments.items()}
     for video, write in (("P01_11", extract_frames), ("P02_13", pack_frames)):
         write(tmp_path, video, {number for name in ends if name.startswith(video) for number in ends[name]})
     pairs = load_pairs(annotations, root=tmp_path)
     table = pairs.table.set_index("narration_id")
-    assert dict(zip(table.index, shown(pairs), strict=True)) == {
-        n: (a % 30, b % 30) for n, (a, b) in ends.items()
-    }
+    assert dict(zip(table.index, shown(pairs), strict=True)) == {n: (a % 30, b % 30) for n, (a, b) in ends.items()}
     assert table.loc["P01_11_1", ["action", "object"]].tolist() == ["put", "plate"]  # narrated as put-down
     assert f"Skipped {9668 - len(segments):,} of 9,668" in capsys.readouterr().err

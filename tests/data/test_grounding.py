@@ -40,9 +40,9 @@ def tiny_model(tmp_path_factory):
     network.model.decoder.layer_norm.weight.data.mul_(0.1)  # keeps the scores away from 0 and 1
     network.save_pretrained(folder)
     images = transformers.GroundingDinoImageProcessor(size={"shortest_edge": 64, "longest_edge": 96})
-    transformers.GroundingDinoProcessor(
-        images, transformers.BertTokenizer.from_pretrained(folder)
-    ).save_pretrained(folder)
+    transformers.GroundingDinoProcessor(images, transformers.BertTokenizer.from_pretrained(folder)).save_pretrained(
+        folder
+    )
     return folder
 
 
@@ -64,9 +64,7 @@ def test_scores_equal_the_best_detection_that_transformers_reports(kitchen, tiny
     for number in (12, 20):
         with Image.open(kitchen / f"P01/rgb_frames/P01_11/frame_{number:010d}.jpg") as frame, torch.no_grad():
             inputs = processor(images=frame, text="chopping board.", return_tensors="pt")
-            (found,) = processor.post_process_grounded_object_detection(
-                network(**inputs), inputs.input_ids, 0
-            )
+            (found,) = processor.post_process_grounded_object_detection(network(**inputs), inputs.input_ids, 0)
         expected.append(found["scores"].max().item())
     assert abs(expected[0] - expected[1]) > 1e-4
     assert stored(kitchen)["P01_11_1"] == pytest.approx(expected, abs=2e-5)

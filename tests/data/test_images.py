@@ -47,9 +47,7 @@ def test_exif_rotation_is_applied_exactly_once(tmp_path, suffix, orientation):
 
 def test_a_turned_heic_photo_is_upright(tmp_path):
     stored = Image.fromarray(np.rot90(quadrants(64, 96)))
-    pillow_heif.from_pillow(stored).save(
-        tmp_path / "photo.heic", exif=orientation_tag(6).tobytes(), quality=90
-    )
+    pillow_heif.from_pillow(stored).save(tmp_path / "photo.heic", exif=orientation_tag(6).tobytes(), quality=90)
     assert distance(as_image(tmp_path / "photo.heic"), quadrants(64, 96)) < 10
 
 

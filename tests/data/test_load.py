@@ -93,9 +93,7 @@ def test_a_rendered_world_is_never_cropped(tmp_path, scene, whole):
 
 
 def test_a_dataframe_becomes_text_and_is_left_unchanged(tmp_path):
-    frame = pd.DataFrame(
-        {"Before": [Path("a"), "b"], "after": ["c", "d"], "action": [1, 2], "group": [7, None]}
-    )
+    frame = pd.DataFrame({"Before": [Path("a"), "b"], "after": ["c", "d"], "action": [1, 2], "group": [7, None]})
     original = frame.copy()
     pairs = load_pairs(frame, root=tmp_path)
     assert pairs.table.to_numpy().tolist() == [["a", "c", "1", "7"], ["b", "d", "2", ""]]

@@ -27,8 +27,7 @@ def add_pair(folder, house, index, noun, verb, boxes=((2, 3, 8, 9), (4, 1, 12, 7
         (folder / house / "mask").mkdir(exist_ok=True)
         mask.save(folder / house / "mask" / f"{figure}.png")
     return [
-        [house, index, *cells, *box]
-        for *cells, box in zip(figures, [noun] * 2, ["none", verb], boxes, strict=True)
+        [house, index, *cells, *box] for *cells, box in zip(figures, [noun] * 2, ["none", verb], boxes, strict=True)
     ]
 
 
@@ -41,9 +40,7 @@ def download(tmp_path):
         "proc_00012": [(3, "Safe", "close")],
     }
     for house, pairs in houses.items():
-        write_csv(
-            folder / house / "annotations.csv", [row for p in pairs for row in add_pair(folder, house, *p)]
-        )
+        write_csv(folder / house / "annotations.csv", [row for p in pairs for row in add_pair(folder, house, *p)])
     return folder
 
 
@@ -57,9 +54,7 @@ def join_annotations(folder, *more):
 @pytest.mark.parametrize("form", ["each house", "all houses", "both"])
 def test_both_annotation_forms_give_the_same_pairs(download, form):
     if form != "each house":
-        own = join_annotations(
-            download, ["proc_09999", 0, "00000_second_Box_open", "Box", "open", 1, 1, 5, 5]
-        )
+        own = join_annotations(download, ["proc_09999", 0, "00000_second_Box_open", "Box", "open", 1, 1, 5, 5])
         for path in own if form == "all houses" else ():
             path.unlink()
     pairs = load_pairs(download)
@@ -103,9 +98,7 @@ def test_a_half_unpacked_folder_says_what_is_missing_and_where_to_get_it(downloa
     (download / "proc_00001/color/00003_first.png").unlink()
     (download / "proc_00012/annotations.csv").unlink()
     shutil.rmtree(download / "proc_00001/mask")
-    with pytest.warns(
-        CdelibWarning, match=r"1 pair whose frames.*proc_00012 for lack of annotations.*zenodo"
-    ):
+    with pytest.warns(CdelibWarning, match=r"1 pair whose frames.*proc_00012 for lack of annotations.*zenodo"):
         pairs = load_pairs(download)
     assert (len(pairs), pairs._masks) == (1, None)
     shutil.rmtree(download / "proc_00001/color")
@@ -113,9 +106,7 @@ def test_a_half_unpacked_folder_says_what_is_missing_and_where_to_get_it(downloa
         load_pairs(download)
 
 
-@pytest.mark.parametrize(
-    ("content", "message"), [(WEB_PAGE, "web page"), (b"proc_00012,3,000", "row 1.*truncated")]
-)
+@pytest.mark.parametrize(("content", "message"), [(WEB_PAGE, "web page"), (b"proc_00012,3,000", "row 1.*truncated")])
 def test_dead_annotations_are_named(download, content, message):
     (download / "proc_00012/annotations.csv").write_bytes(content)
     with pytest.raises(CdelibError, match=message):
@@ -127,9 +118,7 @@ def test_real_frames_are_cropped_around_both_boxes(real_data, tmp_path):
     for index, (letter, noun) in enumerate(zip("abcd", ["Drawer", "Safe", "Dresser", "Fridge"], strict=True)):
         frames = [real_data / "procthor-examples" / f"{letter}_{side}.png" for side in ("first", "second")]
         house = f"proc_{index:05d}"
-        write_csv(
-            tmp_path / house / "annotations.csv", add_pair(tmp_path, house, 0, noun, "open", boxes, frames)
-        )
+        write_csv(tmp_path / house / "annotations.csv", add_pair(tmp_path, house, 0, noun, "open", boxes, frames))
     pairs = load_pairs(tmp_path)
     report = check_pairs(pairs)
     assert (report.actions, report.groups, report.errors) == ({"open": 4}, 4, [])

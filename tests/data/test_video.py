@@ -47,9 +47,7 @@ def test_a_varying_frame_rate_does_not_shift_frames(tmp_path):
     assert number_of(read_frame(Frame(path, "phone", seconds=1.5))) == 4
 
 
-@pytest.mark.parametrize(
-    ("matrix", "clockwise_turns"), [((0, 1, -1, 0), 1), ((-1, 0, 0, -1), 2), ((0, -1, 1, 0), 3)]
-)
+@pytest.mark.parametrize(("matrix", "clockwise_turns"), [((0, 1, -1, 0), 1), ((-1, 0, 0, -1), 2), ((0, -1, 1, 0), 3)])
 def test_rotation_metadata_is_honoured(tmp_path, matrix, clockwise_turns):
     """The first matrix is the one that a phone writes when it is held upright."""
     path = write_video(tmp_path / "phone.mp4", [np.rot90(quadrants(), clockwise_turns).copy()] * 2)
@@ -94,9 +92,7 @@ def test_a_video_is_hashed_once_and_its_frames_differ(tmp_path, clip):
 
 
 def load(clip, header, *rows):
-    table = write_csv(
-        clip.with_name("pairs.csv"), [["video", *header], *(["clip.mp4", *row] for row in rows)]
-    )
+    table = write_csv(clip.with_name("pairs.csv"), [["video", *header], *(["clip.mp4", *row] for row in rows)])
     return load_pairs(table)
 
 

@@ -62,7 +62,5 @@ def test_the_view_does_not_depend_on_the_action():
     views = set()
     for action in ("open", "close", "dirty", "clean", "break"):
         (step,) = story(Settings(), 5, (action, KINDS["teapot"]))
-        views |= {
-            (f.moment.camera, f.moment.light, tuple(f.moment.layout.items)) for f in (step.before, step.after)
-        }
+        views |= {(f.moment.camera, f.moment.light, tuple(f.moment.layout.items)) for f in (step.before, step.after)}
     assert len(views) == 1

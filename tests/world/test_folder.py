@@ -59,9 +59,7 @@ def test_a_larger_set_extends_a_smaller_one_with_any_number_of_workers(reference
 def test_another_seed_gives_other_images_and_another_size_the_same_scenes(reference, copy, tmp_path_factory):
     other = render(tmp_path_factory.mktemp("seed"), **SMALL | {"seed": 3, "pairs": 1})
     assert content(other.parent)["images/000000_0.png"] not in reference.values()
-    larger = pd.read_csv(
-        render(tmp_path_factory.mktemp("size"), workers=1, **SMALL | {"size": 90, "pairs": 3})
-    )
+    larger = pd.read_csv(render(tmp_path_factory.mktemp("size"), workers=1, **SMALL | {"size": 90, "pairs": 3}))
     assert larger.after_state.equals(pd.read_csv(copy / "pairs.csv").after_state[:3])
 
 
@@ -127,9 +125,7 @@ def test_the_caller_never_loads_mitsuba_or_torch(tmp_path):
         "import sys, cdelib.world._named; cdelib.world.render(sys.argv[1], pairs=1, size=64);"
         "print({'mitsuba', 'torch'} & set(sys.modules))"
     )
-    done = subprocess.run(
-        [sys.executable, "-c", code, tmp_path], env=IMPORTABLE, capture_output=True, text=True
-    )
+    done = subprocess.run([sys.executable, "-c", code, tmp_path], env=IMPORTABLE, capture_output=True, text=True)
     assert done.stdout == "set()\n", done.stderr
 
 

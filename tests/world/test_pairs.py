@@ -25,9 +25,7 @@ CHANGES = {
 def rendered(folder, **settings):
     table = pd.read_csv(render(folder, size=SIZE, seed=4, workers=1, **settings))
     for column in ("before", "after", "before_mask", "after_mask", "instances"):
-        table[column + "_pixels"] = [
-            np.array(Image.open(folder / name)).astype(int) for name in table[column]
-        ]
+        table[column + "_pixels"] = [np.array(Image.open(folder / name)).astype(int) for name in table[column]]
     for column in ("before_state", "after_state"):
         table[column] = table[column].map(json.loads)
     return list(table.itertuples())
@@ -100,9 +98,7 @@ def test_the_recorded_camera_sees_the_recorded_position_inside_the_box(worlds):
         yaw, pitch = np.radians([camera["yaw"], camera["pitch"]])
         right, ahead = x * np.cos(yaw) - z * np.sin(yaw), -x * np.sin(yaw) - z * np.cos(yaw)
         down, depth = -y * np.cos(pitch) - ahead * np.sin(pitch), ahead * np.cos(pitch) - y * np.sin(pitch)
-        across, below = (
-            SIZE / 2 * (1 + np.array([right, down]) / depth / np.tan(np.radians(camera["fov"] / 2)))
-        )
+        across, below = SIZE / 2 * (1 + np.array([right, down]) / depth / np.tan(np.radians(camera["fov"] / 2)))
         if max(abs(across - SIZE / 2), abs(below - SIZE / 2)) < SIZE / 2:
             assert row.xmin - 5 <= across <= row.xmax + 5
             assert row.ymin - 5 <= below <= row.ymax + 5
@@ -116,18 +112,14 @@ def test_multi_is_cluttered_and_single_is_framed(worlds):
 
 def test_moving_changes_camera_light_and_occluder(worlds):
     for row in worlds["moving"]:
-        assert all(
-            row.before_state[part] != row.after_state[part] for part in ("camera", "light", "occluder")
-        )
+        assert all(row.before_state[part] != row.after_state[part] for part in ("camera", "light", "occluder"))
         assert (difference(row)[~mask(row)] > 8).mean() > 0.2
     shown = [(row.instances_pixels == row.before_state["occluder"]["id"]).any() for row in worlds["moving"]]
     assert np.mean(shown) > 0.8
 
 
 def test_strength_scales_the_motion_down_to_none(worlds, tmp_path):
-    still, slight = (
-        rendered(tmp_path / str(s), scene="moving", pairs=6, steps=2, strength=s) for s in (0, 0.1)
-    )
+    still, slight = (rendered(tmp_path / str(s), scene="moving", pairs=6, steps=2, strength=s) for s in (0, 0.1))
     for row, same in zip(still, worlds["multi"], strict=False):
         assert np.array_equal(row.after_pixels, same.after_pixels)
     motion = [np.mean([difference(row).mean() for row in rows]) for rows in (still, slight, worlds["moving"])]

@@ -25,9 +25,7 @@ def scene_summary(scene, number):
 
 def class_summary(kind):
     drafts = [build(kind, 1, state) for state in kind.extreme_states]
-    materials = [
-        (p.material.texture, [round(c, 4) for c in p.material.colour]) for d in drafts for p in d.parts
-    ]
+    materials = [(p.material.texture, [round(c, 4) for c in p.material.colour]) for d in drafts for p in d.parts]
     millimetres = [1000 * np.abs(draft.solid[:, :, 0]).mean(axis=(0, 1)) for draft in drafts]
     exact = digest(kind.place, kind.states, kind.rooms, kind.from_above, materials)
     return {"exact": exact, "close": np.ravel(millimetres).round(2).tolist()}

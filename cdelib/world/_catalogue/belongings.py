@@ -32,9 +32,7 @@ def tablet(m: Model) -> None:
     m.rod(STEEL, 0.01, (0, 0, -0.13), (0, height * 0.5, -0.085))
     with m.turned("x", (0, 0.012, 0), -m.between(18, 28)):
         m.box(case, (width, height, 0.016), (0, 0.012, 0), 0.007)
-        m.box(
-            m.screen("desktop, shapes, landscape"), (width - 0.03, height - 0.05, 0.002), (0, 0.046, 0.0085)
-        )
+        m.box(m.screen("desktop, shapes, landscape"), (width - 0.03, height - 0.05, 0.002), (0, 0.046, 0.0085))
         m.disc(BLACK, 0.009, 0.002, (0, 0.03, 0.008), "z")
     m.shine((0.2, 0.26, 0.38), (0, height / 2, 0.1), 0.45)
 

@@ -64,9 +64,7 @@ def mirror(m: Model) -> None:
     else:
         radius, centre = height * 0.45, (0, y + height * 0.45, 0)
         m.lathe(glass, [(radius, 0.015), (0, 0.015)], centre, 24, "z")
-        m.lathe(
-            rim, [(radius + 0.045, 0), (radius + 0.04, 0.03), (radius, 0.03), (radius, 0)], centre, 24, "z"
-        )
+        m.lathe(rim, [(radius + 0.045, 0), (radius + 0.04, 0.03), (radius, 0.03), (radius, 0)], centre, 24, "z")
 
 
 @kind("wall", "open dirty", rooms="bathroom", from_above=True)
@@ -83,9 +81,7 @@ def toilet(m: Model) -> None:
     m.box(china, (0.45, 0.035, 0.21), (0, 0.38 + tank, -0.24), 0.015)
     m.disc(STEEL, 0.028, 0.012, (0, 0.415 + tank, -0.24))
     with m.hinge("x", (0, 0.41, 0.12 - radius), -m.between(82, 94)):
-        m.lathe(
-            lid, [(0, 0), (radius, 0), (radius, 0.02), (radius - 0.04, 0.035), (0, 0.04)], (0, 0.41, 0.12), 16
-        )
+        m.lathe(lid, [(0, 0), (radius, 0), (radius, 0.02), (radius - 0.04, 0.035), (0, 0.04)], (0, 0.41, 0.12), 16)
 
 
 @kind("wall", "on dirty", rooms="bathroom, kitchen", from_above=True)

@@ -14,18 +14,14 @@ def _panelled_door(m: Model, board: Material, handle: Material, span: tuple[floa
         m.box(handle, (0.02, 0.15, 0.03), (x - side * (width / 2 - 0.04), y + height * 0.55, z + 0.037))
 
 
-def _drawer(
-    m: Model, board: Material, handle: Material, size: tuple[float, ...], y: float, pull: float
-) -> None:
+def _drawer(m: Model, board: Material, handle: Material, size: tuple[float, ...], y: float, pull: float) -> None:
     width, height, depth = size
     with m.slide((0, 0, pull * depth)):
         m.box(board, (width - 0.02, height - 0.018, 0.022), (0, y + 0.009, depth / 2 + 0.011))
         m.box(handle, (min(0.22, width / 3), 0.022, 0.03), (0, y + height / 2, depth / 2 + 0.037))
         if pull:
             lining = Material((0.8, 0.68, 0.5), "wood")
-            m.tray(
-                lining, lining.shaded(0.7), (width - 0.07, height - 0.06, depth - 0.04), (0, y + 0.028, 0.02)
-            )
+            m.tray(lining, lining.shaded(0.7), (width - 0.07, height - 0.06, depth - 0.04), (0, y + 0.028, 0.02))
             m.box(
                 m.palette.cloth(),
                 (width * 0.4, height * 0.45, depth * 0.5),

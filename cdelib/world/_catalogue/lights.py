@@ -93,9 +93,7 @@ def candle(m: Model) -> None:
 @kind("wall", "on", rooms="living room")
 def fireplace(m: Model) -> None:
     width, height, depth = m.between(1.0, 1.3), m.between(0.9, 1.1), 0.4
-    stone = m.palette.textured(
-        m.palette.colour((0.05, 0.55), (0.55, 0.85), (0.01, 0.1)), "bricks, bricks, marble", 0.9
-    )
+    stone = m.palette.textured(m.palette.colour((0.05, 0.55), (0.55, 0.85), (0.01, 0.1)), "bricks, bricks, marble", 0.9)
     for side in (-1, 1):
         m.box(stone, (0.2, height - 0.25, depth), (side * (width / 2 - 0.1), 0, 0))
     m.box(stone, (width, 0.25, depth), (0, height - 0.25, 0))

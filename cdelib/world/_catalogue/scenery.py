@@ -10,9 +10,7 @@ from cdelib.world._model import Model, Top
 def table(m: Model) -> None:
     width, height, depth = m.between(1.1, 1.6), m.between(0.55, 0.78), m.between(0.7, 0.9)
     board = m.palette.board()
-    m.legs(
-        m.rng.choice([board, m.palette.metal()]), (width - 0.1, height, depth - 0.1), m.between(0.04, 0.08)
-    )
+    m.legs(m.rng.choice([board, m.palette.metal()]), (width - 0.1, height, depth - 0.1), m.between(0.04, 0.08))
     m.box(board.shaded(0.8), (width - 0.14, 0.07, depth - 0.14), (0, height - 0.07, 0))
     m.box(m.rng.choice([board, board, m.palette.stone()]), (width, 0.04, depth), (0, height, 0))
     m.top = Top(width, height + 0.04, depth)

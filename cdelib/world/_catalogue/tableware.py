@@ -125,6 +125,4 @@ def pan(m: Model) -> None:
     inside = [(radius - 0.008, height), (radius * 0.8, 0.01), (0, 0.01)]
     m.lathe(m.rng.choice([STEEL, STEEL.shaded(0.3)]), inside, sides=18)
     grip = m.rng.choice([BLACK, m.palette.wood()])
-    m.rod(
-        grip, 0.017, (side * (radius - 0.005), height - 0.015, 0), (side * (radius + 0.22), height + 0.03, 0)
-    )
+    m.rod(grip, 0.017, (side * (radius - 0.005), height - 0.015, 0), (side * (radius + 0.22), height + 0.03, 0))

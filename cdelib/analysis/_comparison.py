@@ -1,0 +1,179 @@
+"""From run records to the rows of tables: which runs belong together, and their statistics."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+import numpy as np
+from scipy.special import stdtrit
+
+from cdelib._files import digest
+from cdelib.analysis._summary import caveats
+from cdelib.experiments._entries import Entry
+from cdelib.experiments._settings import OUTSIDE_IDENTITY, shown_as
+
+T = TypeVar("T")
+_REPEATS = {"seed", "split_seed"}
+
+
+@dataclass
+class Row:
+    label: str
+    runs: list[Entry] = field(default_factory=list)  # for each split and seed, the try that validation chose
+    problems: list[Entry] = field(default_factory=list)
+
+    def values(self, part: str, metric: str) -> list[float]:
+        return [run.metrics[part][metric] for run in self.runs if part in run.metrics]
+
+    def gaps(self) -> list[float]:
+        both = [run.metrics for run in self.runs if {"iid", "ood"} <= run.metrics.keys()]
+        return [metrics["iid"]["accuracy"] - metrics["ood"]["accuracy"] for metrics in both]
+
+
+@dataclass
+class Table:
+    """Rows that share their data, shift, profile and protocol. Nothing is averaged across tables."""
+
+    data: str
+    fingerprint: str
+    shift: str
+    profile: str
+    protocol: str
+    rows: list[Row] = field(default_factory=list)
+
+    @property
+    def runs(self) -> list[Entry]:
+        return [run for row in self.rows for run in row.runs]
+
+    @property
+    def compared_on(self) -> str:
+        return "ood" if any("ood" in run.metrics for run in self.runs) else "iid"
+
+    def majority(self) -> Row:
+        """Always answering the commonest training action, once for each split."""
+        runs = []
+        for run in {run.record["split"]["tests_id"]: run for run in self.runs}.values():
+            metrics: dict[str, Any] = {
+                part: _majority_scores(run.metrics[part]) for part in ("iid", "ood") if part in run.metrics
+            }
+            runs.append(Entry(record={"split": run.record["split"]}, metrics=metrics))
+        return Row("majority class", runs)
+
+
+def _majority_scores(scores: dict[str, Any]) -> dict[str, float]:
+    return {"accuracy": scores["majority"], "balanced_accuracy": scores["majority_balanced"]}
+
+
+def tables(entries: Sequence[Entry]) -> list[Table]:
+    finished = {(entry.id, entry.label): entry for entry in entries if not entry.problem}.values()
+    found = []
+    for (fingerprint, shift, profile, protocol, _), members in _grouped(finished, _table_key).items():
+        rows = [Row(tries[0].label or "", _chosen(tries)) for tries in _grouped(members, _row_key).values()]
+        _name(rows)
+        found.append(Table(members[0].data, fingerprint, shift, profile, protocol, rows))
+    for entry in entries:
+        if entry.problem:
+            _place(entry, found)
+    order = {label: at for at, label in enumerate(dict.fromkeys(entry.label for entry in entries))}
+    for table in found:
+        table.rows.sort(key=lambda row: order[[*row.runs, *row.problems][0].label])
+    return found
+
+
+def mean_and_spread(values: Sequence[float]) -> tuple[float | None, float | None]:
+    """The spread is the sample standard deviation, which one run does not have."""
+    return float(np.mean(values)) if values else None, float(np.std(values, ddof=1)) if len(values) > 1 else None
+
+
+def paired_difference(row: Row, baseline: Row, part: str) -> tuple[float | None, float | None, float | None, int]:
+    """The mean difference on shared test sets, its 95% t interval, and how many differences there were.
+
+    Seeds on one split are averaged first, because they are no new draws of the data.
+    """
+
+    def accuracies(of: Row) -> dict[tuple[str, int], float]:
+        runs = [run for run in of.runs if part in run.metrics]
+        return {
+            (r.record["split"]["tests_id"], r.record["settings"]["seed"]): r.metrics[part]["accuracy"] for r in runs
+        }
+
+    ours, theirs = accuracies(row), accuracies(baseline)
+    by_split = _grouped(sorted(ours.keys() & theirs.keys()), lambda key: key[0])
+    by_seed = [[ours[key] - theirs[key] for key in keys] for keys in by_split.values()]
+    differences = by_seed[0] if len(by_seed) == 1 else [float(np.mean(found)) for found in by_seed]
+    mean, spread = mean_and_spread(differences)
+    count = len(differences)
+    if mean is None or spread is None:
+        return mean, None, None, count
+    half = float(stdtrit(count - 1, 0.975)) * spread / count**0.5
+    return mean, mean - half, mean + half, count
+
+
+def _grouped(items: Iterable[T], key: Callable[[T], Any]) -> dict[Any, list[T]]:
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return groups
+
+
+def _table_key(entry: Entry) -> Hashable:
+    record, settings = entry.record, entry.record["settings"]
+    return (
+        record["data"]["fingerprint"],
+        *(settings[n] for n in ("shift", "profile", "protocol")),
+        record["results_version"],
+    )
+
+
+def _defining(entry: Entry) -> dict[str, Any]:
+    """What two runs must share to be averaged."""
+    varying = _REPEATS | OUTSIDE_IDENTITY | entry.tried.keys() | ({"backbone_lr"} if "lr" in entry.tried else set())
+    settings = {name: value for name, value in entry.record["settings"].items() if name not in varying}
+    code, weights = entry.record["method_source"], entry.record["network"]["weights"]
+    return settings | {"tune": entry.budget, "code": code and code[:6], "weights": weights[:6]}
+
+
+def _row_key(entry: Entry) -> str:
+    return digest(entry.label, _defining(entry))
+
+
+def _chosen(tries: list[Entry]) -> list[Entry]:
+    """By the score of the run's selection rule; a tie goes to the earlier try, and the first is the default."""
+    repeats = _grouped(tries, lambda entry: tuple(entry.record["settings"][name] for name in _REPEATS))
+    return [max(found, key=lambda entry: entry.metrics["selection"]["score"] or 0) for found in repeats.values()]
+
+
+def _name(rows: list[Row]) -> None:
+    """Rows of one name are told apart by the settings in which they differ."""
+    for name, alike in _grouped(rows, lambda row: row.label or row.runs[0].record["settings"]["method"]).items():
+        settings = [_defining(row.runs[0]) for row in alike]
+        differing = [key for key in settings[0] if any(other.get(key) != settings[0][key] for other in settings)]
+        # These follow from the other, so naming that one is enough.
+        for cause, effect in (("lr", "backbone_lr"), ("backbone", "weights"), ("epochs", "min_steps")):
+            by_cause = _grouped(settings, lambda found, cause=cause: found.get(cause))  # type: ignore[misc]
+            if effect in differing and all(len({f.get(effect) for f in same}) == 1 for same in by_cause.values()):
+                differing.remove(effect)
+        for row, own in zip(alike, settings, strict=True):
+            row.label = " ".join([name, *(f"{key}={shown_as(own.get(key))}" for key in differing)])
+
+
+def labelled(row: Row) -> str:
+    settings = row.runs[0].record.get("settings") if row.runs else None
+    return row.label + "".join(f" [{caveat}]" for caveat in (caveats(settings) if settings else ()))
+
+
+def _place(entry: Entry, found: list[Table]) -> None:
+    asked = {"shift": "unknown", "profile": "unknown", "protocol": "standard"} | entry.asked
+    fitting = (
+        table
+        for table in found
+        if (table.data, table.profile, table.protocol) == (entry.data, asked["profile"], asked["protocol"])
+        and asked["shift"] in ("auto", table.shift)
+    )
+    if (table := next(fitting, None)) is None:
+        found.append(table := Table(entry.data, "", asked["shift"], asked["profile"], asked["protocol"]))
+    row = next((row for row in table.rows if [*row.runs, *row.problems][0].label == entry.label), None)
+    if row is None:
+        table.rows.append(row := Row(entry.label or ""))
+    row.problems.append(entry)

@@ -1,0 +1,64 @@
+"""A table of text cells as plain text, Markdown or LaTeX. Users' names stay text in each."""
+
+import re
+from dataclasses import dataclass
+
+from cdelib.analysis._summary import aligned
+
+_LATEX = {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "[": "{[}",
+    "]": "{]}",
+    "*": "{*}",
+    "±": r"$\pm$",
+    **{sign: f"\\{sign}" for sign in "&%$#_{}"},
+}
+
+
+@dataclass(frozen=True)
+class Sheet:
+    title: str
+    cells: list[list[str]]  # the first row is the header
+    notes: list[str]
+
+
+def as_text(sheet: Sheet) -> str:
+    cells = [[_one_line(cell) for cell in row] for row in sheet.cells]
+    return "\n".join([sheet.title, "", *aligned(cells), *([""] if sheet.notes else []), *sheet.notes])
+
+
+def as_markdown(sheet: Sheet) -> str:
+    def escaped(text: str) -> str:
+        return re.sub(r"([\\`*_\[\]<>|$&~#{}])", r"\\\1", _one_line(text))
+
+    header, *rows = (f"| {' | '.join(map(escaped, row))} |" for row in sheet.cells)
+    rule = "|" + "---|" * len(sheet.cells[0])
+    notes = ["", *(f"- {escaped(note)}" for note in sheet.notes)] if sheet.notes else []
+    return "\n".join([f"**{escaped(sheet.title)}**", "", header, rule, *rows, *notes])
+
+
+def as_latex(sheet: Sheet) -> str:
+    def escaped(text: str) -> str:
+        return "".join(_LATEX.get(sign, sign) for sign in _one_line(text))
+
+    header, *rows = (" & ".join(map(escaped, row)) + r" \\" for row in sheet.cells)
+    return "\n".join(
+        [
+            r"\begin{table}  % needs \usepackage{booktabs,graphicx}",
+            rf"\caption{{{escaped(' '.join([f'{sheet.title}.', *sheet.notes]))}}}",
+            r"\resizebox{\linewidth}{!}{%",
+            rf"\begin{{tabular}}{{{'l' * len(sheet.cells[0])}}}",
+            *(r"\toprule", header, r"\midrule", *rows, r"\bottomrule"),
+            r"\end{tabular}}",
+            r"\end{table}",
+        ]
+    )
+
+
+def _one_line(text: str) -> str:
+    return " ".join(text.split())

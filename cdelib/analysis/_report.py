@@ -1,0 +1,173 @@
+"""Tables that compare runs. They read run records and nothing else."""
+
+import os
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from cdelib._errors import CdelibError, did_you_mean
+from cdelib.analysis import _formats
+from cdelib.analysis._comparison import Row, Table, labelled, mean_and_spread, paired_difference, tables
+from cdelib.data._table import csv_text
+from cdelib.data._wording import counted
+from cdelib.experiments._entries import UNFINISHED, Entry, read_entries
+from cdelib.experiments._settings import shown_as
+
+_SCORES = {
+    "iid": ("IID", "iid", "accuracy"),
+    "ood": ("OOD", "ood", "accuracy"),
+    "iid_balanced": ("IID balanced", "iid", "balanced_accuracy"),
+    "ood_balanced": ("OOD balanced", "ood", "balanced_accuracy"),
+}
+
+
+def report(*runs: Any, baseline: str | None = None) -> "Report":
+    """Compare runs: `Run`s, sweeps' `Report`s, their folders, folders that hold them, or published summaries.
+
+    `baseline` names the row from which the others' paired differences are taken.
+    """
+    entries = [entry for given in runs for entry in _entries_of(given)]
+    if not entries:
+        raise CdelibError("No runs were found there. Give the folders that `cdelib train` or `cdelib sweep` wrote.")
+    return Report(entries, baseline)
+
+
+def _entries_of(given: Any) -> list[Entry]:
+    if isinstance(given, Report):
+        return given._entries
+    if isinstance(given, Iterable) and not isinstance(given, str):
+        return [entry for member in given for entry in _entries_of(member)]
+    return read_entries(Path(given if isinstance(given, str | os.PathLike) else given.path).expanduser())
+
+
+class Report:
+    """One table for each data set, shift and profile. Printing it gives the text form."""
+
+    def __init__(self, entries: list[Entry], baseline: str | None) -> None:
+        self._entries, self._baseline = entries, baseline
+        self._tables = tables(entries)
+        labels = list(dict.fromkeys(row.label for table in self._tables for row in table.rows))
+        if baseline is not None and baseline not in labels:
+            raise CdelibError(
+                f"The baseline {baseline!r} is no row here.{did_you_mean(baseline, labels)} "
+                f"The rows are: {'; '.join(labels)}."
+            )
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """Every row of every table, with numbers as numbers."""
+        return pd.DataFrame([self._figures(table, row) for table in self._tables for row in _with_majority(table)])
+
+    @property
+    def left(self) -> list[str]:
+        """A line for each run that is unfinished or failed, with the reason."""
+        return [f"{entry.name}: {entry.problem}" for entry in self._entries if entry.problem]
+
+    def text(self) -> str:
+        return "\n\n\n".join(map(_formats.as_text, self._sheets()))
+
+    def markdown(self) -> str:
+        return "\n\n".join(map(_formats.as_markdown, self._sheets()))
+
+    def latex(self) -> str:
+        return "\n\n".join(map(_formats.as_latex, self._sheets()))
+
+    def csv(self) -> str:
+        return csv_text(self.table.round(6))
+
+    __str__ = __repr__ = text
+    _repr_markdown_ = markdown
+
+    def _figures(self, table: Table, row: Row) -> dict[str, Any]:
+        settings = row.runs[0].record.get("settings", {}) if row.runs else {}
+        figures = {name: getattr(table, name) for name in ("data", "fingerprint", "shift", "profile", "protocol")}
+        figures |= {"method": labelled(row), "runs": len(row.runs), "missing": len(row.problems)}
+        figures |= {n: shown_as(settings.get(n, "")) for n in ("backbone", "image_size", "tuned_blocks", "selection")}
+        samples = {name: row.values(part, metric) for name, (_, part, metric) in _SCORES.items()} | {"gap": row.gaps()}
+        for name, values in samples.items():
+            figures[name], figures[f"{name}_sd"] = mean_and_spread(values)
+        if self._baseline is not None:
+            base = next((other for other in table.rows if other.label == self._baseline), Row(""))
+            comparable = row if settings and row is not base else Row("")
+            names = ("difference", "difference_low", "difference_high", "paired")
+            figures |= dict(zip(names, paired_difference(comparable, base, table.compared_on), strict=True))
+        return figures | {"note": " ".join(_problems(row))}
+
+    def _sheets(self) -> Iterator[_formats.Sheet]:
+        for table in self._tables:
+            rows = [self._figures(table, row) for row in _with_majority(table)]
+            titles = {name: title for name, (title, *_) in _SCORES.items()} | {"gap": "Gap"}
+            scores = [name for name in titles if any(row[name] is not None for row in rows)] or ["iid"]
+            compared = [f"{table.compared_on.upper()} minus {self._baseline} (95%)"] if self._baseline else []
+            cells = [["Method", "Backbone", "Pixels", "Tuned", "Runs", *(titles[n] for n in scores), *compared]]
+            for row in rows:
+                described = [row[name] for name in ("method", "backbone", "image_size", "tuned_blocks")]
+                count = f"{row['runs']}" + (f" ({row['missing']} missing)" if row["missing"] else "")
+                numbers = [_with_spread(row[name], row[f"{name}_sd"]) for name in scores]
+                numbers[0] = numbers[0] if row["runs"] else "not run"
+                cells.append([*described, count, *numbers, *(_difference(row) for _ in compared)])
+            yield _formats.Sheet(self._title(table), cells, _notes(table))
+
+    def _title(self, table: Table) -> str:
+        if not table.data:
+            return "Runs that could not be read"
+        namesakes = {other.fingerprint for other in self._tables if other.data == table.data} - {""}
+        name = f"{table.data} (data {table.fingerprint[:8]})" if len(namesakes) > 1 else table.data
+        benchmark = ", benchmark protocol" if table.protocol == "benchmark" else ""
+        return f"{name}, shift {table.shift}, profile {table.profile}{benchmark}"
+
+
+def _with_majority(table: Table) -> list[Row]:
+    return [table.majority(), *table.rows] if table.runs else table.rows
+
+
+def _with_spread(mean: float | None, spread: float | None) -> str:
+    return "" if mean is None else f"{mean:.3f}" if spread is None else f"{mean:.3f} ± {spread:.3f}"
+
+
+def _difference(row: dict[str, Any]) -> str:
+    if row["difference"] is None:
+        return ""
+    if row["difference_low"] is None:
+        return f"{row['difference']:+.3f} (one pair of runs)"
+    return f"{row['difference']:+.3f} ({row['difference_low']:+.3f} to {row['difference_high']:+.3f})"
+
+
+def _problems(row: Row) -> list[str]:
+    return [
+        f"{counted(count, 'run')} {'not finished.' if problem == UNFINISHED else f'failed: {problem}'}"
+        for problem, count in Counter(entry.problem for entry in row.problems).items()
+    ]
+
+
+def _notes(table: Table) -> list[str]:
+    notes = []
+    if runs := table.runs:
+        rules = ", ".join(sorted({run.record["settings"]["selection"] for run in runs}))
+        tries = " or ".join(str(budget) for budget in sorted({run.budget for run in runs}))
+        machines = sorted({_machine(run.record["hardware"]) for run in runs})
+        splits = counted(len({run.record["split"]["tests_id"] for run in runs}), "split")
+        pairs = runs[0].record["data"]["pairs"]
+        notes.append(
+            f"Accuracy as mean ± standard deviation over runs, on {splits} of {pairs:,} pairs. "
+            f"Selection: {rules}. Hyper-parameter tries for each run: {tries}. Hardware: {'; '.join(machines)}."
+        )
+    for row in table.rows:
+        notes += [f"{row.label}: {problem}" for problem in _problems(row)]
+        for warning, count in Counter(w for run in row.runs for w in run.metrics["warnings"]).items():
+            notes.append(f"{row.label}: {counted(count, 'run')} warned: {warning}")
+        if found := [run.metrics["slots"] for run in row.runs if "slots" in run.metrics]:
+            means = {name: sum(one[name] for one in found) / len(found) for name in found[0]}
+            notes.append(
+                f"{row.label}: its best slot overlaps the object's mask with IoU {means['overlap']:.3f} on IID images "
+                f"(untrained slots {means['untrained']:.3f}, fixed tiles {means['tiles']:.3f})."
+            )
+    return notes
+
+
+def _machine(hardware: dict[str, Any]) -> str:
+    name = f"{hardware['cpu']}, {hardware['cores']} cores" if hardware["device"] == "cpu" else hardware["device"]
+    return f"{name}, {hardware['precision']}"

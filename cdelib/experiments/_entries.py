@@ -1,0 +1,107 @@
+"""Run records for tables, read from run folders, sweep folders or published summaries. No torch is imported."""
+
+import json
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from cdelib._errors import CdelibError
+from cdelib._files import read_json, replacing
+from cdelib.experiments import _folder
+from cdelib.experiments._settings import shown_as
+
+SWEEP, SWEEP_FORMAT, FAILURE = "sweep.json", 1, "failure.txt"
+_SUMMARY_FORMAT = 1
+UNFINISHED = "not finished"
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One run, or the reason that there is none."""
+
+    id: str | None = None
+    label: str | None = None  # the sweep's name for its row
+    data: str = ""
+    asked: dict[str, Any] = field(default_factory=dict)  # enough of its settings to place a run that failed
+    tried: dict[str, Any] = field(default_factory=dict)  # the hyper-parameters that a search set
+    budget: int = 1
+    problem: str | None = None
+    record: dict[str, Any] = field(default_factory=dict)
+    metrics: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def name(self) -> str:
+        shown = {n: v for n, v in (self.asked | self.tried).items() if n not in ("profile", "protocol")}
+        details = ", ".join(f"{name} {shown_as(value)}" for name, value in shown.items())
+        return f"{self.label} on {self.data} ({details})" if self.asked else str(self.label)
+
+
+def run_folder(sweep: Path, identity: str) -> Path:
+    return sweep / "runs" / identity
+
+
+def read_entries(path: Path) -> list[Entry]:
+    if path.is_file() and path.name not in (SWEEP, _folder.RECORD, _folder.METRICS):
+        return _stored(path, _SUMMARY_FORMAT) if path.suffix == ".json" else []
+    folder = path.parent if path.is_file() else path
+    if (folder / SWEEP).is_file():
+        return [with_outcome(entry, folder) for entry in _stored(folder / SWEEP, SWEEP_FORMAT)]
+    if _folder.is_started(folder):
+        return [_from_run(Entry(), folder)]
+    if not folder.is_dir():
+        raise CdelibError(f"There is no file or folder {path}. Give runs, sweeps, or the folder that holds them.")
+    inside = [child for child in sorted(folder.iterdir()) if child.is_dir() and not child.is_symlink()]
+    return [entry for child in inside for entry in read_entries(child)]
+
+
+def with_outcome(entry: Entry, sweep: Path) -> Entry:
+    return entry if entry.id is None else _from_run(entry, run_folder(sweep, entry.id))
+
+
+def write_sweep(sweep: Path, entries: list[Entry]) -> None:
+    _write(sweep / SWEEP, SWEEP_FORMAT, entries)
+
+
+def write_summary(path: Path, entries: list[Entry]) -> None:
+    """All that a table needs, and little enough to keep in version control."""
+
+    def short(entry: Entry) -> Entry:
+        record = {name: value for name, value in entry.record.items() if name not in ("actions", "objects")}
+        metrics = {
+            part: {k: v for k, v in found.items() if k not in ("actions", "objects")}
+            if isinstance(found, dict)
+            else found
+            for part, found in entry.metrics.items()
+            if part != "history"
+        }
+        return replace(entry, record=record, metrics=metrics)
+
+    _write(path, _SUMMARY_FORMAT, [short(entry) for entry in entries])
+
+
+def _write(path: Path, version: int, entries: list[Entry]) -> None:
+    lines = [json.dumps(asdict(entry), ensure_ascii=False, separators=(",", ":")) for entry in entries]
+    with replacing(path) as scratch:  # a line for each run, so that a diff shows which moved
+        scratch.write_text(f'{{"format": {version}, "runs": [\n' + ",\n".join(lines) + "\n]}\n", encoding="utf-8")
+
+
+def _stored(path: Path, newest: int) -> list[Entry]:
+    content = read_json(path)
+    _folder.refuse_other_format(content, newest, path, ("runs",))
+    try:
+        return [Entry(**entry) for entry in content["runs"]]
+    except TypeError as error:
+        raise CdelibError(f"{path} is damaged. Restore it from a copy, or run the sweep again.") from error
+
+
+def _from_run(entry: Entry, folder: Path) -> Entry:
+    if not _folder.is_finished(folder):
+        failed = (folder / FAILURE).is_file()
+        problem = (folder / FAILURE).read_text(encoding="utf-8").partition("\n\n")[0] if failed else UNFINISHED
+    else:
+        try:
+            record, metrics = _folder.read_run(folder)
+            return replace(entry, id=record["id"], data=record["data"]["name"], record=record, metrics=metrics)
+        except CdelibError as error:
+            problem = str(error)
+    return replace(entry, label=entry.label or folder.name, problem=problem.strip())

@@ -1,0 +1,98 @@
+"""What a run writes down: its record, predictions and metrics, and a picture of its inputs."""
+
+import platform
+from dataclasses import asdict
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from PIL import Image
+
+from cdelib._version import __version__
+from cdelib.analysis._metrics import score
+from cdelib.data._sheet import contact_sheet
+from cdelib.data._split_catalog import UNUSED
+from cdelib.experiments import _folder
+from cdelib.experiments._plan import RESULTS_VERSION, Plan
+from cdelib.experiments._trainer import Outcome
+from cdelib.training import _hardware
+
+
+def record_of(plan: Plan, device: torch.device) -> dict[str, Any]:
+    packages = {name: metadata.version(name) for name in ("torch", "timm", "numpy", "pillow")}
+    pairs = plan.pictures.pairs
+    return {
+        "format": _folder.FORMAT,
+        "id": plan.identity,
+        "results_version": RESULTS_VERSION,
+        "settings": plan.flat_settings(),
+        "method_source": plan.method.source,
+        "data": {
+            "name": pairs.name,
+            "pairs": len(pairs),
+            "boxes": pairs._boxes is not None,
+            "fingerprint": plan.fingerprint,
+        },
+        "split": plan.split_record(),
+        "actions": plan.catalog.action_names,
+        "objects": plan.catalog.object_names,
+        "network": asdict(plan.blueprint),
+        "versions": {"cdelib": __version__, "python": platform.python_version(), **packages},
+        "hardware": _hardware.describe_hardware(device, _hardware.choose_precision(plan.settings.precision, device)),
+    }
+
+
+def predictions_of(plan: Plan, outcomes: list[Outcome]) -> pd.DataFrame:
+    pairs, parts, actions = plan.pictures.pairs, plan.parts, plan.catalog.action_names
+    logits, fold = torch.zeros(len(pairs), len(actions)), np.zeros(len(pairs), int)
+    for number, (split, outcome) in enumerate(zip(plan.splits, outcomes, strict=True), start=1):
+        used = np.flatnonzero(split.parts != UNUSED)
+        answers = split.parts[used] == parts[used]
+        logits[used[answers]], fold[used[answers]] = outcome.logits[answers], number
+    confidence, predicted = logits.softmax(dim=1).max(dim=1)
+    columns: dict[str, Any] = {
+        "before": [frame.label for frame in pairs._before],
+        "after": [frame.label for frame in pairs._after],
+        **{name: pairs._labels(name) or "" for name in ("action", "object", "group")},
+        "split": parts,
+        "predicted": [actions[index] for index in predicted.tolist()],
+        "confidence": [f"{value:.4f}" for value in confidence.tolist()],
+    }
+    return pd.DataFrame(columns | ({"fold": fold} if len(outcomes) > 1 else {}))[fold > 0]
+
+
+def metrics_of(plan: Plan, predictions: pd.DataFrame, outcomes: list[Outcome]) -> dict[str, Any]:
+    catalog, rule, first = plan.catalog, plan.settings.selection, outcomes[0]
+    majority = np.empty(catalog.size, object)
+    for split in plan.splits:
+        commonest = np.bincount(catalog.action[split.positions("train")]).argmax()
+        majority[split.parts == plan.parts] = catalog.action_names[commonest]
+    metrics: dict[str, Any] = dict.fromkeys(("iid", "ood", "val"))
+    for part in metrics:
+        if len(rows := predictions[predictions["split"] == part]):
+            metrics[part] = score(rows, catalog.unit[rows.index], majority[rows.index])
+    if rule == "oracle" and metrics["iid"]:  # how the benchmark reports IID accuracy
+        metrics["iid"]["best_epoch_accuracy"] = max(epoch["iid"] for epoch in first.history)
+    judged = metrics["ood" if rule == "oracle" else "val"]
+    selection = {"rule": rule, "epoch": first.epoch, "score": judged and judged["accuracy"]}
+    return {part: found for part, found in metrics.items() if found} | {
+        "selection": selection,
+        "history": first.history,
+        **first.extras,
+    }
+
+
+def draw_inputs(plan: Plan, path: Path) -> None:
+    """A training pair of each action in turn, exactly as the model gets it."""
+    pictures, catalog = plan.pictures, plan.catalog
+    training = pd.Series(np.random.default_rng(0).permutation(plan.splits[0].positions("train")))
+    turn = training.groupby(catalog.action[training]).cumcount()
+    items = []
+    for position in training.to_numpy()[np.lexsort((catalog.action[training], turn))][:16]:
+        before, after = (Image.fromarray(pictures.pixels(view)) for view in pictures.views[position])
+        thing = f" ({catalog.object_names[catalog.object[position]]})" if catalog.object[position] >= 0 else ""
+        items.append((before, after, catalog.action_names[catalog.action[position]] + thing))
+    contact_sheet(items, path)

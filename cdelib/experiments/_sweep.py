@@ -1,0 +1,129 @@
+"""A grid of runs over data, methods, settings, splits and seeds."""
+
+import os
+import shutil
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from cdelib._errors import CdelibError
+from cdelib._progress import say
+from cdelib.analysis._report import Report
+from cdelib.data._wording import counted
+from cdelib.experiments import _entries, _folder, _workers
+from cdelib.experiments._entries import FAILURE, Entry, run_folder
+from cdelib.experiments._plan import Workbench, make_plan, training_device
+from cdelib.experiments._profiles import resolve
+from cdelib.experiments._search import candidates
+from cdelib.experiments._settings import Settings
+from cdelib.experiments._sweep_file import Cell, cells, read_grid
+from cdelib.experiments._workers import Job
+from cdelib.training._hardware import choose_device
+
+_PLACING = ("profile", "shift", "protocol", "split_seed", "seed")
+
+
+def sweep(
+    file: str | os.PathLike[str] | None = None,
+    *,
+    out: str | os.PathLike[str],
+    dry_run: bool = False,
+    devices: str | Sequence[str] | None = None,
+    publish: bool = False,
+    **grid: Any,
+) -> Report:
+    """Train every run of a grid that `out` does not hold yet, and return the report of all of them.
+
+    Args:
+        file: A TOML, YAML or JSON file with the same names as `grid`, which replaces what the file says.
+        out: The sweep's folder.
+        dry_run: Train and write nothing; the report's `left` lists what is still to do.
+        devices: Work on several at once, as `["cuda:0", "cuda:1"]` or `"all"` for every GPU.
+        publish: Also write the runs' summaries to `results/<name of out>.json` in the current folder.
+        **grid: `data`, `methods`, `split_seeds`, `seeds`, `tune` (hyper-parameter tries for each method),
+            `slurm` (submitit's parameters, to run on a cluster), and any setting, with one value or a list.
+    """
+    folder = Path(out).expanduser().absolute()
+    spec, shared = read_grid(file, grid)
+    chosen = _devices(devices)
+    if chosen and (spec.slurm is not None or "device" in shared):
+        raise CdelibError("devices cannot go with slurm or with device. Leave one out.")
+    if (folder / _entries.SWEEP).exists():
+        _entries.read_entries(folder)  # refuses to replace a file that is not ours
+
+    bench = Workbench()
+    planned = [found for cell in cells(spec, shared) for found in _planned(cell, spec.tune, bench)]
+    entries = [entry for entry, _ in planned]
+    jobs = {job.plan.identity: job for _, job in planned if job}
+    left = [job for identity, job in jobs.items() if not _folder.holds(run_folder(folder, identity), identity)]
+    blocked = Counter(entry.problem for entry in entries if entry.problem)
+    say(f"{counted(len(jobs), 'run')}: {len(jobs) - len(left):,} finished, {len(left):,} to do.")
+    for problem, count in blocked.items():
+        say(f"{count:,} more cannot run: {problem}")
+
+    if not dry_run:
+        if spec.slurm is None:
+            for device, profile in {(job.plan.settings.device, job.plan.settings.profile) for job in left}:
+                training_device(chosen[0] if chosen else device, profile)
+        _entries.write_sweep(folder, entries)
+        _carry_out(sorted(left, key=_inputs_of), folder, bench, chosen, spec.slurm)
+    entries = [_entries.with_outcome(entry, folder) for entry in entries]
+    if publish and not dry_run:
+        _entries.write_summary(Path("results") / f"{folder.name}.json", entries)
+    return Report(entries, None)
+
+
+def _planned(cell: Cell, budget: int, bench: Workbench) -> Iterator[tuple[Entry, Job | None]]:
+    asked = {name: cell.given.get(name, Settings.model_fields[name].default) for name in _PLACING}
+    entry = Entry(label=cell.label, data=cell.pairs.name, asked=asked, budget=budget)
+    given = {"keep_backbone": False} | cell.given  # or every run would hold a copy of the backbone
+    try:
+        tries = candidates(*resolve(given, cell.method, cell.pairs), cell.method.cls.search, cell.given, budget)
+        plans = [make_plan(cell.pairs, given | tried | {"method": cell.method}, bench) for tried in tries]
+        if len(tries) > 1 and plans[0].settings.selection != "oracle" and not (plans[0].parts == "val").any():
+            raise CdelibError("tune chooses on validation pairs, and this split has none. Use selection=validation.")
+    except CdelibError as error:
+        yield replace(entry, problem=" ".join(str(error).split())), None
+        return
+    for tried, plan in zip(tries, plans, strict=True):
+        found = replace(entry, id=plan.identity, asked=asked | {"shift": plan.settings.shift}, tried=tried)
+        yield found, Job(found.name, plan, given | tried)
+
+
+def _inputs_of(job: Job) -> tuple[Any, ...]:
+    """Runs that read the same activations follow each other, so that those are loaded once."""
+    plan, settings = job.plan, job.plan.settings
+    inputs = (
+        plan.blueprint.weights,
+        settings.image_size,
+        str(settings.tuned_blocks),
+        plan.method.cls.features,
+    )
+    return (plan.fingerprint, *inputs, settings.split_seed, settings.shift, settings.seed)
+
+
+def _carry_out(
+    jobs: list[Job], folder: Path, bench: Workbench, devices: list[str], slurm: Mapping[str, Any] | None
+) -> None:
+    for job in jobs:
+        run = run_folder(folder, job.plan.identity)
+        (run / FAILURE).unlink(missing_ok=True)  # a failed run is tried again
+        if _folder.is_finished(run) and not _folder.holds(run, job.plan.identity):  # damaged
+            shutil.rmtree(run)
+    if jobs and slurm is not None:
+        _workers.run_on_slurm(jobs, folder, slurm)
+    elif jobs and devices:
+        _workers.run_on_devices(jobs, folder, devices)
+    else:
+        _workers.run_here(jobs, folder, bench)
+
+
+def _devices(given: str | Sequence[str] | None) -> list[str]:
+    names = [given] if isinstance(given, str) else list(given or ())
+    if names == ["all"]:
+        names = [f"cuda:{index}" for index in range(torch.cuda.device_count())] or ["cuda"]
+    return [str(choose_device(name)) for name in names]

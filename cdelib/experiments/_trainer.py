@@ -1,0 +1,117 @@
+"""Fitting a plan's method on one split."""
+
+import math
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from cdelib._errors import CdelibError
+from cdelib.analysis._segments import best_overlap, tiles
+from cdelib.data._split_catalog import UNUSED, Split
+from cdelib.experiments._assembly import make_backbone, make_method
+from cdelib.experiments._plan import Plan, Workbench
+from cdelib.methods._base import Method
+from cdelib.methods._object_centric import Slots
+from cdelib.models._backbones import Backbone
+from cdelib.training._activations import Activations, activations, encoding_key, mask_shares
+from cdelib.training._diagnosis import diagnose
+from cdelib.training._loop import DivergedError, fit
+from cdelib.training._pair_task import PairInputs, PairTask, masks_for
+from cdelib.training._pretraining import pretrain
+
+FINAL = "final"
+_WATCHED = {"oracle": ("iid", "ood")}  # under any other rule, no test pair is read until training is over
+_SELECTED_BY = {"validation": "val", "held-out-objects": "val", "oracle": "ood", "last": None}
+
+
+@dataclass
+class Outcome:
+    """What one fit leaves behind, besides its weights."""
+
+    logits: torch.Tensor  # for the pairs that its split uses, in the table's order
+    history: list[dict[str, float]]
+    epoch: int
+    warnings: list[str]
+    extras: dict[str, dict[str, float]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Trainer:
+    plan: Plan
+    bench: Workbench
+    device: torch.device
+    work: Path
+
+    def fit(self, split: Split, name: str, like: Outcome | None = None) -> tuple[Method, Outcome]:
+        """`like` is an earlier fit whose schedule and chosen epoch this one repeats."""
+        plan, settings, training = self.plan, self.plan.settings, split.positions("train")
+        backbone = make_backbone(plan.method.cls, settings, plan.blueprint, plan.network, self.device)
+        method = self._method(backbone)
+        inputs = raw = self._inputs(backbone)
+        if (stage := method._pretrainer()) is not None:
+            checkpoint = self.work / f"pretraining-{name}.safetensors"
+            learnt = pretrain(stage, raw.frames, raw.indices(training), settings.seed, checkpoint)
+            inputs = self.bench.latest("fixed", (plan.pictures, learnt), lambda: raw.fixed_by(method))
+        self._refuse_misshapen(method, inputs, training)
+
+        watched = _WATCHED.get(settings.selection, ("val",))
+        task = PairTask(inputs, plan.catalog.action, plan.catalog.object, split, settings.batch_size, watched)
+        epochs = max(settings.epochs, math.ceil(settings.min_steps / task.steps_per_epoch))
+        result = fit(
+            method,
+            task,
+            epochs=len(like.history) if like else epochs,
+            stop_after=like.epoch if like else None,
+            seed=settings.seed,
+            checkpoint=self.work / f"checkpoint-{name}.safetensors",
+            select_by=None if name == FINAL else _SELECTED_BY[settings.selection],
+            title=f"Training ({name})" if settings.final_fit else "Training",
+        )
+
+        used = np.flatnonzero(split.parts != UNUSED)
+        logits = inputs.apply(method.predict, used)
+        if not logits.isfinite().all():
+            raise DivergedError("The trained model gives non-finite answers. Lower lr, or use --precision fp32.")
+        embeddings = inputs.apply(method.embed, np.random.default_rng(0).permutation(training)[:128])
+        doubts = diagnose(embeddings, logits[split.parts[used] == "train"], result.history)
+        extras = self._slot_scores(method, raw, split.positions("iid")) if isinstance(method, Slots) else {}
+        return method, Outcome(logits, result.history, result.epoch, doubts, extras)
+
+    def _method(self, backbone: Backbone) -> Method:
+        plan, catalog = self.plan, self.plan.catalog
+        names = (catalog.action_names, catalog.object_names)
+        return make_method(plan.method.cls, plan.settings, plan.options, backbone, *names)
+
+    def _inputs(self, backbone: Backbone) -> PairInputs:
+        cls, pictures, grid = self.plan.method.cls, self.plan.pictures, backbone.grid
+        masks = self.bench.kept(("masks", pictures, grid, cls.needs), lambda: masks_for(cls, pictures, grid))
+        key = (pictures, encoding_key(backbone), self.device)
+        frames = self.bench.latest("frames", key, lambda: activations(pictures, backbone).resident_on(self.device))
+        return PairInputs(frames, masks and masks.resident_on(frames.values.device), self.device)
+
+    def _refuse_misshapen(self, method: Method, inputs: PairInputs, training: np.ndarray) -> None:
+        shape = list(inputs.apply(method.eval().predict, training[:2]).shape)
+        if shape != [2, len(method.actions)]:
+            raise CdelibError(
+                f"{self.plan.method.name}.predict must return logits of shape [pairs, actions]: "
+                f"[2, {len(method.actions)}] for two pairs, not {shape}."
+            )
+
+    def _slot_scores(self, method: Slots, inputs: PairInputs, tested: np.ndarray) -> dict[str, dict[str, float]]:
+        """How well one slot covers the acted-on object, beside two controls. Needs the data's masks."""
+        pictures, grid = self.plan.pictures, method.autoencoder.grid
+        if not len(tested) or not all(pictures.pairs._masks or [None]):
+            return {}
+        shares: Activations = self.bench.kept(("shares", pictures, grid), lambda: mask_shares(pictures, grid))
+        masks = shares.values[shares.rows[tested, 0]].numpy()
+
+        def overlap(of: Method) -> float:
+            assert isinstance(of, Slots)
+            segments = inputs.apply(lambda batch: of.autoencoder.segments(batch.frames.chunk(2)[0].float()), tested)
+            return best_overlap(segments.numpy(), masks)
+
+        untrained = overlap(self._method(method.backbone).eval())
+        fixed = best_overlap(tiles(grid, method.options.slots, len(masks)), masks)
+        return {"slots": {"overlap": overlap(method), "untrained": untrained, "tiles": fixed}}

@@ -1,0 +1,161 @@
+"""Carrying out a sweep's runs: here, on several devices, or on a Slurm cluster."""
+
+import json
+import os
+import subprocess
+import time
+import traceback
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from cdelib._errors import CdelibError
+from cdelib._files import replacing
+from cdelib._progress import progress, say, silenced
+from cdelib.data._load import load_pairs
+from cdelib.experiments import _folder
+from cdelib.experiments._entries import FAILURE, run_folder
+from cdelib.experiments._execute import execute
+from cdelib.experiments._plan import Plan, Workbench, make_plan
+from cdelib.methods._registry import KnownMethod
+
+_MOST_ARRAY_TASKS = 1000  # Slurm's usual MaxArraySize
+
+
+@dataclass(frozen=True)
+class Job:
+    name: str
+    plan: Plan
+    given: dict[str, Any]
+
+
+def run_here(jobs: Sequence[Job], sweep: Path, bench: Workbench) -> None:
+    for job in progress(jobs, "Sweep", unit="run"):
+        _attempt(job.name, run_folder(sweep, job.plan.identity), lambda job=job: job.plan, bench, wait=True)
+
+
+def run_on_devices(jobs: Sequence[Job], sweep: Path, devices: Sequence[str]) -> None:
+    """A process for each device. Each takes the next run that no other has locked."""
+    from joblib.externals.loky import ProcessPoolExecutor
+
+    threads = max(1, (os.cpu_count() or 1) // len(devices))
+    pools = [ProcessPoolExecutor(1) for _ in devices]  # apart, so that one crash does not end the others
+    try:
+        started = [
+            pool.submit(_Worker(jobs, sweep, {"device": device, "workers": threads}, os.getpid()))
+            for pool, device in zip(pools, devices, strict=True)
+        ]
+        crashes = [error for future in started if (error := future.exception())]
+    finally:
+        for pool in pools:
+            pool.shutdown(kill_workers=True)
+    if crashes:
+        _blame(jobs, sweep, f"A worker process ended early: {type(crashes[0]).__name__}.")
+
+
+def run_on_slurm(jobs: Sequence[Job], sweep: Path, given: Mapping[str, Any]) -> None:
+    import submitit
+
+    parameters: dict[str, Any] = {"job_name": "cdelib", "time": 120, **given}
+    size = max(int(parameters.pop("runs_per_job", 1)), -(-len(jobs) // _MOST_ARRAY_TASKS))
+    chunks = [jobs[start : start + size] for start in range(0, len(jobs), size)]
+    if not submitit.SlurmExecutor.affinity() > 0:
+        raise CdelibError("Slurm's srun is not on the PATH. Start the sweep on a login node, or leave out --slurm.")
+    executor = submitit.SlurmExecutor(sweep / "slurm", max_num_timeout=20)
+    try:
+        executor.update_parameters(**parameters)
+        submitted = executor.submit_array([_Worker(chunk, sweep, {}, None) for chunk in chunks])
+    except (ValueError, submitit.core.utils.FailedJobError) as error:
+        raise CdelibError(f"Slurm did not take the jobs: {error}") from error
+    say(f"Submitted {len(submitted)} Slurm jobs, from {submitted[0].job_id}. They go on if you stop this command.")
+    for chunk, job in progress(list(zip(chunks, submitted, strict=True)), "Slurm", unit="job"):
+        _wait_for(job)
+        _blame(chunk, sweep, f"The Slurm job {job.job_id} ended early. See slurm/{job.paths.stderr.name}.")
+
+
+def _wait_for(job: Any) -> None:
+    """Asks the queue itself, because submitit's own wait needs accounting, which not every cluster has."""
+    pause = 1.0
+    while not job.paths.result_pickle.exists():
+        listed = subprocess.run(["squeue", "--noheader", "--jobs", job.job_id], capture_output=True, text=True)
+        if not listed.stdout.strip() and (listed.returncode == 0 or "Invalid job id" in listed.stderr):
+            return
+        time.sleep(pause)
+        pause = min(30.0, pause * 1.1)
+
+
+class _Worker:
+    """What another process receives: settings as JSON, and the class itself only if it has no file to name."""
+
+    def __init__(self, jobs: Sequence[Job], sweep: Path, overrides: dict[str, Any], parent: int | None) -> None:
+        self.sweep, self.parent = sweep, parent
+        self.classes: dict[str, KnownMethod] = {}
+        described = []
+        for job in jobs:
+            method, source = job.plan.method, job.plan.pictures.pairs._source
+            if source is None:
+                raise CdelibError(
+                    "Other processes cannot read a table that is only in memory. Save it, and give its path."
+                )
+            if method.address is None:
+                self.classes[job.plan.identity] = method
+            given = overrides | job.given | {"method": method.address}
+            described.append({"name": job.name, "id": job.plan.identity, "data": source, "settings": given})
+        self.jobs = json.dumps(described)
+
+    def __call__(self) -> None:
+        bench = Workbench()
+        for job in json.loads(self.jobs):
+            folder = run_folder(self.sweep, job["id"])
+            if self.parent is not None and os.getppid() != self.parent:
+                os._exit(1)  # the sweep was killed
+            if not (_folder.is_finished(folder) or (folder / FAILURE).exists()):
+                _attempt(
+                    job["name"],
+                    folder,
+                    lambda job=job: self._plan(job, bench),
+                    bench,
+                    wait=self.parent is None,
+                )
+
+    def checkpoint(self) -> Any:
+        """submitit calls this on pre-emption or time-out. The runs' own checkpoints hold the progress."""
+        import submitit
+
+        return submitit.helpers.DelayedSubmission(self)
+
+    def _plan(self, job: dict[str, Any], bench: Workbench) -> Plan:
+        pairs = bench.kept(("data", json.dumps(job["data"])), lambda: load_pairs(**job["data"]))
+        method = self.classes.get(job["id"], job["settings"]["method"])
+        plan = make_plan(pairs, job["settings"] | {"method": method}, bench)
+        if plan.identity != job["id"]:
+            raise CdelibError("The data, weights or code changed after the sweep started. Start it again.")
+        return plan
+
+
+def _attempt(name: str, folder: Path, planned: Any, bench: Workbench, *, wait: bool) -> None:
+    """One run's failure is written down, and stops no other."""
+    try:
+        with silenced():
+            execute(planned(), folder, bench, wait=wait, draw=False)
+    except _folder.BusyError:
+        return
+    except Exception as error:
+        cause = str(error) if isinstance(error, CdelibError) else f"{type(error).__name__}: {error}"
+        _write_failure(folder, cause, traceback.format_exc())
+        say(f"{name} failed: {cause}")
+    else:
+        say(f"{name} is done.")
+
+
+def _blame(jobs: Sequence[Job], sweep: Path, cause: str) -> None:
+    for job in jobs:
+        folder = run_folder(sweep, job.plan.identity)
+        if not (_folder.is_finished(folder) or (folder / FAILURE).exists()):
+            _write_failure(folder, cause, "")
+
+
+def _write_failure(folder: Path, cause: str, details: str) -> None:
+    with replacing(folder / FAILURE) as scratch:
+        scratch.write_text(f"{' '.join(cause.split())}\n\n{details}", encoding="utf-8")

@@ -1,0 +1,108 @@
+import copy
+import io
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.stats import ttest_rel
+from toy import BARELY_TRAINED
+
+import cdelib
+
+pytestmark = pytest.mark.filterwarnings(BARELY_TRAINED)
+
+
+@pytest.fixture(scope="module")
+def template(toy):
+    run = cdelib.train(toy, profile="smoke")
+    return run._record, run.metrics
+
+
+@pytest.fixture
+def write(template, tmp_path):
+    """Writes a run's record with chosen scores."""
+
+    def write(iid, ood, fingerprint="f" * 32, **settings):
+        record, metrics = copy.deepcopy(template)
+        number = len(list(tmp_path.iterdir()))
+        record["id"], record["data"]["fingerprint"] = str(number), fingerprint
+        record["settings"] |= {"backbone": "net"} | settings
+        record["split"]["tests_id"] = str(record["settings"]["split_seed"])
+        metrics["iid"]["accuracy"], metrics["ood"]["accuracy"], metrics["warnings"] = iid, ood, []
+        (tmp_path / str(number)).mkdir()
+        (tmp_path / str(number) / "settings.json").write_text(json.dumps(record))
+        (tmp_path / str(number) / "metrics.json").write_text(json.dumps(metrics))
+
+    return write
+
+
+def test_statistics_equal_numpys_and_scipys(write, tmp_path):
+    ours, theirs = [0.7, 0.5, 0.9, 0.6], [0.6, 0.45, 0.7]
+    for method, scores in (("cde", ours), ("vanilla", theirs)):
+        for split_seed, ood in enumerate(scores):
+            write(0.95, ood, method=method, split_seed=split_seed)
+    report = cdelib.report(tmp_path, baseline="vanilla")
+    row = report.table.set_index("method").loc["cde"]
+    assert (row["runs"], row["paired"]) == (4, 3)
+    assert [row["ood"], row["ood_sd"], row["gap"]] == pytest.approx([0.675, np.std(ours, ddof=1), 0.275])
+    assert [row["difference_low"], row["difference_high"]] == pytest.approx(
+        ttest_rel(ours[:3], theirs).confidence_interval()
+    )
+    assert "0.675 ± 0.171" in report.text()
+    assert pd.read_csv(io.StringIO(report.csv()))["ood"][1] == 0.675
+
+
+def test_seeds_on_one_split_are_not_counted_as_splits(write, tmp_path):
+    for split_seed, gain in enumerate([0.1, 0.3]):
+        for seed in range(3):
+            write(1, 0.5 + gain, method="cde", split_seed=split_seed, seed=seed)
+            write(1, 0.5, method="vanilla", split_seed=split_seed, seed=seed)
+    row = cdelib.report(tmp_path, baseline="vanilla").table.iloc[1]
+    assert (row["runs"], row["paired"]) == (6, 2)
+    assert row["difference_high"] == pytest.approx(0.2 + 12.706 * 0.1, abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("change", "shown"),
+    [
+        ({"fingerprint": "e" * 32}, "(data eeeeeeee)"),
+        ({"profile": "laptop"}, "profile laptop"),
+        ({"shift": "compositional"}, "shift compositional"),
+        ({"protocol": "benchmark"}, "[benchmark protocol]"),
+        ({"selection": "oracle"}, "[oracle selection]"),
+        ({"alpha_contrast": 4.0}, "cde alpha_contrast=4"),
+        ({"backbone": "other"}, "cde backbone=other"),
+    ],
+)
+def test_runs_that_differ_are_never_averaged(write, tmp_path, change, shown):
+    write(1, 0.2)
+    write(1, 0.8, split_seed=1, **change)
+    report = cdelib.report(tmp_path)
+    assert sorted(report.table.query("method != 'majority class'")["ood"]) == [0.2, 0.8]
+    assert shown in report.text()
+
+
+def test_a_run_given_twice_counts_once_and_a_damaged_one_shows(write, tmp_path):
+    write(1, 0.2)
+    write(1, 0.8, split_seed=1)
+    (tmp_path / "1/metrics.json").write_text("{")
+    report = cdelib.report(tmp_path, cdelib.load(tmp_path / "0"))
+    assert report.table.set_index("method")["runs"]["cde"] == 1
+    assert "Cannot read" in report.text()
+
+
+def test_names_stay_text_in_every_format(write, tmp_path):
+    write(1, 0.5, method=r"=a_b|<i>&\input{x}%")
+    report = cdelib.report(tmp_path)
+    assert r"=a\_b\textbar{}\textless{}i\textgreater{}\&\textbackslash{}input\{x\}\% &" in report.latex()
+    assert r"| =a\_b\|\<i\>\&\\input\{x\}% |" in report.markdown()
+    assert ",'=a_b" in report.csv()
+
+
+def test_mistakes_are_named(write, tmp_path):
+    with pytest.raises(cdelib.CdelibError, match="No runs"):
+        cdelib.report(tmp_path)
+    write(1, 0.5)
+    with pytest.raises(cdelib.CdelibError, match="Did you mean 'cde'"):
+        cdelib.report(tmp_path, baseline="cdee")

@@ -1,0 +1,127 @@
+import json
+
+import huggingface_hub
+import pytest
+import timm
+import torch
+import transformers
+from safetensors.torch import save_file
+
+from cdelib import CdelibError
+from cdelib.models import _vision_language
+from cdelib.models._backbones import cut_backbone
+from cdelib.models._networks import build, pretrained
+
+
+def images(size):
+    return torch.randn(2, 3, *size, generator=torch.manual_seed(0))
+
+
+@pytest.mark.parametrize("size", [(112, 112), (224, 224), (84, 154)])
+def test_dinov2_equals_the_transformers_model(hub_model, size):
+    theirs = transformers.Dinov2Model.from_pretrained(hub_model("facebook/dinov2-small")).eval()
+    _, ours = pretrained("facebook/dinov2-small", None, size)
+    with torch.no_grad():
+        expected = theirs(images(size)).last_hidden_state
+        torch.testing.assert_close(ours.forward_features(images(size)), expected, atol=1e-3, rtol=1e-3)
+
+
+def test_the_fast_path_is_exact_on_the_real_weights(hub_model):
+    hub_model("facebook/dinov2-small")
+    source = pretrained("facebook/dinov2-small", None, (112, 112))
+    fast, plain = (cut_backbone(*source, "global", 1, fast=fast) for fast in (True, False))
+    pixels = torch.randint(256, (2, 112, 112, 3), dtype=torch.uint8, generator=torch.manual_seed(0))
+    torch.testing.assert_close(fast(fast.frozen(pixels)), plain(pixels), atol=2e-4, rtol=1e-4)
+
+
+def test_a_timm_name_gives_timms_own_network(hub_model):
+    file = hub_model("timm/resnet18.a1_in1k") / "model.safetensors"
+    theirs = timm.create_model("resnet18", checkpoint_path=str(file)).eval()
+    for name in ("resnet18.a1_in1k", "timm/resnet18.a1_in1k"):
+        ours = pretrained(name, None, (64, 64))[1]
+        torch.testing.assert_close(ours.forward_features(images((64, 64))), theirs.forward_features(images((64, 64))))
+
+
+@pytest.fixture
+def local(tmp_path):
+    network = timm.create_model("test_vit").eval()
+    save_file(network.state_dict(), tmp_path / "model.safetensors")
+    return network, tmp_path / "model.safetensors"
+
+
+def test_a_local_file_or_folder_gives_its_weights(local):
+    network, file = local
+    with pytest.raises(CdelibError, match="--weights"):
+        pretrained(str(file), None, (160, 160))
+    file.with_name("config.json").write_text(json.dumps({"architecture": "test_vit"}))
+    found = [
+        pretrained(name, weights, (160, 160))
+        for name, weights in [("test_vit", str(file)), (str(file), None), (str(file.parent), None)]
+    ]
+    assert len({blueprint.weights for blueprint, _ in found}) == 1
+    for _, ours in found:
+        torch.testing.assert_close(
+            ours.forward_features(images((160, 160))), network.forward_features(images((160, 160)))
+        )
+    assert pretrained("test_vit", str(file), (32, 64))[1].pos_embed.shape[1] == 1 + 2 * 4
+
+
+def test_weights_of_another_network_or_with_gaps_are_refused(local):
+    network, file = local
+    with pytest.raises(CdelibError, match="do not fit"):
+        pretrained("test_resnet", str(file), (32, 32))
+    save_file({name: t for name, t in network.state_dict().items() if name != "blocks.2.mlp.fc1.weight"}, file)
+    with pytest.raises(CdelibError, match="do not fit"):
+        pretrained("test_vit", str(file), (32, 32))
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda file: torch.save({"a": torch.ones(1)}, file), "pickled"),
+        (lambda file: file.write_text("<html>404</html>"), "download failed"),
+        (lambda file: file.write_text("version https://git-lfs.github.com/spec/v1"), "download failed"),
+        (lambda file: file.write_bytes(file.read_bytes()[:-100]), "half-way"),
+        (lambda file: file.unlink(), "Check the path"),
+    ],
+)
+def test_a_file_that_is_not_weights_says_what_it_is(local, spoil, message):
+    spoil(local[1])
+    with pytest.raises(CdelibError, match=message):
+        pretrained("test_vit", str(local[1]), (32, 32))
+
+
+def test_a_dead_download_is_an_error_with_its_remedy(monkeypatch):
+    def unreachable(*_, **__):
+        raise ConnectionError
+
+    monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda *_: None)
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", unreachable)
+    with pytest.raises(CdelibError, match=r"could not be downloaded.*cdelib fetch timm/resnet18"):
+        pretrained("resnet18", None, (32, 32))
+
+
+def test_a_misspelt_name_gets_a_suggestion():
+    with pytest.raises(CdelibError, match="Did you mean 'resnet18'"):
+        pretrained("resnett18", None, (32, 32))
+
+
+@pytest.mark.parametrize("family", ["clip", "groupvit"])
+def test_the_image_tower_of_a_whole_checkpoint_equals_transformers(family, tmp_path):
+    vision = _vision_language.arguments(family, _vision_language.tiny(family))
+    text = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
+    model = transformers.CLIPModel if family == "clip" else transformers.GroupViTModel
+    whole = model(model.config_class(text_config=text, vision_config=vision, projection_dim=20)).eval()
+    whole.save_pretrained(tmp_path)
+
+    blueprint, network = pretrained(str(tmp_path), None, (112, 112))
+    assert blueprint.size == (32, 32)
+    with torch.no_grad():
+        tower = whole.vision_model(pixel_values=images((32, 32)))
+        expected = (
+            whole.visual_projection(tower.pooler_output)[:, None] if family == "clip" else tower.last_hidden_state
+        )
+        assert expected.shape[1:] == ((1, 20) if family == "clip" else (8, 32))
+        rebuilt = build(blueprint).eval()
+        rebuilt.load_state_dict(network.state_dict())
+        torch.testing.assert_close(_vision_language.features(family, rebuilt, images((32, 32))), expected)
