@@ -7,7 +7,8 @@ import torch
 from cdelib.experiments._settings import Settings
 from cdelib.methods._base import Method, Setup
 from cdelib.methods._options import Options
-from cdelib.models._backbones import Backbone, cut_backbone
+from cdelib.models._backbones import Backbone
+from cdelib.models._cut import cut_backbone
 from cdelib.models._networks import Blueprint
 from cdelib.training._hardware import DTYPES, choose_precision
 

@@ -53,7 +53,7 @@ class Settings(Options):
 
     epochs: int = Field(10, ge=1)
     """Passes over the training pairs."""
-    min_steps: int = Field(300, ge=0)
+    min_steps: int = Field(200, ge=0)
     """Add epochs until there are this many steps, which small data needs. 0 if you give epochs."""
     batch_size: int = Field(64, ge=2)
     """Pairs in a step."""

@@ -97,12 +97,9 @@ def _planned(cell: Cell, budget: int, bench: Workbench) -> Iterator[tuple[Entry,
 def _inputs_of(job: Job) -> tuple[Any, ...]:
     """Runs that read the same activations follow each other, so that those are loaded once."""
     plan, settings = job.plan, job.plan.settings
-    inputs = (
-        plan.blueprint.weights,
-        settings.image_size,
-        str(settings.tuned_blocks),
-        plan.method.cls.features,
-    )
+    # Frozen ones come last: their features follow cheaply from what a tuned last block has cached.
+    tuned = (settings.tuned_blocks == 0, str(settings.tuned_blocks))
+    inputs = (plan.blueprint.weights, settings.image_size, tuned, plan.method.cls.features)
     return (plan.fingerprint, *inputs, settings.split_seed, settings.shift, settings.seed)
 
 

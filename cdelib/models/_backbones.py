@@ -1,17 +1,16 @@
 """A pretrained network cut in two: frozen blocks whose output is cached, and the tuned blocks after them."""
 
 import copy
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
 from typing import Any, Literal, Self
 
 import torch
-from timm.models.vision_transformer import VisionTransformer
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
 from cdelib._errors import CdelibError
-from cdelib.models import _last_block, _vision_language
+from cdelib.models import _vision_language
 from cdelib.models._networks import PIXELS, Blueprint
 
 Features = Literal["global", "patches"]
@@ -47,7 +46,7 @@ class Backbone(nn.Module):
         self.tuned_count = len(blocks) if tuned == "all" else tuned
         self.frozen_count = len(blocks) - self.tuned_count
         self.is_frozen = not self.tunes_all and self.tuned_count == 0
-        self._tuned_names = self._names_from(network if self.tunes_all else blocks[-1 * self.tuned_count :])
+        self._tuned_names = self._names_from(network if self.tunes_all else blocks[self.frozen_count :])
         self._take_own_copy()
         self.width, self.grid = self._measure()
 
@@ -55,6 +54,14 @@ class Backbone(nn.Module):
     def cut(self) -> str | None:
         """Names what `frozen` returns, for the cache's key. None when that is the pixels themselves."""
         return self.features if self.fast and self.is_frozen else None
+
+    @property
+    def earlier_cut(self) -> str | None:
+        """A cut that other runs may have cached, and from which `from_earlier` gives the same as `frozen`."""
+        return None
+
+    def from_earlier(self, activations: Tensor) -> Tensor:
+        raise NotImplementedError
 
     def frozen(self, pixels: Tensor) -> Tensor:
         """From bytes [B, H, W, 3] to whatever no training step can change."""
@@ -79,8 +86,11 @@ class Backbone(nn.Module):
         return self.cut == "patches"
 
     def mixed_precision(self) -> AbstractContextManager[Any]:
-        """For work that may need gradients, which would underflow in fp16."""
-        return self._autocast(torch.float32 if self.precision == torch.float16 else self.precision)
+        return self._autocast(self._training_precision)
+
+    @property
+    def _training_precision(self) -> torch.dtype:
+        return torch.float32 if self.precision == torch.float16 else self.precision  # gradients underflow in fp16
 
     def train(self, mode: bool = True) -> Self:
         """Frozen layers stay in evaluation mode, so their batch statistics never move."""
@@ -96,7 +106,7 @@ class Backbone(nn.Module):
     def _blocks(self) -> list[nn.Module]:
         for name in ("blocks", "stages", "layers", "features"):
             if isinstance(group := getattr(self.network, name, None), nn.Sequential | nn.ModuleList):
-                return [block for block in group if _has_parameters(block)]
+                return [block for block in group if has_parameters(block)]
         return []
 
     def _until_cut(self, images: Tensor) -> Tensor:
@@ -133,7 +143,7 @@ class Backbone(nn.Module):
     def _autocast(self, dtype: torch.dtype) -> AbstractContextManager[Any]:
         return torch.autocast(self.mean.device.type, dtype, enabled=dtype != torch.float32)
 
-    def _run(self, layers: Iterable[nn.Module], values: Tensor) -> Tensor:
+    def _run(self, layers: Iterable[Callable[[Tensor], Tensor]], values: Tensor) -> Tensor:
         for layer in layers:
             recompute = self.checkpointing and torch.is_grad_enabled()
             values = checkpoint(layer, values, use_reentrant=False) if recompute else layer(values)
@@ -172,98 +182,6 @@ class Backbone(nn.Module):
         return output.shape[-1], getattr(getattr(self.network, "patch_embed", None), "grid_size", None)
 
 
-class TransformerBackbone(Backbone):
-    """timm's Vision Transformer. Its last block is computed only at the tokens that are read."""
-
-    @property
-    def cut(self) -> str | None:
-        return super().cut if self.is_frozen or self.tunes_all else f"block {self.frozen_count}"
-
-    def forward(self, activations: Tensor) -> Tensor:
-        return super().forward(activations) if self.is_frozen else self._finish(self._before_last(activations))
-
-    def patches_at(self, activations: Tensor, places: Tensor) -> Tensor:
-        if self.is_frozen or not self._has_shortcut:
-            return super().patches_at(activations, places)
-        tokens = self._before_last(activations)
-        return self._last_at(tokens, take(tokens, places + self.network.num_prefix_tokens))
-
-    @property
-    def recomputes_cheaply(self) -> bool:
-        return self.is_frozen or (self.tuned_count == 1 and self._has_shortcut)
-
-    @property
-    def _has_shortcut(self) -> bool:
-        return _last_block.is_plain(self.network.blocks[-1])
-
-    def _stem(self, images: Tensor) -> Tensor:
-        network = self.network
-        return network.norm_pre(network.patch_drop(network._pos_embed(network.patch_embed(images))))
-
-    def _until_cut(self, images: Tensor) -> Tensor:
-        blocks = self.network.blocks
-        if self.is_frozen:
-            return self._finish(self._run(blocks[:-1], self._stem(images)))
-        return self._run(blocks[: self.frozen_count], self._stem(images))
-
-    def _before_last(self, activations: Tensor) -> Tensor:
-        with self.mixed_precision():
-            tokens = self._stem(self._normalised(activations)) if self.tunes_all else activations.float()
-            return self._run(self.network.blocks[self.frozen_count : -1], tokens).float()
-
-    def _finish(self, tokens: Tensor) -> Tensor:
-        if self.features == "global" and self.network.cls_token is not None and self._has_shortcut:
-            return self._last_at(tokens, tokens[:, :1])[:, 0]
-        with self.mixed_precision():
-            return self._read_out(self.network.norm(self._run(self.network.blocks[-1:], tokens))).float()
-
-    def _last_at(self, tokens: Tensor, queries: Tensor) -> Tensor:
-        return self.network.norm(_last_block.block_at(self.network.blocks[-1], tokens, queries))
-
-    def _measure(self) -> tuple[int, tuple[int, int] | None]:
-        return self.network.embed_dim, self.network.patch_embed.grid_size
-
-
-class ChainBackbone(Backbone):
-    """A network that is a plain sequence of layers, as most CNNs are. It is cut before its first tuned block."""
-
-    @property
-    def cut(self) -> str | None:
-        if not self.fast or self.is_frozen or self.tunes_all:
-            return super().cut
-        return f"block {self.frozen_count}"
-
-    def _blocks(self) -> list[nn.Module]:
-        grouped = [child for child in self.network.children() if isinstance(child, nn.Sequential)]
-        in_groups = {id(layer) for group in grouped for layer in group if list(layer.children())}
-        return [layer for layer in self._chain() if id(layer) in in_groups and _has_parameters(layer)]
-
-    def _chain(self) -> list[nn.Module]:
-        return _layers(self.network)[: self.network.chain_length]
-
-    def _first_tuned(self) -> int:
-        return self._chain().index(self._blocks()[self.frozen_count])
-
-    def _until_cut(self, images: Tensor) -> Tensor:
-        return self._whole(images) if self.is_frozen else self._run(self._chain()[: self._first_tuned()], images)
-
-    def _after_cut(self, activations: Tensor) -> Tensor:
-        with self.mixed_precision():
-            return self._read_out(self._run(self._chain()[self._first_tuned() :], activations)).float()
-
-
-def cut_backbone(
-    blueprint: Blueprint, network: Any, features: Features, tuned: TunedBlocks, *, fast: bool = True
-) -> Backbone:
-    """A backbone with its own copy of the tuned blocks, so that `network` can serve further runs."""
-    kind = Backbone
-    if type(network) is VisionTransformer:
-        kind = TransformerBackbone if fast else Backbone
-    elif blueprint.family == "timm" and _find_chain(network, blueprint):
-        kind = ChainBackbone
-    return kind(blueprint, network, features, tuned, fast)
-
-
 def take(tokens: Tensor, places: Tensor) -> Tensor:
     """From [B, N, D] and [B, k] to [B, k, D]."""
     return tokens.gather(1, places[..., None].expand(-1, -1, tokens.shape[-1]))
@@ -275,28 +193,5 @@ def blank_images(network: nn.Module, blueprint: Blueprint) -> Tensor:
     return torch.linspace(-1, 1, 3 * height * width, device=device).view(1, 3, height, width)
 
 
-def _has_parameters(module: nn.Module) -> bool:
+def has_parameters(module: nn.Module) -> bool:
     return next(module.parameters(), None) is not None
-
-
-def _layers(network: nn.Module) -> list[nn.Module]:
-    nested = (list(child) if isinstance(child, nn.Sequential) else [child] for child in network.children())
-    return [layer for layers in nested for layer in layers]
-
-
-@torch.no_grad()
-def _find_chain(network: Any, blueprint: Blueprint) -> bool:
-    """Try whether running the network's layers in order gives its features, and note how many it takes."""
-    if not hasattr(network, "chain_length"):
-        network.chain_length = 0
-        values = blank_images(network, blueprint)
-        try:
-            expected = network.eval().forward_features(values)
-            for count, layer in enumerate(_layers(network), start=1):
-                values = layer(values)
-                if values.shape == expected.shape and torch.equal(values, expected):
-                    network.chain_length = count
-                    break
-        except Exception:  # any failure only means that this network is no chain
-            return False
-    return network.chain_length > 0

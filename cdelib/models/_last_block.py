@@ -41,7 +41,7 @@ def block_at(block: Any, tokens: Tensor, queries: Tensor) -> Tensor:
     query = F.linear(norm(queries), query_weight, query_bias).view(batch, count, heads, -1) * attention.scale
     probe = torch.einsum("bqhe,hed->bqhd", query, key_weight.view(heads, -1, width)) * norm.weight
     weights = (probe.flatten(1, 2) @ standard.transpose(1, 2)).softmax(dim=-1)  # [B, Q * heads, N]
-    pooled = torch.addcmul(norm.bias, weights @ standard, norm.weight).view(batch, count, heads, width)
+    pooled = (weights @ standard * norm.weight + norm.bias).view(batch, count, heads, width)
     values = torch.einsum("bqhd,hed->bqhe", pooled, value_weight.view(heads, -1, width)).flatten(2)
     if value_bias is not None:
         values = values + value_bias

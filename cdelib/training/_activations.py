@@ -3,7 +3,7 @@
 import math
 import os
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -39,13 +39,13 @@ class Activations:
         return Activations(self.values.to(device), self.rows.to(device), self.keys)
 
 
-def encoding_key(backbone: Backbone) -> str:
+def encoding_key(backbone: Backbone, cut: str | None = None) -> str:
     """What, besides the view, decides the frozen blocks' output."""
     if backbone.cut is None:
         return "pixels"
     plan = backbone.blueprint
     network = (plan.architecture, plan.arguments, plan.weights, plan.mean, plan.std)
-    return digest(_ENCODING, network, backbone.cut, str(backbone.precision), backbone.mean.device.type)
+    return digest(_ENCODING, network, cut or backbone.cut, str(backbone.precision), backbone.mean.device.type)
 
 
 def activations(pictures: Pictures, backbone: Backbone) -> Activations:
@@ -68,7 +68,7 @@ def activations(pictures: Pictures, backbone: Backbone) -> Activations:
     with progress(None, "Encoding images", total=len(missing), unit="image") as bar:
         for start in range(0, len(missing), step):
             rows = missing[start : start + step]
-            values[rows] = encode(backbone, [pictures.pixels(views[row]) for row in rows])
+            values[rows] = _encode_views(pictures, backbone, [views[row] for row in rows])
             for row in rows if backbone.cut else ():
                 pictures.cache.put(keys[row], raw[row].data)
             bar.update(len(rows))
@@ -108,10 +108,23 @@ def encode(backbone: Backbone, images: list[np.ndarray]) -> Tensor:
     """The frozen blocks' output for a few views."""
     if backbone.cut is None:
         return torch.from_numpy(np.stack(images))
-    # Always a full batch: kernels round differently for other sizes, and a picture must give the same values
-    # in a fresh run, a resumed one and a prediction.
-    padded = np.stack(images + images[:1] * (_batch_size(backbone) - len(images)))
-    return backbone.frozen(torch.from_numpy(padded).to(backbone.mean.device))[: len(images)].cpu()
+    return _in_a_full_batch(backbone, backbone.frozen, torch.from_numpy(np.stack(images)))
+
+
+def _encode_views(pictures: Pictures, backbone: Backbone, views: list[View]) -> Tensor:
+    if backbone.earlier_cut:
+        earlier = encoding_key(backbone, backbone.earlier_cut)
+        stored = [pictures.cache.get(digest(view.key, earlier)) for view in views]
+        if None not in stored:
+            tokens = torch.frombuffer(bytearray().join(filter(None, stored)), dtype=backbone.precision)
+            return _in_a_full_batch(backbone, backbone.from_earlier, tokens.view(len(views), -1, backbone.width))
+    return encode(backbone, [pictures.pixels(view) for view in views])
+
+
+def _in_a_full_batch(backbone: Backbone, function: Callable[[Tensor], Tensor], inputs: Tensor) -> Tensor:
+    """Kernels round differently for other sizes, and an image must give the same values whatever is beside it."""
+    filler = inputs[:1].expand(_batch_size(backbone) - len(inputs), *inputs.shape[1:])
+    return function(torch.cat([inputs, filler]).to(backbone.mean.device))[: len(inputs)].cpu()
 
 
 def _batch_size(backbone: Backbone) -> int:

@@ -1,5 +1,6 @@
 """Choosing the device and the precision."""
 
+import ctypes
 import os
 import platform
 import re
@@ -58,9 +59,18 @@ def _cpu_name() -> str:
     return found[1] if found else platform.processor()
 
 
+def _reuse_freed_memory() -> None:
+    """glibc hands each large tensor back to the system, and a fifth of a step then goes to page faults."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3  # from malloc.h
+        for parameter, megabytes in ((trim_threshold, 512), (mmap_threshold, 128)):
+            ctypes.CDLL(None).mallopt(parameter, megabytes << 20)
+
+
 @contextmanager
 def using(device: torch.device, threads: int | None) -> Iterator[None]:
     """Compute repeatably, and leave the caller's random state and thread count as they were."""
+    _reuse_freed_memory()
     before = torch.get_num_threads(), torch.backends.cudnn.deterministic
     try:
         torch.set_num_threads(threads or before[0])

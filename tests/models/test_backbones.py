@@ -5,7 +5,8 @@ import timm
 import torch
 
 from cdelib import CdelibError
-from cdelib.models._backbones import cut_backbone, take
+from cdelib.models._backbones import take
+from cdelib.models._cut import cut_backbone
 from cdelib.models._networks import Blueprint, build, pretrained
 
 SMALL = {"embed_dim": 32, "depth": 3, "num_heads": 2}

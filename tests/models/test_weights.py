@@ -9,7 +9,7 @@ from safetensors.torch import save_file
 
 from cdelib import CdelibError
 from cdelib.models import _vision_language
-from cdelib.models._backbones import cut_backbone
+from cdelib.models._cut import cut_backbone
 from cdelib.models._networks import build, pretrained
 
 

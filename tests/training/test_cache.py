@@ -10,7 +10,8 @@ import torch
 from toy import BARELY_TRAINED
 
 import cdelib
-from cdelib.models._backbones import Backbone, cut_backbone
+from cdelib.models._backbones import Backbone
+from cdelib.models._cut import cut_backbone
 from cdelib.models._networks import pretrained
 from cdelib.training import _activations, _pictures
 from cdelib.training._activations import activations
@@ -85,6 +86,15 @@ def test_damaged_entries_are_rebuilt_to_the_same_values(toy, empty_cache, spoil)
     found = encoded(toy)
     assert found.values.equal(expected)
     assert all(Cache().get(key) is not None for key in found.keys)
+
+
+@pytest.mark.parametrize("precision", [torch.float32, torch.bfloat16])
+def test_frozen_features_follow_exactly_from_a_tuned_runs_entries(toy, work, precision):
+    from_pixels = encoded(toy, tuned=0, precision=precision).values
+    Cache().clear()
+    encoded(toy, tuned=1, precision=precision)
+    assert encoded(toy, tuned=0, precision=precision).values.equal(from_pixels)
+    assert work["encoded"] == 2 * 40
 
 
 def test_large_activations_are_mapped_from_disk_and_equal(toy, monkeypatch):

@@ -1,0 +1,22 @@
+"""Choosing how to cut a network."""
+
+from typing import Any
+
+from timm.models.vision_transformer import VisionTransformer
+
+from cdelib.models._backbones import Backbone, Features, TunedBlocks
+from cdelib.models._chain import ChainBackbone, find_chain
+from cdelib.models._networks import Blueprint
+from cdelib.models._transformer import TransformerBackbone
+
+
+def cut_backbone(
+    blueprint: Blueprint, network: Any, features: Features, tuned: TunedBlocks, *, fast: bool = True
+) -> Backbone:
+    """A backbone with its own copy of the tuned blocks, so that `network` can serve further runs."""
+    kind = Backbone
+    if type(network) is VisionTransformer:
+        kind = TransformerBackbone if fast else Backbone
+    elif blueprint.family == "timm" and find_chain(network, blueprint):
+        kind = ChainBackbone
+    return kind(blueprint, network, features, tuned, fast)
