@@ -78,7 +78,7 @@ def _import_file(path: Path) -> ModuleType:
 
 def _from_class(cls: type[Method]) -> KnownMethod:
     file = _file_of(cls)
-    own = [base for base in cls.__mro__ if issubclass(base, Method) and not base.__module__.startswith("cdelib.")]
+    own: list[Any] = [base for base in cls.__mro__ if issubclass(base, Method) and not base.__module__.startswith("cdelib.")]
     sources = [_text_of(base, path) if (path := _file_of(base)) else list(_behaviour(base, set())) for base in own]
     place = cls.__module__ if "." in cls.__module__ else file  # a package's module may import relatively
     name = f"{file.name if file else '__main__'}:{cls.__name__}"
@@ -92,7 +92,7 @@ def _file_of(cls: type) -> Path | None:
 
 
 @functools.cache
-def _text_of(cls: type, path: Path) -> str:
+def _text_of(cls: Any, path: Path) -> str:
     """Read once for each class: editing the file later does not change a class that is already loaded."""
     return importlib.util.decode_source(path.read_bytes())  # the same for any line ending, with or without a BOM
 
