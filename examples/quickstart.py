@@ -19,7 +19,8 @@ shown = runs["cde"].predictions.query("split == 'ood'").groupby("action").head(2
 figure, grid = plt.subplots(3, 4, figsize=(13, 7), layout="constrained")
 for axes in grid.flat:
     axes.set_axis_off()
-for axes, (position, row) in zip(grid.flat, shown.iterrows(), strict=False):
+for axes, position in zip(grid.flat, shown.index, strict=False):
+    row = shown.loc[position]
     axes.imshow(np.hstack([plt.imread(table.parent / row[frame]) for frame in ("before", "after")]))
     answers = {name: run.predictions["predicted"][position] for name, run in runs.items()}
     verdicts = [f"{name}: {said} {'✓' if said == row['action'] else '✗'}" for name, said in answers.items()]

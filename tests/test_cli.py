@@ -13,7 +13,7 @@ from cdelib.cli import main
 @pytest.fixture(scope="module")
 def run(toy, tmp_path_factory):
     folder = tmp_path_factory.mktemp("run")
-    assert main(["train", str(toy), "--out", str(folder), "--profile", "smoke", "--epochs", "12"]) == 0
+    assert main(["train", str(toy), "--out", str(folder), "--profile", "smoke", "--epochs", "25"]) == 0
     return folder
 
 

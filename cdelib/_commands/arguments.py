@@ -63,7 +63,7 @@ def add_settings(parser: argparse.ArgumentParser, *, several: bool = False) -> N
         if field.default is not None:
             shown = "x".join(map(str, field.default)) if isinstance(field.default, tuple) else field.default
             notes.append(f"Default: {str(shown).lower()}.")
-        switch = field.annotation is bool
+        switch = field.annotation in (bool, bool | None)
         (own if name in options else shared).add_argument(
             f"--{name.replace('_', '-')}",
             action=_Setting,

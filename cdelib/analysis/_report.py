@@ -113,7 +113,7 @@ class Report:
 
     def _title(self, table: Table) -> str:
         if not table.data:
-            return "Runs that could not be read"
+            return "Runs without a result"
         namesakes = {other.fingerprint for other in self._tables if other.data == table.data} - {""}
         name = f"{table.data} (data {table.fingerprint[:8]})" if len(namesakes) > 1 else table.data
         benchmark = ", benchmark protocol" if table.protocol == "benchmark" else ""
@@ -159,13 +159,15 @@ def _notes(table: Table) -> list[str]:
         notes += [f"{row.label}: {problem}" for problem in _problems(row)]
         for warning, count in Counter(w for run in row.runs for w in run.metrics["warnings"]).items():
             notes.append(f"{row.label}: {counted(count, 'run')} warned: {warning}")
-        if found := [run.metrics["slots"] for run in row.runs if "slots" in run.metrics]:
-            means = {name: sum(one[name] for one in found) / len(found) for name in found[0]}
-            notes.append(
-                f"{row.label}: its best slot overlaps the object's mask with IoU {means['overlap']:.3f} on IID images "
-                f"(untrained slots {means['untrained']:.3f}, fixed tiles {means['tiles']:.3f})."
-            )
-    return notes
+        notes += _segmentation(row)
+    return list(dict.fromkeys(notes))  # the three poolings share their slots
+
+
+def _segmentation(row: Row) -> Iterator[str]:
+    found = [run.metrics["segmentation"] for run in row.runs if "segmentation" in run.metrics]
+    for score, divisions in found[0].items() if found else ():
+        means = [f"{name} {_with_spread(*mean_and_spread([one[score][name] for one in found]))}" for name in divisions]
+        yield f"Against the true masks of the IID images, {score}: {', '.join(means)}."
 
 
 def _machine(hardware: dict[str, Any]) -> str:

@@ -17,6 +17,14 @@ def best_overlap(segments: np.ndarray, masks: np.ndarray) -> float:
     return float(best[masks.any(axis=1)].mean()) if masks.any() else 0.0
 
 
+def foreground_agreement(segments: np.ndarray, instances: np.ndarray) -> float:
+    """FG-ARI: the adjusted Rand index with the true objects, over the patches that show one (not 0)."""
+    from sklearn.metrics import adjusted_rand_score  # slow to import
+
+    both = zip(instances, segments, strict=True)
+    return float(np.mean([adjusted_rand_score(true[true > 0], found[true > 0]) for true, found in both]))
+
+
 def tiles(grid: tuple[int, int], count: int, images: int) -> np.ndarray:
     """About `count` equal rectangles: a control that never looks at the image."""
     side = math.ceil(math.sqrt(count))

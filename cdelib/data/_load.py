@@ -11,6 +11,7 @@ import pandas as pd
 from cdelib._errors import CdelibError, did_you_mean
 from cdelib._files import read_json
 from cdelib.data._epic import GET_ANNOTATIONS, find_annotations, load_epic
+from cdelib.data._frames import Frame
 from cdelib.data._pair_table import ALIASES, COLUMNS, pairs_from_table
 from cdelib.data._pairs import Pairs
 from cdelib.data._paths import names_in
@@ -116,6 +117,8 @@ def _load_table(path: Path, root: Path | None) -> Pairs:
     scene = world.get("scene") if isinstance(world, dict) else None
     if scene not in ("single", "multi", "moving"):
         return pairs  # someone else's file of that name
+    if "instances" in pairs.table:
+        pairs._instances = [Frame((root or path.parent) / cell, cell) for cell in pairs.table["instances"]]
     return replace(pairs, name=f"world-{scene}", _kind="world", _whole_scene=scene != "single", _crop=False)
 
 

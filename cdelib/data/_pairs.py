@@ -29,6 +29,7 @@ class Pairs:
     _boxes: list[Box | None] | None = None
     _after_boxes: list[Box | None] | None = None
     _masks: list[tuple[Frame, Frame] | None] | None = None
+    _instances: list[Frame] | None = None  # the world's map of all objects in the before frame
     _kind: Literal["table", "world", "procthor", "epic"] = "table"
     _whole_scene: bool = False
     _crop: bool = False
@@ -71,6 +72,7 @@ class Pairs:
             _boxes=some(self._boxes),
             _after_boxes=some(self._after_boxes),
             _masks=some(self._masks),
+            _instances=some(self._instances),
             _source=None,
             _box_faults={row: fault for row, fault in self._box_faults.items() if row in table.index},
         )

@@ -10,7 +10,7 @@ from cdelib.methods._options import Options
 from cdelib.models._backbones import Backbone
 from cdelib.models._cut import cut_backbone
 from cdelib.models._networks import Blueprint
-from cdelib.training._hardware import DTYPES, choose_precision
+from cdelib.training._hardware import DTYPES, can_compile_for, choose_precision
 
 
 def make_backbone(
@@ -20,9 +20,14 @@ def make_backbone(
     network: torch.nn.Module,
     device: torch.device,
 ) -> Backbone:
-    backbone = cut_backbone(blueprint, network, cls.features, settings.tuned_blocks, fast=settings.fast)
+    backbone = cut_backbone(blueprint, network.to(device), cls.features, settings.tuned_blocks, fast=settings.fast)
     backbone.precision = DTYPES[choose_precision(settings.precision, device)]
     backbone.checkpointing = settings.checkpointing
+    compiles = settings.compile
+    if compiles is None:
+        compiles = backbone.tuned_count > 1 and can_compile_for(device)
+    if compiles:
+        backbone.compile_tuned_blocks()
     return backbone.to(device)
 
 

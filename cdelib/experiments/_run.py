@@ -161,10 +161,13 @@ class Run:
 
     @cached_property
     def _settings(self) -> Settings:
-        return validated(Settings, {name: v for name, v in self.settings.items() if name in Settings.model_fields})
+        shared = {name: value for name, value in self.settings.items() if name in Settings.model_fields}
+        return validated(Settings, shared | {"compile": False})
 
     @cached_property
     def _method(self) -> Method:
+        if not _folder.holds(self.path, self._record["id"]):
+            raise CdelibError(f"The run in {self.path} was moved or replaced after it was opened. Load it again.")
         cls, device = self._method_class(), choose_device(self._device)
         options = validated(cls.Options, {n: v for n, v in self.settings.items() if n in cls.Options.model_fields})
         stored = self._record["network"]

@@ -74,6 +74,8 @@ class Settings(Options):
     """Cache the frozen blocks' output and skip unread tokens. false runs the plain network at every step."""
     checkpointing: bool = False
     """Recompute the tuned blocks in the backward pass: slower, but it fits a small GPU."""
+    compile: bool | None = None
+    """Use torch.compile on the tuned blocks. On by default on CUDA when several blocks are tuned."""
     device: str = "auto"
     """auto, cpu, mps, cuda or cuda:N."""
     workers: Annotated[int, Field(ge=1, le=1024)] | None = None
@@ -108,7 +110,7 @@ class Settings(Options):
 
 
 # These say where and how a run is computed or stored, not what it computes.
-OUTSIDE_IDENTITY = frozenset({"weights", "device", "workers", "checkpointing", "keep_backbone"})
+OUTSIDE_IDENTITY = frozenset({"weights", "device", "workers", "checkpointing", "compile", "keep_backbone"})
 
 
 def validated(model: type[Model], values: Mapping[str, Any], noun: str = "setting") -> Model:

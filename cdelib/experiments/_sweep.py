@@ -16,11 +16,11 @@ from cdelib.analysis._report import Report
 from cdelib.data._wording import counted
 from cdelib.experiments import _entries, _folder, _workers
 from cdelib.experiments._entries import FAILURE, Entry, run_folder
+from cdelib.experiments._grid import Cell, cells, read_grid
 from cdelib.experiments._plan import Workbench, make_plan, training_device
 from cdelib.experiments._profiles import resolve
 from cdelib.experiments._search import candidates
 from cdelib.experiments._settings import Settings
-from cdelib.experiments._sweep_file import Cell, cells, read_grid
 from cdelib.experiments._workers import Job
 from cdelib.training._hardware import choose_device
 

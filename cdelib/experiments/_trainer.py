@@ -3,12 +3,15 @@
 import math
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
+from PIL import Image
 
 from cdelib._errors import CdelibError
-from cdelib.analysis._segments import best_overlap, tiles
+from cdelib.analysis._segments import best_overlap, foreground_agreement, tiles
+from cdelib.data._frames import read_stored
 from cdelib.data._split_catalog import UNUSED, Split
 from cdelib.experiments._assembly import make_backbone, make_method
 from cdelib.experiments._plan import Plan, Workbench
@@ -34,7 +37,7 @@ class Outcome:
     history: list[dict[str, float]]
     epoch: int
     warnings: list[str]
-    extras: dict[str, dict[str, float]] = field(default_factory=dict)
+    extras: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -99,19 +102,25 @@ class Trainer:
                 f"[2, {len(method.actions)}] for two pairs, not {shape}."
             )
 
-    def _slot_scores(self, method: Slots, inputs: PairInputs, tested: np.ndarray) -> dict[str, dict[str, float]]:
-        """How well one slot covers the acted-on object, beside two controls. Needs the data's masks."""
+    def _slot_scores(self, method: Slots, inputs: PairInputs, tested: np.ndarray) -> dict[str, Any]:
+        """How well the slots follow the objects in IID images, beside two controls. Needs the data's masks."""
         pictures, grid = self.plan.pictures, method.autoencoder.grid
         if not len(tested) or not all(pictures.pairs._masks or [None]):
             return {}
+
+        def segments(of: Any) -> np.ndarray:
+            return inputs.apply(lambda batch: of.autoencoder.segments(batch.frames.chunk(2)[0].float()), tested).numpy()
+
+        found = {
+            "slots": segments(method),
+            "untrained slots": segments(self._method(method.backbone).eval()),
+            "fixed tiles": tiles(grid, method.options.slots, len(tested)),
+        }
         shares: Activations = self.bench.kept(("shares", pictures, grid), lambda: mask_shares(pictures, grid))
         masks = shares.values[shares.rows[tested, 0]].numpy()
-
-        def overlap(of: Method) -> float:
-            assert isinstance(of, Slots)
-            segments = inputs.apply(lambda batch: of.autoencoder.segments(batch.frames.chunk(2)[0].float()), tested)
-            return best_overlap(segments.numpy(), masks)
-
-        untrained = overlap(self._method(method.backbone).eval())
-        fixed = best_overlap(tiles(grid, method.options.slots, len(masks)), masks)
-        return {"slots": {"overlap": overlap(method), "untrained": untrained, "tiles": fixed}}
+        scores = {"best IoU": {name: best_overlap(division, masks) for name, division in found.items()}}
+        if (maps := pictures.pairs._instances) and not self.plan.settings.crop:
+            ids = [read_stored(maps[at]).resize(grid[::-1], Image.Resampling.NEAREST) for at in tested]
+            truth = np.stack([np.asarray(image).ravel() for image in ids])
+            scores["FG-ARI"] = {name: foreground_agreement(division, truth) for name, division in found.items()}
+        return {"segmentation": scores}

@@ -53,7 +53,7 @@ class SlotOptions(Options):
     """Number of slots."""
     slot_iterations: int = Field(5, ge=1, le=20)
     """Rounds of attention."""
-    pretrain_steps: int = Field(1000, ge=1)
+    pretrain_steps: int = Field(2000, ge=1)
     """Steps of unsupervised pre-training, on the training images only."""
 
 

@@ -78,7 +78,9 @@ def _import_file(path: Path) -> ModuleType:
 
 def _from_class(cls: type[Method]) -> KnownMethod:
     file = _file_of(cls)
-    own: list[Any] = [base for base in cls.__mro__ if issubclass(base, Method) and not base.__module__.startswith("cdelib.")]
+    own: list[Any] = [
+        base for base in cls.__mro__ if issubclass(base, Method) and not base.__module__.startswith("cdelib.")
+    ]
     sources = [_text_of(base, path) if (path := _file_of(base)) else list(_behaviour(base, set())) for base in own]
     place = cls.__module__ if "." in cls.__module__ else file  # a package's module may import relatively
     name = f"{file.name if file else '__main__'}:{cls.__name__}"

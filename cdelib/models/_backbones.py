@@ -99,6 +99,11 @@ class Backbone(nn.Module):
             module.training = mode and name in self._tuned_names
         return self
 
+    def compile_tuned_blocks(self) -> None:
+        """One by one: blocks of one shape share their compiled code, so the wait is that for a single block."""
+        for block in self._blocks()[self.frozen_count :]:
+            block.compile()
+
     def is_tuned(self, state_name: str) -> bool:
         """Whether training can change this entry of the network's state."""
         return state_name.rpartition(".")[0] in self._tuned_names
@@ -106,8 +111,9 @@ class Backbone(nn.Module):
     def _blocks(self) -> list[nn.Module]:
         for name in ("blocks", "stages", "layers", "features"):
             if isinstance(group := getattr(self.network, name, None), nn.Sequential | nn.ModuleList):
-                return [block for block in group if has_parameters(block)]
-        return []
+                return blocks_among(list(group))
+        parts = self.network.named_children()
+        return blocks_among([part for name, part in parts if "head" not in name and name != "pre_logits"])
 
     def _until_cut(self, images: Tensor) -> Tensor:
         return self._whole(images)
@@ -141,7 +147,8 @@ class Backbone(nn.Module):
         return (pixels.permute(0, 3, 1, 2) - self.mean) / self.std
 
     def _autocast(self, dtype: torch.dtype) -> AbstractContextManager[Any]:
-        return torch.autocast(self.mean.device.type, dtype, enabled=dtype != torch.float32)
+        reduced = dtype != torch.float32
+        return torch.autocast(self.mean.device.type, dtype if reduced else None, enabled=reduced)
 
     def _run(self, layers: Iterable[Callable[[Tensor], Tensor]], values: Tensor) -> Tensor:
         for layer in layers:
@@ -174,12 +181,17 @@ class Backbone(nn.Module):
             height, width = self.blueprint.size
             raise CdelibError(
                 f"{self.blueprint.architecture} cannot take images of {height}x{width} pixels. "
-                "Set image_size to the size that it was trained on."
+                "Set image_size to a multiple of 32, or to the size that it was trained on."
             ) from error
         if output.ndim == 4:
             _, rows, columns, width = self._channels_last(output).shape
             return width, (rows, columns)
-        return output.shape[-1], getattr(getattr(self.network, "patch_embed", None), "grid_size", None)
+        count = output.shape[1] - getattr(self.network, "num_prefix_tokens", 0)
+        rows = round((count * self.blueprint.size[0] / self.blueprint.size[1]) ** 0.5)
+        grid = (rows, count // rows) if count > 1 and rows and count % rows == 0 else None
+        if grid is None and self.features == "patches" and self.blueprint.family == "timm":
+            raise CdelibError(f"{self.blueprint.architecture} gives no grid of patches. Use a global method with it.")
+        return output.shape[-1], grid
 
 
 def take(tokens: Tensor, places: Tensor) -> Tensor:
@@ -193,5 +205,7 @@ def blank_images(network: nn.Module, blueprint: Blueprint) -> Tensor:
     return torch.linspace(-1, 1, 3 * height * width, device=device).view(1, 3, height, width)
 
 
-def has_parameters(module: nn.Module) -> bool:
-    return next(module.parameters(), None) is not None
+def blocks_among(layers: list[nn.Module]) -> list[nn.Module]:
+    """The composite layers with weights; or, in a network that has none, the bare ones."""
+    weighty = [layer for layer in layers if any(parameter.ndim > 1 for parameter in layer.parameters())]
+    return [layer for layer in weighty if list(layer.children())] or weighty

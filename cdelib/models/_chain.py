@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from cdelib.models._backbones import Backbone, blank_images, has_parameters
+from cdelib.models._backbones import Backbone, blank_images, blocks_among
 from cdelib.models._networks import Blueprint
 
 
@@ -19,9 +19,7 @@ class ChainBackbone(Backbone):
         return f"block {self.frozen_count}"
 
     def _blocks(self) -> list[nn.Module]:
-        grouped = [child for child in self.network.children() if isinstance(child, nn.Sequential)]
-        in_groups = {id(layer) for group in grouped for layer in group if list(layer.children())}
-        return [layer for layer in self._chain() if id(layer) in in_groups and has_parameters(layer)]
+        return blocks_among(self._chain())
 
     def _chain(self) -> list[nn.Module]:
         return _layers(self.network)[: self.network.chain_length]

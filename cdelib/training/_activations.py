@@ -64,7 +64,7 @@ def activations(pictures: Pictures, backbone: Backbone) -> Activations:
         else:
             raw[row] = np.frombuffer(stored, np.uint8)
 
-    step = _batch_size(backbone)
+    step = batch_size_for(backbone)
     with progress(None, "Encoding images", total=len(missing), unit="image") as bar:
         for start in range(0, len(missing), step):
             rows = missing[start : start + step]
@@ -123,10 +123,10 @@ def _encode_views(pictures: Pictures, backbone: Backbone, views: list[View]) -> 
 
 def _in_a_full_batch(backbone: Backbone, function: Callable[[Tensor], Tensor], inputs: Tensor) -> Tensor:
     """Kernels round differently for other sizes, and an image must give the same values whatever is beside it."""
-    filler = inputs[:1].expand(_batch_size(backbone) - len(inputs), *inputs.shape[1:])
+    filler = inputs[:1].expand(batch_size_for(backbone) - len(inputs), *inputs.shape[1:])
     return function(torch.cat([inputs, filler]).to(backbone.mean.device))[: len(inputs)].cpu()
 
 
-def _batch_size(backbone: Backbone) -> int:
+def batch_size_for(backbone: Backbone) -> int:
     pixels_at_once = 16 * 112 * 112 if backbone.mean.device.type == "cpu" else 64 * 224 * 224
     return max(2, min(256, pixels_at_once // math.prod(backbone.blueprint.size)))

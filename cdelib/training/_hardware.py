@@ -4,8 +4,10 @@ import ctypes
 import os
 import platform
 import re
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -36,6 +38,13 @@ def choose_precision(name: str, device: torch.device) -> str:
         return "bf16" if major >= 8 else "fp16" if major == 7 else "fp32"
     # Emulated bf16 can be a hundred times slower than fp32.
     return "bf16" if device.type == "cpu" and _cpu_has_bf16() else "fp32"
+
+
+def can_compile_for(device: torch.device) -> bool:
+    """Triton needs a recent card and a C compiler."""
+    if device.type != "cuda" or torch.cuda.get_device_capability(device)[0] < 8:
+        return False
+    return find_spec("triton") is not None and any(map(shutil.which, ("gcc", "clang")))
 
 
 def _cpu_has_bf16() -> bool:

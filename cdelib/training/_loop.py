@@ -54,7 +54,7 @@ def fit(
     """Train, and leave `method` at the epoch with the best score `select_by`, or else at the last one."""
     result = _resume(method, checkpoint)
     last, steps = stop_after or epochs, task.steps_per_epoch
-    saved_at = time.monotonic()
+    save_at = time.monotonic() + SECONDS_BETWEEN_CHECKPOINTS
     with progress(None, title, total=last * steps, initial=len(result.history) * steps, unit="step") as bar:
         for epoch in range(len(result.history), last):
             # Each epoch has its own random streams, so resuming needs no random state.
@@ -76,9 +76,10 @@ def fit(
             if select_by is None or scores[select_by] >= max(past[select_by] for past in result.history):
                 result.epoch = epoch + 1
                 result.state = {name: tensor.clone() for name, tensor in method._learned_state().items()}
-            if time.monotonic() - saved_at >= SECONDS_BETWEEN_CHECKPOINTS:
+            if (now := time.monotonic()) >= save_at:
                 _save(method, result, checkpoint)
-                saved_at = time.monotonic()
+                # A large model is saved less often, so that saving stays a few percent of the time.
+                save_at = now + SECONDS_BETWEEN_CHECKPOINTS * max(1, 3 * (time.monotonic() - now))
     method.load_state_dict(result.state, strict=False)
     method.eval()
     return result

@@ -16,7 +16,7 @@ from cdelib.training._cache import Cache
 from cdelib.training._loop import fit
 
 _PRETRAINING = 1  # raised whenever pre-training changes, which retires the cached weights
-_BATCH_SIZE = 32
+_BATCH_SIZE = 16
 _STEPS_PER_EPOCH = 50
 
 

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy.stats import binomtest
 
 from cdelib.analysis._metrics import interval
-from cdelib.analysis._segments import best_overlap, tiles
+from cdelib.analysis._segments import best_overlap, foreground_agreement, tiles
 
 
 @given(st.integers(2, 300), st.floats(0, 1))
@@ -34,3 +34,8 @@ def test_best_overlap_worked_by_hand():
     masks = np.array([[0, 0, 1, 0.5], [1, 0, 0, 0], [0, 0, 0, 0]])
     assert best_overlap(segments, masks) == pytest.approx((1.5 / 2 + 1 / 4) / 2)
     assert tiles((2, 4), 4, 1).tolist() == [[0, 0, 1, 1, 2, 2, 3, 3]]
+
+
+def test_foreground_agreement_ignores_the_background_and_the_segments_names():
+    instances = np.array([[0, 0, 1, 1, 2, 2]] * 2)
+    assert foreground_agreement(np.array([[7, 3, 7, 7, 3, 3], [5] * 6]), instances) == pytest.approx((1 + 0) / 2)

@@ -5,6 +5,7 @@ import pytest
 from data.makers import WEB_PAGE, write_csv, write_noise
 from PIL import Image
 
+import cdelib
 from cdelib._errors import CdelibError, CdelibWarning
 from cdelib.data._check import check_pairs
 from cdelib.data._frames import read_frame
@@ -127,3 +128,18 @@ def test_real_frames_are_cropped_around_both_boxes(real_data, tmp_path):
         expected = np.asarray(fridge.convert("RGB"))[250:600, 180:420]
     assert np.array_equal(view(read_frame(pairs._after[3]), (350, 240), region), expected)
     assert np.count_nonzero(mask_view(pairs._masks[3][1], (350, 240), region)) == 220 * 340
+
+
+@pytest.mark.filterwarnings("ignore:The (model|embeddings) collapsed")
+@pytest.mark.parametrize(("scene", "method"), [("single", "sms"), ("multi", "oracle-mask")])
+@pytest.mark.parametrize("protocol", ["standard", "benchmark"])
+def test_a_download_trains_under_both_protocols(tmp_path, scene, method, protocol):
+    for house in range(12):
+        cells = [(noun, verb) for noun in ("Box", "Door", "Safe", "Bin") for verb in ("open", "close")]
+        rows = [row for at, cell in enumerate(cells) for row in add_pair(tmp_path, f"proc_{house:05d}", at, *cell)]
+        write_csv(tmp_path / f"proc_{house:05d}" / "annotations.csv", rows)
+    run = cdelib.train(load_pairs(tmp_path, scene=scene), method, profile="smoke", protocol=protocol)
+    assert (run.settings["crop"], run.settings["shift"]) == (scene == "single", "systematic")
+    assert ("[benchmark protocol] [oracle selection]" in str(run)) == (protocol == "benchmark")
+    houses = run.predictions.groupby("split")["group"].agg(set)
+    assert bool(houses["train"] & houses["iid"]) == (protocol == "benchmark")

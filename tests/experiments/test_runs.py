@@ -18,7 +18,7 @@ pytestmark = pytest.mark.filterwarnings(BARELY_TRAINED)
 
 @pytest.fixture(scope="module")
 def run(toy, tmp_path_factory):
-    return cdelib.train(cdelib.load_pairs(toy), out=tmp_path_factory.mktemp("run"), profile="smoke", epochs=12)
+    return cdelib.train(cdelib.load_pairs(toy), out=tmp_path_factory.mktemp("run"), profile="smoke", epochs=25)
 
 
 @pytest.fixture
@@ -106,8 +106,8 @@ def test_a_model_trained_on_boxes_warns_without_one(toy, pair):
 def test_a_finished_run_is_reused_or_refused_but_never_overwritten_unasked(run, toy, tmp_path):
     run.save(tmp_path / "run")
     before, settings = contents(tmp_path / "run"), {"out": tmp_path / "run", "profile": "smoke"}
-    cdelib.train(toy, epochs=12, **settings)
-    with pytest.raises(cdelib.CdelibError, match=r"finished run with epochs=12.*--overwrite"):
+    cdelib.train(toy, epochs=25, **settings)
+    with pytest.raises(cdelib.CdelibError, match=r"finished run with epochs=25.*--overwrite"):
         cdelib.train(toy, epochs=1, **settings)
     with pytest.raises(cdelib.CdelibError, match="non-finite"):
         cdelib.train(toy, lr=1e30, overwrite=True, **settings)
@@ -151,7 +151,7 @@ def test_cross_validation_tests_every_pair_then_fits_on_all(toy, monkeypatch):
 
 
 def test_a_final_fit_changes_the_model_but_not_the_scores(run, toy, pair):
-    final = cdelib.train(toy, profile="smoke", epochs=12, final_fit=True)
+    final = cdelib.train(toy, profile="smoke", epochs=25, final_fit=True)
     assert final.predictions.equals(run.predictions)
     assert not np.allclose(final.embed(*pair), run.embed(*pair))
 
@@ -187,7 +187,7 @@ def test_slots_are_pretrained_once_and_on_training_images_only(toy, empty_cache,
     (rows,) = seen
     training = np.flatnonzero(runs[0].predictions["split"] == "train")
     assert rows.tolist() == [row for position in training for row in (2 * position, 2 * position + 1)]
-    assert runs[0].metrics["slots"] == runs[1].metrics["slots"]
+    assert runs[0].metrics["segmentation"] == runs[1].metrics["segmentation"]
 
 
 def test_hands_are_learnt_with_the_default_recipe(real_data, hub_model, tmp_path):

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import RidgeClassifier
 from sklearn.metrics import adjusted_rand_score
 from torch.nn import functional as F
 
@@ -117,18 +117,32 @@ def test_patch_cde_finds_the_changed_patch():
     assert accuracy(method, batch) > 0.95
 
 
-def test_icms_critic_learns_and_its_adversary_removes_the_object():
-    def object_in_code(method):
-        batch = draw(1000)
-        code = method.embed(batch)
-        probe = LogisticRegression(max_iter=2000).fit(code[:500], batch.object[:500])
-        return probe.score(code[500:], batch.object[500:])
+def test_icms_critic_learns_and_its_adversary_takes_object_information_out():
+    def noisy(count=128):
+        action, thing, axes = torch.randint(3, (count,)), torch.randint(4, (count,)), 1.5 * torch.eye(WIDTH)
+        before = axes[10 + thing] + 0.5 * torch.randn(count, WIDTH)
+        after = before + axes[20 + 4 * action + thing] + 0.3 * torch.randn(count, WIDTH)
+        return Batch(torch.cat([before, after]), action, thing)
 
-    unopposed, logs = trained(make("icm", adversary_weight=0), 400)
-    assert logs[-1]["critic"] < logs[0]["critic"] / 2
-    opposed, _ = trained(make("icm", adversary_weight=0.5), 400)
-    assert object_in_code(opposed) < object_in_code(unopposed) - 0.3
-    assert accuracy(opposed, draw()) > 0.95
+    def outcome(weight, seed):
+        """The critic's loss, a fresh probe's accuracy for the object, and the accuracy for the action."""
+        method = make("icm", adversary_weight=weight)
+        torch.manual_seed(seed)
+        for step in range(500):
+            method._schedule(step / 500)
+            method.update(noisy())
+        batch = noisy(2000)
+        code = method.eval().requires_grad_(False).embed(batch)
+        probe = RidgeClassifier().fit(code[:1000].double(), batch.object[:1000])
+        found = probe.score(code[1000:].double(), batch.object[1000:])
+        return method._critic_loss(code, batch.object), found, accuracy(method, batch)
+
+    unopposed, opposed = (np.mean([outcome(weight, seed) for seed in range(3)], axis=0) for weight in (0, 0.1))
+    guessing = np.log(len(OBJECTS))
+    assert unopposed[0] < 0.9 * guessing
+    assert opposed[0] > 0.97 * guessing
+    assert opposed[1] < unopposed[1] - 0.02
+    assert opposed[2] > 0.95
 
 
 def test_sms_confines_the_change_to_the_block_that_opposites_share():

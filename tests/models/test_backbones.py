@@ -138,6 +138,12 @@ def test_a_vit_takes_any_size_without_cropping(asked, used):
     assert not backbone.frozen(image).equal(backbone.frozen(corner_changed))
 
 
+def test_a_network_without_named_stages_has_blocks_and_one_without_patches_says_so():
+    assert cut_backbone(*pretrained("random:regnetx_002", None, (64, 64)), "global", 1).cut == "block 4"
+    with pytest.raises(CdelibError, match="no grid of patches"):
+        cut_backbone(*pretrained("random:pit_ti_224", None, (64, 64)), "patches", 0)
+
+
 def test_a_channels_last_transformer_gives_its_patches():
     blueprint = Blueprint("timm", "swin_tiny_patch4_window7_224", {"embed_dim": 12, "img_size": [64, 96]}, (64, 96))
     backbone = cut_backbone(blueprint, build(blueprint).eval(), "patches", 1)

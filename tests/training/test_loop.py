@@ -200,22 +200,3 @@ def test_precision_follows_the_hardware(monkeypatch, device, native, capability,
     monkeypatch.setattr(_hardware, "_cpu_has_bf16", lambda: native)
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: capability)
     assert _hardware.choose_precision("auto", torch.device(device)) == expected
-
-
-AVAILABLE = {"cpu": True, "cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available()}
-
-
-@pytest.mark.parametrize(
-    "device",
-    [pytest.param(d, marks=pytest.mark.skipif(not ok, reason=f"no {d} device")) for d, ok in AVAILABLE.items()],
-)
-@pytest.mark.parametrize("precision", ["auto", "fp32", "bf16", "fp16"])
-@pytest.mark.parametrize(("method", "tuned"), [("cde", 1), ("cde-patch", 0), ("cde-patch", "all")])
-def test_every_device_and_precision_learns_and_its_model_runs_on_the_cpu(
-    toy, tmp_path, device, precision, method, tuned
-):
-    settings = {"device": device, "precision": precision, "tuned_blocks": tuned}
-    run = cdelib.train(toy, method, out=tmp_path, profile="smoke", epochs=10, lr=3e-3, **settings)
-    assert run.metrics["iid"]["accuracy"] > 0.9
-    answer = cdelib.load(tmp_path, device="cpu").predict(toy / "images/0_before.png", toy / "images/0_after.png")
-    assert answer.action == "turn_on"

@@ -1,0 +1,1 @@
+"""Speed and memory. Run `python -m benchmarks` in the repository's root."""

@@ -1,0 +1,42 @@
+"""Measure cdelib against a plain PyTorch baseline, and print the figures as JSON."""
+
+import argparse
+import json
+import sys
+import tempfile
+from pathlib import Path
+
+import torch
+
+from benchmarks.cases import ON_A_CPU, ON_A_GPU, Setup
+from cdelib._files import read_json, write_json
+from cdelib._progress import silenced
+from cdelib.training._hardware import choose_device, choose_precision, describe_hardware
+
+cases = {case.__name__: case for case in (*ON_A_CPU, *ON_A_GPU)}
+parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+parser.add_argument("--device", default="auto", help="a GPU runs paper_recipe, and a CPU all the others")
+parser.add_argument("--only", nargs="+", choices=cases)
+parser.add_argument("--pairs", type=int, default=Setup.pairs)
+parser.add_argument("--epochs", type=int, default=Setup.epochs)
+parser.add_argument("--smoke", action="store_true", help="use a tiny network and generated images")
+parser.add_argument("--publish", action="store_true", help="store the figures in results/benchmarks.json")
+arguments = parser.parse_args()
+if arguments.smoke and arguments.publish:
+    parser.error("--smoke measures nothing that is worth publishing")
+
+device = choose_device(arguments.device)
+hardware = describe_hardware(device, choose_precision("auto", device)) | {"torch": torch.__version__}
+figures, published = {}, Path("results/benchmarks.json")
+with tempfile.TemporaryDirectory() as scratch, silenced():
+    setup = Setup(Path(scratch), str(device), arguments.pairs, arguments.epochs, arguments.smoke)
+    for name in arguments.only or [case.__name__ for case in (ON_A_CPU if device.type == "cpu" else ON_A_GPU)]:
+        print(f"Measuring {name}.", file=sys.stderr)
+        command = f"python -m benchmarks --only {name}"
+        for flag in ("pairs", "epochs"):
+            if (value := getattr(arguments, flag)) != parser.get_default(flag):
+                command += f" --{flag} {value}"
+        figures[name] = cases[name](setup) | {"hardware": hardware, "command": command}
+        if arguments.publish:
+            write_json(published, (read_json(published) if published.exists() else {"format": 1}) | figures)
+print(json.dumps(figures, indent=2))

@@ -1,0 +1,162 @@
+"""The measurements. Each returns plain numbers; `Setup` says how large they are."""
+
+import statistics
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch.nn import functional as F
+
+import cdelib
+from benchmarks.baseline import Baseline, estimated_seconds
+from benchmarks.measuring import generated_pairs, timed, timed_run
+from cdelib.experiments._assembly import make_backbone
+from cdelib.experiments._plan import Plan, Workbench, make_plan
+from cdelib.training._activations import batch_size_for
+from cdelib.training._hardware import choose_device, using
+
+
+@dataclass(frozen=True)
+class Setup:
+    scratch: Path
+    device: str
+    pairs: int = 3000
+    epochs: int = 50
+    smoke: bool = False  # a tiny network on generated images, to test the benchmark itself
+    made: dict[tuple[int, int], Path] = field(default_factory=dict)
+
+    def settings(self, **own: Any) -> dict[str, Any]:
+        profile = "smoke" if self.smoke else "laptop"
+        return {"profile": profile, "shift": "none", "epochs": self.epochs, "device": self.device} | own
+
+    def world(self, pairs: int) -> Path:
+        if self.smoke:
+            return self.generated(self.pairs, 32)
+        from cdelib.world._named import named_world
+
+        return named_world(f"world-single:{pairs}")
+
+    def generated(self, pairs: int, size: int) -> Path:
+        if (pairs, size) not in self.made:
+            self.made[pairs, size] = generated_pairs(self.scratch / f"pairs-{pairs}-{size}", pairs, size)
+        return self.made[pairs, size]
+
+
+def training(setup: Setup) -> dict[str, Any]:
+    """In this order and on one cache, so that only the first run finds it empty."""
+    data, cache, device = setup.world(setup.pairs), setup.scratch / "training-cache", choose_device(setup.device)
+    recipes: dict[str, dict[str, Any]] = {
+        "global": {"method": "cde"},
+        "patch_tuned": {"method": "cde-patch", "tuned_blocks": 1},
+        "patch_frozen": {"method": "cde-patch"},
+    }
+    found: dict[str, Any] = {"pairs": setup.pairs, "epochs": setup.epochs}
+    for name, recipe in recipes.items():
+        settings = setup.settings(**recipe)
+        baseline = {"baseline_seconds": round(estimated_seconds(_plan(data, settings), device, batches=3), 1)}
+        if name == "global":
+            found["global_cold"] = timed_run(data, cache, **settings) | baseline
+        elif name == "patch_frozen":
+            timed_run(data, cache, **settings | {"epochs": 1})  # caches the patch features
+        found[name] = timed_run(data, cache, **settings) | baseline
+    return found
+
+
+def accuracy(setup: Setup) -> dict[str, Any]:
+    """Both paths trained to the end, on so few pairs that the baseline can be and that neither is perfect."""
+    data, device = setup.world(1000), choose_device(setup.device)
+    found: dict[str, Any] = {"training_pairs": 192, "epochs": 2 if setup.smoke else 5, "cdelib": [], "baseline": []}
+    for seed in range(3):
+        settings = setup.settings(method="cde", seed=seed, epochs=found["epochs"], train_size=192, selection="last")
+        found["cdelib"].append(timed_run(data, setup.scratch / "training-cache", **settings)["accuracy"])
+        plan = _plan(data, settings)
+        model, split = Baseline(plan, device), plan.splits[0]
+        model.fit(model.loader(split.positions("train"), training=True), found["epochs"])
+        found["baseline"].append(model.accuracy(model.loader(split.positions("iid"), training=False)))
+        found["test_pairs"] = len(split.positions("iid"))
+    return found
+
+
+@torch.no_grad()
+def frozen_blocks(setup: Setup) -> dict[str, Any]:
+    """GFLOP/s of the frozen pass, beside a large `F.linear` and timm's own blocks in the same precision."""
+    plan, device, found = _plan(setup.generated(60, 112), setup.settings()), torch.device("cpu"), {}
+    with using(device, None):
+        for precision in ("auto", "fp32"):
+            settings = plan.settings.model_copy(update={"precision": precision})
+            backbone = make_backbone(plan.method.cls, settings, plan.blueprint, plan.network, device)
+            found[str(backbone.precision).removeprefix("torch.")] = _rates(backbone)
+    return found
+
+
+def _rates(backbone: Any) -> dict[str, float]:
+    vit, dtype, count = backbone.network, backbone.precision, batch_size_for(backbone)
+    pixels = torch.randint(256, (count, *backbone.blueprint.size, 3), dtype=torch.uint8)
+    blocks, patches = vit.blocks[: backbone.frozen_count], vit.patch_embed.num_patches
+    tokens = patches + vit.num_prefix_tokens
+    weights = sum(parameter.numel() for parameter in blocks.parameters() if parameter.ndim == 2)
+    attention = 2 * len(blocks) * tokens**2 * vit.embed_dim
+    work = 2 * count * (tokens * weights + attention + patches * vit.patch_embed.proj.weight.numel())
+
+    def plain() -> None:
+        with torch.autocast("cpu", dtype, enabled=dtype != torch.float32):
+            blocks(backbone._stem(backbone._normalised(pixels)))
+
+    left, right = torch.randn(2, 2048, 2048).to(dtype)
+    calls = {"product": lambda: F.linear(left, right), "cdelib": lambda: backbone.frozen(pixels), "timm": plain}
+    operations = {"product": 2 * 2048**3, "cdelib": work, "timm": work}
+    seconds = _median_seconds(calls)
+    rates = {name: round(operations[name] / seconds[name] / 1e9, 1) for name in calls}
+    return rates | {"images_a_second": round(count / seconds["cdelib"], 1)}
+
+
+def commands(setup: Setup) -> dict[str, Any]:
+    words = {"help": ["--help"], "check": ["check", str(setup.generated(60 if setup.smoke else 1000, 100))]}
+    repeats = range(1 if setup.smoke else 5)
+    return {
+        name: statistics.median(timed(["-m", "cdelib", *given], setup.scratch / "unused")["seconds"] for _ in repeats)
+        for name, given in words.items()
+    }
+
+
+def scaling(setup: Setup) -> dict[str, Any]:
+    """Each size from an empty cache."""
+    settings, found = setup.settings(method="cde", train_size=10**6), {}
+    for name, pairs in (("small", setup.pairs), ("large", 10 * setup.pairs)):
+        data = setup.generated(pairs, 32 if setup.smoke else 112)
+        found[name] = timed_run(data, setup.scratch / f"{name}-cache", **settings) | {"pairs": pairs}
+    return found | {"epochs": setup.epochs}
+
+
+def paper_recipe(setup: Setup) -> dict[str, Any]:
+    """Table 8 on 5,000 training pairs, with random weights and generated images."""
+    recipe = {"method": "cde", "profile": "paper", "backbone": "random:vit_small_patch16_224", "train_size": 5000}
+    if setup.smoke:
+        recipe |= {"backbone": "random:test_vit", "image_size": 32, "batch_size": 16}
+    data = setup.generated(setup.pairs, 32) if setup.smoke else setup.generated(7200, 224)
+    settings = setup.settings(**recipe)
+    baseline = estimated_seconds(_plan(data, settings), choose_device(setup.device), batches=39)
+    found = timed_run(data, setup.scratch / "paper-cache", **settings)
+    return found | {"baseline_seconds": round(baseline, 1), "epochs": setup.epochs}
+
+
+ON_A_CPU = (commands, frozen_blocks, training, accuracy, scaling)
+ON_A_GPU = (paper_recipe,)
+
+
+def _plan(data: Path, settings: dict[str, Any]) -> Plan:
+    return make_plan(cdelib.load_pairs(data), settings, Workbench())
+
+
+def _median_seconds(calls: dict[str, Callable[[], Any]]) -> dict[str, float]:
+    """The calls take turns, so that a change in the machine's speed meets them all."""
+    seconds: dict[str, list[float]] = {name: [] for name in calls}
+    for _ in range(9):
+        for name, call in calls.items():
+            started = time.perf_counter()
+            call()
+            seconds[name].append(time.perf_counter() - started)
+    return {name: statistics.median(found) for name, found in seconds.items()}

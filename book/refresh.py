@@ -1,0 +1,154 @@
+"""Write the generated parts of the README and the book from `results/` and from the settings' own models.
+
+A generated part lies between `<!-- begin NAME ARGUMENTS -->` and `<!-- end -->`.
+"""
+
+import json
+import re
+import shlex
+from pathlib import Path
+from typing import Any, Literal, get_args, get_origin
+
+import cdelib
+from cdelib.experiments._profiles import PROFILES
+from cdelib.experiments._settings import Settings, shown_as
+from cdelib.methods._options import BUILT_IN
+
+ROOT = Path(__file__).parents[1]
+_PART = re.compile(r"(<!-- begin (.+?) -->\n).*?(<!-- end -->)", re.DOTALL)
+
+
+def table(header: list[str], rows: list[list[str]]) -> str:
+    return "\n".join(f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *rows])
+
+
+def results(name: str, baseline: str) -> str:
+    return cdelib.report(ROOT / "results" / f"{name}.json", baseline=baseline).markdown()
+
+
+def headline() -> str:
+    figures = cdelib.report(sorted((ROOT / "results").glob("table*.json"))).table.query("runs > 0")
+    methods, rows = ["majority class", "linear", "Vanilla-V", "cde", "cde-patch"], []
+    for (data, shift), found in figures.groupby(["data", "shift"], sort=False):
+        cells = {row["method"]: f"{row['ood']:.2f} ± {row['ood_sd']:.2f}" for _, row in found.iterrows()}
+        rows.append([f"`{data}`", str(shift), *(cells.get(method, "not run") for method in methods)])
+    return table(["Data", "Shift", "Majority class", "`linear`", "`vanilla`", "`cde`", "`cde-patch`"], rows)
+
+
+def settings(kind: str) -> str:
+    options = {name: field for _, model in BUILT_IN.values() for name, field in model.model_fields.items()}
+    rows = []
+    for name, field in (Settings.model_fields if kind == "shared" else options).items():
+        meaning = field.description or ""
+        if get_origin(field.annotation) is Literal:
+            meaning += f" One of {', '.join(f'`{value}`' for value in get_args(field.annotation))}."
+        if kind != "shared":
+            meaning += f" For {', '.join(f'`{m}`' for m, (_, own) in BUILT_IN.items() if name in own.model_fields)}."
+        values = [field.default, *(PROFILES[profile].get(name) for profile in ("paper", "smoke"))]
+        shown = ["" if v is None else shown_as(list(v) if isinstance(v, tuple) else v) for v in values]
+        rows.append([f"`{name}`", *(value and f"`{value}`" for value in shown), meaning])
+    return table(["Setting", "Default", "`paper`", "`smoke`", "Meaning"], rows)
+
+
+def benchmark(case: str) -> str:
+    found = json.loads((ROOT / "results/benchmarks.json").read_bytes()).get(case)
+    if found is None:
+        return "Not measured."
+    hardware = found["hardware"]
+    machine = f"{hardware['cpu']}, {hardware['cores']} cores" if hardware["device"] == "cpu" else hardware["device"]
+    source = f"`{found['command']}` on {machine}, {hardware['precision']}, PyTorch {hardware['torch']}."
+    return f"{table(*_BENCHMARKS[case](found))}\n\n{source}"
+
+
+def _verdict(met: bool) -> str:
+    return "met" if met else "**missed**"
+
+
+def _training(found: Any) -> tuple[list[str], list[list[str]]]:
+    work = {
+        "global_cold": ("Global CDE, last block tuned, empty cache", 20),
+        "global": ("The same with a warm cache", 80),
+        "patch_frozen": ("Patch-wise CDE, frozen, warm cache", 30),
+        "patch_tuned": ("Patch-wise CDE, last block tuned, warm cache", 8),
+    }
+    rows = []
+    for name, (title, target) in work.items():
+        ours, theirs = found[name]["seconds"], found[name]["baseline_seconds"]
+        verdict = f"{target}×, {_verdict(theirs / ours >= target)}"
+        rows.append([title, f"{ours:.0f} s", f"{theirs:,.0f} s", f"{theirs / ours:.0f}×", verdict])
+    return [
+        f"{found['epochs']} epochs, {found['pairs']:,} pairs",
+        "cdelib",
+        "Baseline (scaled)",
+        "Ratio",
+        "Target",
+    ], rows
+
+
+def _accuracy(found: Any) -> tuple[list[str], list[list[str]]]:
+    title = f"{found['epochs']} epochs on {found['training_pairs']} pairs, tested on {found['test_pairs']}"
+    rows = [[name, *(f"{value:.3f}" for value in found[name])] for name in ("cdelib", "baseline")]
+    return [title, *(f"Seed {seed}" for seed in range(len(found["cdelib"])))], rows
+
+
+def _frozen_blocks(found: Any) -> tuple[list[str], list[list[str]]]:
+    rows = []
+    for precision in sorted(found.keys() - {"hardware", "command"}):
+        rates = found[precision]
+        shares = [f"{rates[name]:.0f} ({rates[name] / rates['product']:.0%})" for name in ("timm", "cdelib")]
+        verdict = f"85%, {_verdict(rates['cdelib'] >= 0.85 * rates['product'])}"
+        rows.append([precision, f"{rates['product']:.0f}", *shares, f"{rates['images_a_second']:.0f}", verdict])
+    return ["GFLOP/s", "Matrix product", "timm", "cdelib", "Images a second", "Target"], rows
+
+
+def _commands(found: Any) -> tuple[list[str], list[list[str]]]:
+    work = {"help": ("`cdelib --help`", 0.5), "check": ("`cdelib check` on 1,000 pairs at 100 px", 3)}
+    rows = [
+        [title, f"{found[n]:.2f} s", f"{limit} s, {_verdict(found[n] < limit)}"] for n, (title, limit) in work.items()
+    ]
+    return ["Command", "Median of 5", "Target"], rows
+
+
+def _scaling(found: Any) -> tuple[list[str], list[list[str]]]:
+    small, large = found["small"], found["large"]
+    ratio = large["seconds"] / small["seconds"]
+    rows = [
+        [
+            "Time",
+            f"{small['seconds']:.0f} s",
+            f"{large['seconds']:.0f} s ({ratio:.1f}×)",
+            f"11×, {_verdict(ratio <= 11)}",
+        ],
+        ["Own memory", f"{small['own_gb']} GB", f"{large['own_gb']} GB", f"3 GB, {_verdict(large['own_gb'] < 3)}"],
+    ]
+    return [f"{found['epochs']} epochs", f"{small['pairs']:,} pairs", f"{large['pairs']:,} pairs", "Target"], rows
+
+
+def _paper_recipe(found: Any) -> tuple[list[str], list[list[str]]]:
+    ours, theirs = found["seconds"], found["baseline_seconds"]
+    row = [f"{found['epochs']} epochs", f"{ours:.0f} s", f"{theirs:.0f} s", f"{theirs / ours:.1f}×"]
+    return ["Work", "cdelib", "Baseline (scaled)", "Ratio"], [row]
+
+
+_BENCHMARKS = {
+    case.__name__.removeprefix("_"): case
+    for case in (_training, _accuracy, _frozen_blocks, _commands, _scaling, _paper_recipe)
+}
+_WRITERS: dict[str, Any] = {writer.__name__: writer for writer in (results, headline, settings, benchmark)}
+
+
+def pages() -> list[Path]:
+    return [ROOT / "README.md", *sorted((ROOT / "book").rglob("*.md"))]
+
+
+def refreshed(text: str) -> str:
+    def part(match: re.Match[str]) -> str:
+        name, *arguments = shlex.split(match[2])
+        return f"{match[1]}{_WRITERS[name](*arguments)}\n{match[3]}"
+
+    return _PART.sub(part, text)
+
+
+if __name__ == "__main__":
+    for page in pages():
+        page.write_text(refreshed(page.read_text(encoding="utf-8")), encoding="utf-8")

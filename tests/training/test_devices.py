@@ -1,0 +1,75 @@
+"""The same code on every device that is present. These need no download, and no plotting or video package."""
+
+import functools
+
+import pytest
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+
+import cdelib
+from cdelib.methods._cde import Delta
+from cdelib.training._pair_task import PairTask
+
+AVAILABLE = {"cpu": True, "cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available()}
+DEVICES = [pytest.param(name, marks=pytest.mark.skipif(not ok, reason=f"no {name}")) for name, ok in AVAILABLE.items()]
+pytestmark = [pytest.mark.parametrize("device", DEVICES), pytest.mark.filterwarnings("ignore:The model collapsed")]
+
+
+def train(toy, out, **settings):
+    assert cdelib.sweep(data=toy, out=out, **{"profile": "smoke", "compile": False} | settings).left == []
+    (folder,) = (out / "runs").iterdir()
+    return cdelib.load(folder, device="cpu")
+
+
+@pytest.mark.parametrize("precision", ["fp32", "bf16", "fp16"])
+@pytest.mark.parametrize(("method", "tuned"), [("cde", 1), ("cde-patch", 0), ("cde-patch", "all")])
+def test_it_learns_and_its_model_runs_on_the_cpu(toy, tmp_path, device, precision, method, tuned):
+    settings = {"device": device, "precision": precision, "tuned_blocks": tuned, "shift": "none", "selection": "last"}
+    run = train(toy, tmp_path, method=method, epochs=12, lr=3e-3, **settings)
+    again = run.predict_pairs(toy)
+    assert (again["predicted"] == again["action"]).mean() > 0.85  # chance is a third
+    assert (again["predicted"].to_numpy() == run.predictions["predicted"]).mean() > 0.95
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::UserWarning")  # torch.compile's own
+@pytest.mark.parametrize("option", ["compile", "checkpointing"])
+def test_compiling_and_checkpointing_keep_the_losses(toy, tmp_path, monkeypatch, device, option):
+    if device != "cuda":  # traces the same graphs without the minute that a C++ compiler takes
+        monkeypatch.setattr(torch, "compile", functools.partial(torch.compile, backend="aot_eager"))
+    settings = {"method": "cde", "device": device, "tuned_blocks": "all", "precision": "fp32"}
+    plain, changed = (train(toy, tmp_path / str(on), **settings, **{option: on}) for on in (False, True))
+    losses = [[epoch["loss"] for epoch in run.metrics["history"]] for run in (plain, changed)]
+    assert losses[1] == pytest.approx(losses[0], rel=1e-2)
+
+
+class RefuseToWait(TorchDispatchMode):
+    def __torch_dispatch__(self, function, types, arguments=(), options=None):
+        assert not any(name in str(function) for name in ("_local_scalar_dense", "nonzero", "unique")), function
+        return function(*arguments, **(options or {}))
+
+
+@pytest.mark.filterwarnings("ignore:Synchronization debug mode")
+@pytest.mark.parametrize(("method", "tuned"), [("cde", "all"), ("cde-patch", "all"), ("cde-patch", 1)])
+def test_a_step_never_makes_the_host_wait(toy, tmp_path, monkeypatch, device, method, tuned):
+    update, batches, steps = Delta.update, PairTask.batches, []
+
+    def strict_update(self, batch):
+        steps.append(batch.frames.dtype)
+        if device == "cuda" and len(steps) > 1:  # the first step creates the optimiser's state
+            torch.cuda.set_sync_debug_mode("error")
+        try:
+            with RefuseToWait():
+                return update(self, batch)
+        finally:
+            if device == "cuda":
+                torch.cuda.set_sync_debug_mode("default")
+
+    def resident_batches(self, rng):
+        assert self._inputs.frames.values.device.type == ("cuda" if device == "cuda" else "cpu")
+        return batches(self, rng)
+
+    monkeypatch.setattr(Delta, "update", strict_update)
+    monkeypatch.setattr(PairTask, "batches", resident_batches)
+    train(toy, tmp_path, method=method, tuned_blocks=tuned, device=device)
+    assert len(steps) == 6
+    assert (steps[0] == torch.uint8) == (tuned == "all")
