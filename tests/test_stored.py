@@ -1,0 +1,34 @@
+"""What an earlier release stored still opens whole. Never regenerate these files: add a folder for a new format."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import cdelib
+
+STORED = Path(__file__).parent / "stored/format-1"
+# As the release that wrote them answered: the embedding's start, and the probability of turn_on.
+ANSWERS = {
+    "cde": ([-0.0229, -0.0157, -0.0181, -0.0044], 0.3312),
+    "cde-patch": ([-0.7889, -0.5513, -0.2521, 0.3194], 0.4934),
+    "sms": ([3.0297, 2.1581, 1.5656, 2.4693], 0.9996),
+}
+
+
+def test_stored_runs_answer_as_they_did():
+    before = np.full((40, 48, 3), 80, np.uint8)
+    after = before.copy()
+    before[10:30, 10:30], after[10:30, 10:30] = 0, (255, 255, 0)
+    runs = {run.settings["method"]: run for run in map(cdelib.load, (STORED / "sweep/runs").iterdir())}
+    for method, (embedding, probability) in ANSWERS.items():
+        run = runs[method]
+        assert run.embed(before, after)[:4] == pytest.approx(embedding, abs=1e-3)
+        assert run.predict(before, after).probabilities["turn_on"] == pytest.approx(probability, abs=1e-3)
+        assert len(run.predictions) == 54
+        assert "Held out: disc, square" in str(run)
+
+
+@pytest.mark.parametrize("name", ["sweep", "results/sweep.json"])
+def test_a_stored_sweep_and_its_summary_report_as_they_did(name):
+    assert list(cdelib.report(STORED / name).table["ood"]) == pytest.approx([1 / 3, 1 / 3, 17 / 18, 1])
