@@ -10,7 +10,7 @@ from cdelib._files import read_json, replacing
 from cdelib.experiments import _folder
 from cdelib.experiments._settings import shown_as
 
-SWEEP, SWEEP_FORMAT, FAILURE = "sweep.json", 1, "failure.txt"
+SWEEP, SWEEP_FORMAT, FAILURE = "cdelib-sweep.json", 1, "failure.txt"
 _SUMMARY_FORMAT = 1
 UNFINISHED = "not finished"
 
