@@ -3,9 +3,11 @@
 import json
 import os
 import subprocess
+import tempfile
 import time
 import traceback
 from collections.abc import Mapping, Sequence
+from concurrent.futures import as_completed
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -40,18 +42,31 @@ def run_on_devices(jobs: Sequence[Job], sweep: Path, devices: Sequence[str]) -> 
     from joblib.externals.loky import ProcessPoolExecutor
 
     threads = max(1, (os.cpu_count() or 1) // len(devices))
-    pools = [ProcessPoolExecutor(1) for _ in devices]  # apart, so that one crash does not end the others
-    try:
-        started = [
-            pool.submit(_Worker(jobs, sweep, {"device": device, "workers": threads}, os.getpid()))
-            for pool, device in zip(pools, devices, strict=True)
-        ]
-        crashes = [error for future in started if (error := future.exception())]
-    finally:
-        for pool in pools:
-            pool.shutdown(kill_workers=True)
-    if crashes:
-        _blame(jobs, sweep, f"A worker process ended early: {type(crashes[0]).__name__}.")
+    pools: list[Any] = []
+    working: dict[Any, tuple[str, Path]] = {}
+
+    def start(device: str) -> None:
+        note = Path(notes) / str(len(pools))
+        worker = _Worker(jobs, sweep, {"device": device, "workers": threads}, os.getpid(), note)
+        pools.append(ProcessPoolExecutor(1))  # apart, so that one crash does not end the others
+        working[pools[-1].submit(worker)] = device, note
+
+    with tempfile.TemporaryDirectory() as notes:
+        try:
+            for device in devices:
+                start(device)
+            while working:
+                ended = next(as_completed(working))
+                device, note = working.pop(ended)
+                if (crash := ended.exception()) and not note.exists():
+                    raise CdelibError(f"The process for {device} could not start: {crash}") from crash
+                if crash:
+                    culprit = [job for job in jobs if job.plan.identity == note.read_text()]
+                    _blame(culprit, sweep, f"Its process on {device} crashed or was killed, perhaps for memory.")
+                    start(device)
+        finally:
+            for pool in pools:
+                pool.shutdown(kill_workers=True)
 
 
 def run_on_slurm(jobs: Sequence[Job], sweep: Path, given: Mapping[str, Any]) -> None:
@@ -65,7 +80,7 @@ def run_on_slurm(jobs: Sequence[Job], sweep: Path, given: Mapping[str, Any]) -> 
     executor = submitit.SlurmExecutor(sweep / "slurm", max_num_timeout=20)
     try:
         executor.update_parameters(**parameters)
-        submitted = executor.submit_array([_Worker(chunk, sweep, {}, None) for chunk in chunks])
+        submitted = executor.submit_array([_Worker(chunk, sweep, {}) for chunk in chunks])
     except (ValueError, submitit.core.utils.FailedJobError) as error:
         raise CdelibError(f"Slurm did not take the jobs: {error}") from error
     say(f"Submitted {len(submitted)} Slurm jobs, from {submitted[0].job_id}. They go on if you stop this command.")
@@ -88,8 +103,16 @@ def _wait_for(job: Any) -> None:
 class _Worker:
     """What another process receives: settings as JSON, and the class itself only if it has no file to name."""
 
-    def __init__(self, jobs: Sequence[Job], sweep: Path, overrides: dict[str, Any], parent: int | None) -> None:
-        self.sweep, self.parent = sweep, parent
+    def __init__(
+        self,
+        jobs: Sequence[Job],
+        sweep: Path,
+        overrides: dict[str, Any],
+        parent: int | None = None,
+        note: Path | None = None,
+    ) -> None:
+        """A local worker leaves when its `parent` does, and keeps the run that it is on in the file `note`."""
+        self.sweep, self.parent, self.note = sweep, parent, note
         self.classes: dict[str, KnownMethod] = {}
         described = []
         for job in jobs:
@@ -110,7 +133,9 @@ class _Worker:
             folder = run_folder(self.sweep, job["id"])
             if self.parent is not None and os.getppid() != self.parent:
                 os._exit(1)  # the sweep was killed
-            if not (_folder.is_finished(folder) or (folder / FAILURE).exists()):
+            if _is_open(folder):
+                if self.note:
+                    self.note.write_text(job["id"])
                 _attempt(
                     job["name"],
                     folder,
@@ -149,10 +174,14 @@ def _attempt(name: str, folder: Path, planned: Any, bench: Workbench, *, wait: b
         say(f"{name} is done.")
 
 
+def _is_open(folder: Path) -> bool:
+    return not (_folder.is_finished(folder) or (folder / FAILURE).exists())
+
+
 def _blame(jobs: Sequence[Job], sweep: Path, cause: str) -> None:
     for job in jobs:
         folder = run_folder(sweep, job.plan.identity)
-        if not (_folder.is_finished(folder) or (folder / FAILURE).exists()):
+        if _is_open(folder):
             _write_failure(folder, cause, "")
 
 

@@ -84,6 +84,14 @@ def test_failures_neither_stop_the_rest_nor_vanish(toy, tmp_path, cli):
     assert list(cdelib.report(tmp_path / "s").table["runs"]) == [1, 0, 0, 1]
 
 
+def test_a_run_that_kills_its_process_stops_no_other(toy, tmp_path):
+    (tmp_path / "fatal.py").write_text(OWN_METHOD.replace("return {", "__import__('os')._exit(1); return {"))
+    methods = [f"{tmp_path}/fatal.py:Concatenate", "cde"]
+    result = cdelib.sweep(data=toy, methods=methods, profile="smoke", devices=["cpu"], out=tmp_path / "s")
+    assert list(result.table["runs"]) == [1, 0, 1]
+    assert "crashed" in result.left[0]
+
+
 @pytest.mark.parametrize("name", BUILT_IN)
 @pytest.mark.parametrize("budget", [2, 4, 7])
 def test_every_method_gets_the_same_number_of_tries_and_the_default_first(toy, name, budget):
