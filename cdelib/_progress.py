@@ -25,21 +25,34 @@ def silenced() -> Iterator[None]:
         _silenced.reset(token)
 
 
+def _is_live() -> bool:
+    return sys.stderr.isatty() or "ipykernel" in sys.modules
+
+
 def say(message: str) -> None:
     if not _is_quiet():
-        tqdm.write(message, file=sys.stderr)
+        tell(message)
+
+
+def tell(message: str) -> None:
+    """Write a line whatever the quietness, without breaking a bar that is on show."""
+    (tqdm.write if _is_live() else print)(message, file=sys.stderr)  # type: ignore[operator]
+
+
+class _Log:
+    """Turns a bar's redrawing into lines, for a file or a pipe."""
+
+    def write(self, text: str) -> None:
+        if text.strip():
+            print(text.strip(), file=sys.stderr, flush=True)
+
+    def flush(self) -> None:
+        pass
 
 
 def progress(items: Iterable[Any] | None, what: str, *, total: int | None = None, **style: Any) -> tqdm:
-    """A text bar, which needs no widgets in a notebook. Short work shows none, and log files get few lines."""
-    live = sys.stderr.isatty() or "ipykernel" in sys.modules
-    return tqdm(
-        items,
-        desc=what,
-        total=total,
-        file=sys.stderr,
-        disable=_is_quiet(),
-        delay=1,
-        mininterval=0.2 if live else 10,
-        **style,
-    )
+    """A text bar, which needs no widgets in a notebook. Short work shows none, and a log gets few lines."""
+    place: dict[str, Any] = {"file": sys.stderr, "mininterval": 0.2}
+    if not _is_live():
+        place = {"file": _Log(), "mininterval": 10, "position": 0}
+    return tqdm(items, desc=what, total=total, disable=_is_quiet(), delay=1, **place, **style)

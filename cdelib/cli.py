@@ -10,6 +10,7 @@ from typing import Any
 from cdelib._commands import comparisons, data, models
 from cdelib._commands.arguments import Parser, further_settings
 from cdelib._errors import CdelibError, CdelibWarning
+from cdelib._progress import tell
 from cdelib._version import __version__
 
 __all__ = ["main"]
@@ -51,4 +52,4 @@ def _run(words: list[str]) -> int:
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
-    print(f"Warning: {message}", file=sys.stderr)
+    tell(f"Warning: {message}")

@@ -44,7 +44,7 @@ class SMS(Vanilla):
     """Sparse mechanism shift: an action may change only its own block of the state. Opposites share one."""
 
     Options = _options.SMSOptions
-    search: ClassVar[Mapping[str, Sequence[Any]]] = {"block_weight": (10.0, 0.1)}
+    search: ClassVar[Mapping[str, Sequence[Any]]] = {"block_weight": (0.1, 10.0)}
     outside: Tensor  # [actions, 64]
 
     def __init__(self, setup: Setup) -> None:
