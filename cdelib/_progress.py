@@ -36,7 +36,7 @@ def say(message: str) -> None:
 
 def tell(message: str) -> None:
     """Write a line whatever the quietness, without breaking a bar that is on show."""
-    (tqdm.write if _is_live() else print)(message, file=sys.stderr)  # type: ignore[operator]
+    (tqdm.write if _is_live() else print)(message, file=sys.stderr)
 
 
 class _Log:
