@@ -6,13 +6,14 @@ import subprocess
 import tempfile
 import time
 import traceback
+import warnings
 from collections.abc import Mapping, Sequence
 from concurrent.futures import as_completed
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from cdelib._errors import CdelibError
+from cdelib._errors import CdelibError, CdelibWarning
 from cdelib._files import replacing
 from cdelib._progress import progress, say, silenced
 from cdelib.data._load import load_pairs
@@ -129,7 +130,9 @@ class _Worker:
 
     def __call__(self) -> None:
         bench = Workbench()
-        for job in json.loads(self.jobs):
+        jobs = json.loads(self.jobs)
+        for number, job in enumerate(jobs, start=1):
+            job["name"] = f"[{number}/{len(jobs)}] {job['name']}"
             folder = run_folder(self.sweep, job["id"])
             if self.parent is not None and os.getppid() != self.parent:
                 os._exit(1)  # the sweep was killed
@@ -162,7 +165,8 @@ class _Worker:
 def _attempt(name: str, folder: Path, planned: Any, bench: Workbench, *, wait: bool) -> None:
     """One run's failure is written down, and stops no other."""
     try:
-        with silenced():
+        with silenced(), warnings.catch_warnings():
+            warnings.simplefilter("ignore", CdelibWarning)  # the report names each run's own
             execute(planned(), folder, bench, wait=wait, draw=False)
     except _folder.BusyError:
         return
