@@ -5,6 +5,7 @@ import json
 import sys
 import tempfile
 from pathlib import Path
+from typing import Any
 
 import torch
 
@@ -20,14 +21,14 @@ parser.add_argument("--only", nargs="+", choices=cases)
 parser.add_argument("--pairs", type=int, default=Setup.pairs)
 parser.add_argument("--epochs", type=int, default=Setup.epochs)
 parser.add_argument("--smoke", action="store_true", help="use a tiny network and generated images")
-parser.add_argument("--publish", action="store_true", help="store the figures in results/benchmarks.json")
+parser.add_argument("--publish", action="store_true", help="store the figures in results/measures/")
 arguments = parser.parse_args()
 if arguments.smoke and arguments.publish:
     parser.error("--smoke measures nothing that is worth publishing")
 
 device = choose_device(arguments.device)
 hardware = describe_hardware(device, choose_precision("auto", device)) | {"torch": torch.__version__}
-figures, published = {}, Path("results/benchmarks.json")
+figures, published = {}, Path("results/measures/benchmarks.json")
 with tempfile.TemporaryDirectory() as scratch, silenced():
     setup = Setup(Path(scratch), str(device), arguments.pairs, arguments.epochs, arguments.smoke)
     for name in arguments.only or [case.__name__ for case in (ON_A_CPU if device.type == "cpu" else ON_A_GPU)]:
@@ -37,6 +38,8 @@ with tempfile.TemporaryDirectory() as scratch, silenced():
             if (value := getattr(arguments, flag)) != parser.get_default(flag):
                 command += f" --{flag} {value}"
         figures[name] = cases[name](setup) | {"hardware": hardware, "command": command}
-        if arguments.publish:
-            write_json(published, (read_json(published) if published.exists() else {"format": 1}) | figures)
+        if arguments.publish:  # one record for each precision, since a CPU with bf16 is another kind of machine
+            stored: dict[str, Any] = read_json(published) if published.exists() else {"format": 1}
+            stored.setdefault(name, {})[hardware["precision"]] = figures[name]
+            write_json(published, stored)
 print(json.dumps(figures, indent=2))

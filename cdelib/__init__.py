@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from cdelib.experiments._train import train
     from cdelib.methods._base import Method
     from cdelib.methods._options import Options
+    from cdelib.study._study import Study
 
 __all__ = [
     "CdelibError",
@@ -30,6 +31,7 @@ __all__ = [
     "Pairs",
     "Report",
     "Run",
+    "Study",
     "__version__",
     "check",
     "load",
@@ -48,6 +50,7 @@ _HOMES = {
     "Pairs": "data._pairs",
     "Report": "analysis._report",
     "Run": "experiments._run",
+    "Study": "study._study",
     "check": "experiments._inspect",
     "load": "experiments._run",
     "load_pairs": "data._load",

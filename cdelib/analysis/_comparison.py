@@ -101,7 +101,11 @@ def paired_difference(row: Row, baseline: Row, part: str) -> tuple[float | None,
     ours, theirs = accuracies(row), accuracies(baseline)
     by_split = _grouped(sorted(ours.keys() & theirs.keys()), lambda key: key[0])
     by_seed = [[ours[key] - theirs[key] for key in keys] for keys in by_split.values()]
-    differences = by_seed[0] if len(by_seed) == 1 else [float(np.mean(found)) for found in by_seed]
+    return with_interval(by_seed[0] if len(by_seed) == 1 else [float(np.mean(found)) for found in by_seed])
+
+
+def with_interval(differences: Sequence[float]) -> tuple[float | None, float | None, float | None, int]:
+    """Their mean, its 95% t interval, and their number."""
     mean, spread = mean_and_spread(differences)
     count = len(differences)
     if mean is None or spread is None:

@@ -27,6 +27,10 @@ class Sheet:
     notes: list[str]
 
 
+def with_spread(mean: float | None, spread: float | None) -> str:
+    return "" if mean is None else f"{mean:.3f}" if spread is None else f"{mean:.3f} ± {spread:.3f}"
+
+
 def as_text(sheet: Sheet) -> str:
     cells = [[_one_line(cell) for cell in row] for row in sheet.cells]
     return "\n".join([sheet.title, "", *aligned(cells), *([""] if sheet.notes else []), *sheet.notes])
@@ -39,7 +43,8 @@ def as_markdown(sheet: Sheet) -> str:
     header, *rows = (f"| {' | '.join(map(escaped, row))} |" for row in sheet.cells)
     rule = "|" + "---|" * len(sheet.cells[0])
     notes = ["", *(f"- {escaped(note)}" for note in sheet.notes)] if sheet.notes else []
-    return "\n".join([f"**{escaped(sheet.title)}**", "", header, rule, *rows, *notes])
+    title = [f"**{escaped(sheet.title)}**", ""] if sheet.title else []
+    return "\n".join([*title, header, rule, *rows, *notes])
 
 
 def as_latex(sheet: Sheet) -> str:

@@ -11,8 +11,9 @@ import pandas as pd
 from cdelib._errors import CdelibError, did_you_mean
 from cdelib.analysis import _formats
 from cdelib.analysis._comparison import Row, Table, labelled, mean_and_spread, paired_difference, tables
+from cdelib.analysis._summary import machine_name
 from cdelib.data._table import csv_text
-from cdelib.data._wording import counted
+from cdelib.data._wording import counted, listed
 from cdelib.experiments._entries import UNFINISHED, Entry, read_entries
 from cdelib.experiments._settings import shown_as
 
@@ -53,7 +54,7 @@ class Report:
         if baseline is not None and baseline not in labels:
             raise CdelibError(
                 f"The baseline {baseline!r} is no row here.{did_you_mean(baseline, labels)} "
-                f"The rows are: {'; '.join(labels)}."
+                f"The rows are {listed([repr(label) for label in labels], 15)}."
             )
 
     @property
@@ -79,7 +80,9 @@ class Report:
         return csv_text(self.table.round(6))
 
     __str__ = __repr__ = text
-    _repr_markdown_ = markdown
+
+    def _repr_markdown_(self) -> str:
+        return "\n\n".join(_formats.as_markdown(_narrowed(sheet)) for sheet in self._sheets())
 
     def _figures(self, table: Table, row: Row) -> dict[str, Any]:
         settings = row.runs[0].record.get("settings", {}) if row.runs else {}
@@ -106,7 +109,7 @@ class Report:
             for row in rows:
                 described = [row[name] for name in ("method", "backbone", "image_size", "tuned_blocks")]
                 count = f"{row['runs']}" + (f" ({row['missing']} missing)" if row["missing"] else "")
-                numbers = [_with_spread(row[name], row[f"{name}_sd"]) for name in scores]
+                numbers = [_formats.with_spread(row[name], row[f"{name}_sd"]) for name in scores]
                 numbers[0] = numbers[0] if row["runs"] else "not run"
                 cells.append([*described, count, *numbers, *(_difference(row) for _ in compared)])
             yield _formats.Sheet(self._title(table), cells, _notes(table))
@@ -120,12 +123,20 @@ class Report:
         return f"{name}, shift {table.shift}, profile {table.profile}{benchmark}"
 
 
+def _narrowed(sheet: _formats.Sheet) -> _formats.Sheet:
+    """For a page: what all the trained rows share moves from the columns to the notes."""
+    header, *rows = sheet.cells
+    trained = [row for row in rows if row[1]]
+    shared = [
+        at for at, name in enumerate(header[1:5], 1) if len({r[at] for r in (rows if name == "Runs" else trained)}) == 1
+    ]
+    cells = [[cell for at, cell in enumerate(row) if at not in shared] for row in sheet.cells]
+    note = " ".join(f"{header[at]}: {rows[-1][at] or trained[0][at]}." for at in shared)
+    return _formats.Sheet(sheet.title, cells, [note, *sheet.notes]) if trained and shared else sheet
+
+
 def _with_majority(table: Table) -> list[Row]:
     return [table.majority(), *table.rows] if table.runs else table.rows
-
-
-def _with_spread(mean: float | None, spread: float | None) -> str:
-    return "" if mean is None else f"{mean:.3f}" if spread is None else f"{mean:.3f} ± {spread:.3f}"
 
 
 def _difference(row: dict[str, Any]) -> str:
@@ -137,10 +148,12 @@ def _difference(row: dict[str, Any]) -> str:
 
 
 def _problems(row: Row) -> list[str]:
-    return [
-        f"{counted(count, 'run')} {'not finished.' if problem == UNFINISHED else f'failed: {problem}'}"
-        for problem, count in Counter(entry.problem for entry in row.problems).items()
-    ]
+    def state(entry: Entry) -> str:
+        if entry.problem == UNFINISHED:
+            return f"{UNFINISHED}."
+        return f"{'failed' if entry.id else 'not started'}: {entry.problem}"
+
+    return [f"{counted(count, 'run')} {text}" for text, count in Counter(map(state, row.problems)).items()]
 
 
 def _notes(table: Table) -> list[str]:
@@ -148,7 +161,7 @@ def _notes(table: Table) -> list[str]:
     if runs := table.runs:
         rules = ", ".join(sorted({run.record["settings"]["selection"] for run in runs}))
         tries = " or ".join(str(budget) for budget in sorted({run.budget for run in runs}))
-        machines = sorted({_machine(run.record["hardware"]) for run in runs})
+        machines = sorted({machine_name(run.record["hardware"]) for run in runs})
         splits = counted(len({run.record["split"]["tests_id"] for run in runs}), "split")
         pairs = runs[0].record["data"]["pairs"]
         notes.append(
@@ -166,10 +179,8 @@ def _notes(table: Table) -> list[str]:
 def _segmentation(row: Row) -> Iterator[str]:
     found = [run.metrics["segmentation"] for run in row.runs if "segmentation" in run.metrics]
     for score, divisions in found[0].items() if found else ():
-        means = [f"{name} {_with_spread(*mean_and_spread([one[score][name] for one in found]))}" for name in divisions]
+        means = [
+            f"{name} {_formats.with_spread(*mean_and_spread([one[score][name] for one in found]))}"
+            for name in divisions
+        ]
         yield f"Against the true masks of the IID images, {score}: {', '.join(means)}."
-
-
-def _machine(hardware: dict[str, Any]) -> str:
-    name = f"{hardware['cpu']}, {hardware['cores']} cores" if hardware["device"] == "cpu" else hardware["device"]
-    return f"{name}, {hardware['precision']}"

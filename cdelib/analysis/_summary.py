@@ -29,6 +29,11 @@ def caveats(settings: Mapping[str, Any]) -> list[str]:
     return [label for label, true in applies.items() if true]
 
 
+def machine_name(hardware: Mapping[str, Any]) -> str:
+    name = f"{hardware['cpu']}, {hardware['cores']} cores" if hardware["device"] == "cpu" else hardware["device"]
+    return f"{name}, {hardware['precision']}"
+
+
 def heading(record: Mapping[str, Any]) -> str:
     settings = record["settings"]
     labels = "".join(f" [{label}]" for label in caveats(settings))

@@ -21,6 +21,7 @@ from cdelib.methods._registry import KnownMethod, find_method
 _SWEEP_FILE_FORMAT = 1
 _MOST_RUNS = 100_000
 _DATA_KEYS = ("data", "root", "scene", "min_score")
+_NAMED_BY_THE_TABLE = ("shift", "profile", "protocol")
 _PLURALS = {"method": "methods", "seed": "seeds", "split_seed": "split_seeds"}
 
 
@@ -113,8 +114,7 @@ def _rows(
         for model in (Settings, options):
             part = {name: value for name, value in given.items() if name in model.model_fields}
             given |= validated(model, part).model_dump(mode="json", include=set(part))
-        # Shifts and profiles get tables of their own, so they need not be in the row's name.
-        shown = [n for n in axes if (len(axes[n]) > 1 or (n in own and not label)) and n not in ("shift", "profile")]
+        shown = [n for n in axes if (len(axes[n]) > 1 or (n in own and not label)) and n not in _NAMED_BY_THE_TABLE]
         yield (
             " ".join([label or method.name, *(f"{name}={shown_as(given[name])}" for name in shown)]),
             method,

@@ -49,14 +49,12 @@ def sweep(
     """
     folder = Path(out).expanduser().absolute()
     spec, shared = read_grid(file, grid)
-    chosen = _devices(devices)
-    if chosen and (spec.slurm is not None or "device" in shared):
-        raise CdelibError("devices cannot go with slurm or with device. Leave one out.")
+    chosen = devices_for(devices, spec.slurm, shared)
     if (folder / _entries.SWEEP).exists():
         _entries.read_entries(folder)  # refuses to replace a file that is not ours
 
     bench = Workbench()
-    planned = [found for cell in cells(spec, shared) for found in _planned(cell, spec.tune, bench)]
+    planned = [found for cell in cells(spec, shared) for found in plan_cell(cell, spec.tune, bench)]
     entries = [entry for entry, _ in planned]
     jobs = {job.plan.identity: job for _, job in planned if job}
     left = [job for identity, job in jobs.items() if not _folder.holds(run_folder(folder, identity), identity)]
@@ -66,20 +64,21 @@ def sweep(
         say(f"{count:,} more cannot run: {problem}")
 
     if not dry_run:
-        if spec.slurm is None:
-            for device, profile in {(job.plan.settings.device, job.plan.settings.profile) for job in left}:
-                training_device(chosen[0] if chosen else device, profile)
         _entries.write_sweep(folder, entries)
-        _carry_out(sorted(left, key=_inputs_of), folder, bench, chosen, spec.slurm)
+        carry_out(left, folder, bench, chosen, spec.slurm)
     entries = [_entries.with_outcome(entry, folder) for entry in entries]
     if publish and not dry_run:
         _entries.write_summary(Path("results") / f"{folder.name}.json", entries)
     return Report(entries, None)
 
 
-def _planned(cell: Cell, budget: int, bench: Workbench) -> Iterator[tuple[Entry, Job | None]]:
+def entry_for(cell: Cell, budget: int) -> Entry:
     asked = {name: cell.given.get(name, Settings.model_fields[name].default) for name in _PLACING}
-    entry = Entry(label=cell.label, data=cell.pairs.name, asked=asked, budget=budget)
+    return Entry(label=cell.label, data=cell.pairs.name, asked=asked, budget=budget)
+
+
+def plan_cell(cell: Cell, budget: int, bench: Workbench) -> Iterator[tuple[Entry, Job | None]]:
+    entry = entry_for(cell, budget)
     given = {"keep_backbone": False} | cell.given  # or every run would hold a copy of the backbone
     try:
         tries = candidates(*resolve(given, cell.method, cell.pairs), cell.method.cls.search, cell.given, budget)
@@ -90,7 +89,7 @@ def _planned(cell: Cell, budget: int, bench: Workbench) -> Iterator[tuple[Entry,
         yield replace(entry, problem=" ".join(str(error).split())), None
         return
     for tried, plan in zip(tries, plans, strict=True):
-        found = replace(entry, id=plan.identity, asked=asked | {"shift": plan.settings.shift}, tried=tried)
+        found = replace(entry, id=plan.identity, asked=entry.asked | {"shift": plan.settings.shift}, tried=tried)
         yield found, Job(found.name, plan, given | tried)
 
 
@@ -103,9 +102,13 @@ def _inputs_of(job: Job) -> tuple[Any, ...]:
     return (plan.fingerprint, *inputs, settings.split_seed, settings.shift, settings.seed)
 
 
-def _carry_out(
+def carry_out(
     jobs: list[Job], folder: Path, bench: Workbench, devices: list[str], slurm: Mapping[str, Any] | None
 ) -> None:
+    jobs = sorted(jobs, key=_inputs_of)
+    if slurm is None:
+        for device, profile in {(job.plan.settings.device, job.plan.settings.profile) for job in jobs}:
+            training_device(devices[0] if devices else device, profile)
     for job in jobs:
         run = run_folder(folder, job.plan.identity)
         (run / FAILURE).unlink(missing_ok=True)  # a failed run is tried again
@@ -119,8 +122,10 @@ def _carry_out(
         _workers.run_here(jobs, folder, bench)
 
 
-def _devices(given: str | Sequence[str] | None) -> list[str]:
+def devices_for(given: str | Sequence[str] | None, slurm: Any, shared: Mapping[str, Any]) -> list[str]:
     names = [given] if isinstance(given, str) else list(given or ())
+    if names and (slurm is not None or "device" in shared):
+        raise CdelibError("devices cannot go with slurm or with device. Leave one out.")
     if names == ["all"]:
         names = [f"cuda:{index}" for index in range(torch.cuda.device_count())] or ["cuda"]
     return [str(choose_device(name)) for name in names]

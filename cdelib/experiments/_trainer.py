@@ -51,8 +51,8 @@ class Trainer:
         """`like` is an earlier fit whose schedule and chosen epoch this one repeats."""
         plan, settings, training = self.plan, self.plan.settings, split.positions("train")
         backbone = make_backbone(plan.method.cls, settings, plan.blueprint, plan.network, self.device)
-        method = self._method(backbone)
-        inputs = raw = self._inputs(backbone)
+        method = self.new_method(backbone)
+        inputs = raw = self.inputs(backbone)
         if (stage := method._pretrainer()) is not None:
             checkpoint = self.work / f"pretraining-{name}.safetensors"
             learnt = pretrain(stage, raw.frames, raw.indices(training), settings.seed, checkpoint)
@@ -82,12 +82,12 @@ class Trainer:
         extras = self._slot_scores(method, raw, split.positions("iid")) if isinstance(method, Slots) else {}
         return method, Outcome(logits, result.history, result.epoch, doubts, extras)
 
-    def _method(self, backbone: Backbone) -> Method:
+    def new_method(self, backbone: Backbone) -> Method:
         plan, catalog = self.plan, self.plan.catalog
         names = (catalog.action_names, catalog.object_names)
         return make_method(plan.method.cls, plan.settings, plan.options, backbone, *names)
 
-    def _inputs(self, backbone: Backbone) -> PairInputs:
+    def inputs(self, backbone: Backbone) -> PairInputs:
         cls, pictures, grid = self.plan.method.cls, self.plan.pictures, backbone.grid
         masks = self.bench.kept(("masks", pictures, grid, cls.needs), lambda: masks_for(cls, pictures, grid))
         key = (pictures, encoding_key(backbone), self.device)
@@ -113,7 +113,7 @@ class Trainer:
 
         found = {
             "slots": segments(method),
-            "untrained slots": segments(self._method(method.backbone).eval()),
+            "untrained slots": segments(self.new_method(method.backbone).eval()),
             "fixed tiles": tiles(grid, method.options.slots, len(tested)),
         }
         shares: Activations = self.bench.kept(("shares", pictures, grid), lambda: mask_shares(pictures, grid))

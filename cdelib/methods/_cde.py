@@ -42,6 +42,10 @@ class Delta(Method):
         # The last layer is linear, so subtracting first gives the same delta for half the work.
         return F.linear(after - before, self.projector[-1].weight)  # type: ignore[arg-type]
 
+    def _states(self, batch: Batch) -> Tensor:
+        """[B, 2, dimensions]: z before and z after, whose difference is `embed`."""
+        return torch.stack(self.projector(self.backbone(batch.frames)).chunk(2), dim=1)
+
     def _examples(self, batch: Batch) -> tuple[Tensor, Tensor]:
         return self.embed(batch), batch.action
 
@@ -87,6 +91,10 @@ class PatchCDE(CDE):
 
     def embed(self, batch: Batch) -> Tensor:
         return self._top_deltas(batch).mean(dim=1)
+
+    def _states(self, batch: Batch) -> Tensor:
+        features = self.backbone(batch.frames)
+        return torch.stack(self.projector(take(features, self._most_changed(features))).mean(dim=1).chunk(2), dim=1)
 
     def _examples(self, batch: Batch) -> tuple[Tensor, Tensor]:
         if self.options.patch_loss == "mean":

@@ -1,4 +1,4 @@
-"""Frozen transformer blocks on a CPU, with their weights laid out once for oneDNN and the GELU fused in."""
+"""Frozen transformer blocks on a CPU: the layer scale is folded into the weights, and sums are made in place."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -14,13 +14,17 @@ _USUAL_ROWS = 1024  # tokens in a batch; only a hint for the layout
 
 
 def can_pack(blocks: Sequence[Any], dtype: torch.dtype) -> bool:
-    """The operators are the ones that `torch.compile` emits. Where they are missing, timm's blocks run as they are."""
-    operators = torch.ops.mkldnn
-    if not (torch.backends.mkldnn.is_available() and hasattr(operators, "_linear_pointwise")):
-        return False
-    native = dtype == torch.float32 or (dtype == torch.bfloat16 and operators._is_mkldnn_bf16_supported())
-    on_x86 = torch.backends.cpu.get_cpu_capability().startswith("AVX")
-    return native and on_x86 and all(is_plain(block) and _is_ordinary(block) for block in blocks)
+    """Where not, timm's blocks run as they are."""
+    native = dtype == torch.float32 or (
+        dtype == torch.bfloat16 and _suits_onednn() and torch.ops.mkldnn._is_mkldnn_bf16_supported()
+    )
+    return native and all(is_plain(block) and _is_ordinary(block) for block in blocks)
+
+
+def _suits_onednn() -> bool:
+    """Its operators are the ones that `torch.compile` emits. Without AVX-512 they are slower than `F.linear`."""
+    present = torch.backends.mkldnn.is_available() and hasattr(torch.ops.mkldnn, "_linear_pointwise")
+    return present and torch.backends.cpu.get_cpu_capability() == "AVX512"
 
 
 def _is_ordinary(block: Any) -> bool:
@@ -36,12 +40,17 @@ class _PackedLinear:
     def __init__(self, layer: nn.Linear, dtype: torch.dtype, scale: Tensor | None = None) -> None:
         """`scale` multiplies each output."""
         scale = torch.ones(layer.out_features) if scale is None else scale
-        self.weight = torch.ops.mkldnn._reorder_linear_weight((layer.weight * scale[:, None]).to(dtype), _USUAL_ROWS)
+        self.weight = (layer.weight * scale[:, None]).to(dtype)
         self.bias = None if layer.bias is None else (layer.bias * scale).to(dtype)
-        self.dtype = dtype
+        self.dtype, self.onednn = dtype, _suits_onednn()
+        if self.onednn:
+            self.weight = torch.ops.mkldnn._reorder_linear_weight(self.weight, _USUAL_ROWS)
 
     def __call__(self, values: Tensor, then: str = "none") -> Tensor:
-        return torch.ops.mkldnn._linear_pointwise(values.to(self.dtype), self.weight, self.bias, then, [], "none")
+        if self.onednn:
+            return torch.ops.mkldnn._linear_pointwise(values.to(self.dtype), self.weight, self.bias, then, [], "none")
+        output = F.linear(values, self.weight, self.bias)
+        return torch.ops.aten.gelu_(output) if then == "gelu" else output
 
 
 class PackedBlock:

@@ -5,6 +5,7 @@ import timm
 import torch
 
 from cdelib import CdelibError
+from cdelib.models import _packed_blocks
 from cdelib.models._backbones import take
 from cdelib.models._cut import cut_backbone
 from cdelib.models._networks import Blueprint, build, pretrained
@@ -57,6 +58,18 @@ def gradients(output, network):
     tuned = {name: p for name, p in network.named_parameters() if p.requires_grad}
     found = torch.autograd.grad((output * weights).sum(), list(tuned.values()), materialize_grads=True)
     return dict(zip(tuned, found, strict=True))
+
+
+@pytest.mark.parametrize("onednn", [False, True])
+def test_frozen_blocks_equal_timms_whichever_kernels_the_cpu_gets(onednn, monkeypatch):
+    if onednn and not torch.backends.cpu.get_cpu_capability().startswith("AVX"):
+        pytest.skip("oneDNN's packed operators need an x86 processor")
+    monkeypatch.setattr(_packed_blocks, "_suits_onednn", lambda: onednn)
+    blueprint, network = network_of("layer scale")
+    backbone = cut_backbone(blueprint, network, "patches", 0)
+    expected = by_timm(network, blueprint, pixels(), "patches")
+    torch.testing.assert_close(backbone(backbone.frozen(pixels())), expected, atol=1e-3, rtol=1e-3)
+    assert backbone._packed[0].qkv.onednn == onednn
 
 
 @pytest.mark.parametrize("kind", NETWORKS)

@@ -1,0 +1,201 @@
+"""The paper's claims, and the rules that turn a notebook's results into a verdict on each."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from cdelib.analysis._comparison import Row, Table, paired_difference, tables, with_interval
+from cdelib.analysis._formats import Sheet
+from cdelib.experiments._entries import Entry
+from cdelib.study._stored import Measurement, as_frame
+
+
+class Finding(NamedTuple):
+    data: str
+    ours: str
+    verdict: str
+
+
+Judge = Callable[[Sequence[Table], Sequence[Measurement]], Iterator[Finding]]
+
+
+@dataclass(frozen=True)
+class Claim:
+    text: str
+    published: str
+    judge: Judge
+
+
+def claims_sheet(notebook: str, entries: Sequence[Entry], measurements: Sequence[Measurement]) -> Sheet:
+    cells, found = [["Claim", "Published", "Data", "Ours", "Verdict"]], tables(entries)
+    for claim in CLAIMS[notebook]:
+        findings = list(claim.judge(found, measurements)) or [Finding("", "", "not run")]
+        cells += [[*((claim.text, claim.published) if at == 0 else ("", "")), *one] for at, one in enumerate(findings)]
+    return Sheet("", cells, [])
+
+
+def verdict(low: float | None, high: float | None, margin: float = 0) -> str:
+    """On a difference that is claimed to exceed -`margin`, from its interval."""
+    if low is None or high is None:
+        return "too few splits"
+    return "holds" if low > -margin else "reversed" if high < -margin else "unclear"
+
+
+def _signed(mean: float | None, low: float | None, high: float | None) -> str:
+    return f"{mean:+.3f}" + (f" ({low:+.3f} to {high:+.3f})" if low is not None else "")
+
+
+def beats(ours: str, *rivals: str, shift: str = "systematic", part: str = "ood", margin: float = 0) -> Judge:
+    """The row `ours` against the best of the `rivals` that ran, paired by split."""
+
+    def mean(row: Row) -> float:
+        return float(np.mean(row.values(part, "accuracy")))
+
+    def judge(found: Sequence[Table], _: Sequence[Measurement]) -> Iterator[Finding]:
+        for table in found:
+            rows = {row.label: row for row in table.rows if row.values(part, "accuracy")}
+            if table.shift != shift or ours not in rows or not (ran := [rows[name] for name in rivals if name in rows]):
+                continue
+            best = max(ran, key=mean)
+            difference, low, high, count = paired_difference(rows[ours], best, part)
+            if count:
+                unusual = {
+                    f"profile {table.profile}": table.profile != "laptop",
+                    "benchmark protocol": table.protocol != "standard",
+                }
+                data = ", ".join([table.data, *(text for text, true in unusual.items() if true)])
+                scores = f"{mean(rows[ours]):.3f} against {mean(best):.3f}" + (f" ({best.label})" if rivals[1:] else "")
+                yield Finding(data, f"{scores}: {_signed(difference, low, high)}", verdict(low, high, margin))
+
+    return judge
+
+
+def measured(measure: str, rule: Callable[[pd.DataFrame], tuple[str, str] | None]) -> Judge:
+    """A rule on the rows of cde, or else of cde-patch, for each data set."""
+
+    def judge(_: Sequence[Table], measurements: Sequence[Measurement]) -> Iterator[Finding]:
+        frame = as_frame(one for one in measurements if one.measure == measure)
+        for data, rows in frame.groupby("data", sort=False) if len(frame) else ():
+            own = rows[rows["method"] == ("cde" if (rows["method"] == "cde").any() else "cde-patch")]
+            if len(own) and (found := rule(own)):
+                yield Finding(str(data), *found)
+
+    return judge
+
+
+def _by_split(rows: pd.DataFrame, one: str, other: str) -> tuple[float | None, float | None, float | None]:
+    return with_interval((rows[one] - rows[other]).groupby(rows["split_seed"]).mean().tolist())[:3]
+
+
+def _antiparallel(rows: pd.DataFrame) -> tuple[str, str] | None:
+    means = rows[rows["opposite"]].groupby("encoder")["cosine"].mean()
+    if means.empty:
+        return None
+    found = "holds" if means["trained"] <= -0.9 else "partly" if means["trained"] <= -0.5 else "fails"
+    unlearnt = ", but without training too" if found == "holds" and means["untrained"] <= -0.9 else ""
+    return f"cosine {means['trained']:.3f}; untrained {means['untrained']:.3f}", found + unlearnt
+
+
+def _predicts_outcome(rows: pd.DataFrame) -> tuple[str, str]:
+    rows = rows[rows["encoder"] == "trained"]
+    right, none, wrong = (rows[f"{kind} prototype"].mean() for kind in ("right", "no", "wrong"))
+    _, low, high = _by_split(rows, "right prototype", "no prototype")
+    return f"{right:.3f}; with no prototype {none:.3f}, with a wrong one {wrong:.3f}", verdict(low, high)
+
+
+def _neighbours_suffice(rows: pd.DataFrame) -> tuple[str, str]:
+    mean, low, high = _by_split(rows, "k-NN", "head")
+    return f"{rows['k-NN'].mean():.3f} against {rows['head'].mean():.3f}: {_signed(mean, low, high)}", verdict(
+        low, high, 0.05
+    )
+
+
+def _independent(rows: pd.DataFrame) -> tuple[str, str]:
+    means = rows[rows["factor"] != "object colour"].groupby("factor")[["embedding", "before frame"]].mean()
+    factor, ours, control = next(means.nlargest(1, "embedding").itertuples())
+    found = "holds" if ours < 0.05 else "partly" if ours < control / 2 else "fails"
+    return f"highest R² {ours:.3f} ({factor}); from the before frame {control:.3f}", found
+
+
+def _sparse(rows: pd.DataFrame) -> tuple[str, str]:
+    ours, control = rows["embedding"].mean(), rows["in random axes"].mean()
+    found = "holds" if ours < 0.5 * control else "partly" if ours < 0.9 * control else "fails"
+    return f"{ours:.0%} of the dimensions are active; in random axes {control:.0%}", found
+
+
+def _invariant(rows: pd.DataFrame) -> tuple[str, str] | None:
+    means = rows[rows["set"] == "OOD"].groupby("encoder")["same action"].mean()
+    if means.empty:
+        return None
+    found = "holds" if means["trained"] >= 0.9 else "partly" if means["trained"] >= 0.5 else "fails"
+    return f"cosine {means['trained']:.3f} between unseen and seen objects; untrained {means['untrained']:.3f}", found
+
+
+_TABLE_1 = ("Vanilla-R", "Vanilla-V", "ICM-R", "ICM-V", "SMS-R", "SMS-V")
+_PLAIN = ("Vanilla-R", "Vanilla-V frozen", "Vanilla-V")
+_ALPHAS = ("α = (0, 0)", "α = (0.1, 1)", "α = (1, 0.1)", "α = (0.5, 0.5)", "α = (1, 2)")
+
+CLAIMS = {
+    "single_object": [
+        Claim(
+            "CDE beats every baseline on unseen combinations",
+            "0.91 against 0.47",
+            beats("cde", *_TABLE_1, shift="compositional"),
+        ),
+        Claim("CDE beats every baseline on unseen objects", "0.73 against 0.54", beats("cde", *_TABLE_1)),
+        Claim("It loses no IID accuracy", "0.96 against 0.96", beats("cde", *_TABLE_1, part="iid", margin=0.02)),
+    ],
+    "multi_object": [
+        Claim(
+            "The patch model beats the plain and slot baselines",
+            "0.45 against 0.30",
+            beats("cde-patch", *_PLAIN, "slot-avg", "slot-dense", "slot-match"),
+        ),
+        Claim(
+            "It beats a baseline that is given the true mask",
+            "0.45 against 0.42",
+            beats("cde-patch", "Oracle-mask-R", "Oracle-mask-V"),
+        ),
+    ],
+    "real_world": [
+        Claim(
+            "The patch model beats every baseline on real pictures",
+            "0.33 against 0.27",
+            beats("cde-patch", *_PLAIN, "clip", "group-avg", "group-dense", "group-token"),
+        ),
+    ],
+    "ablation_losses": [
+        Claim(
+            "The three losses beat cross-entropy alone", "0.73 against 0.59", beats("all three", "cross-entropy only")
+        ),
+        Claim("The contrastive loss helps", "0.73 against 0.60", beats("all three", "no contrast")),
+        Claim("The sparsity loss helps", "0.73 against 0.70", beats("all three", "no sparsity")),
+    ],
+    "ablation_backbone": [
+        Claim("CDE is better on a ViT than on ResNet-18", "0.73 against 0.45", beats("CDE-V", "CDE-R")),
+        Claim("On ResNet-18, the benchmark's SMS beats CDE", "0.54 against 0.45", beats("SMS-R", "CDE-R")),
+    ],
+    "ablation_alpha": [
+        Claim("α = (2, 1) is the best of six pairs", "0.33 against 0.31", beats("α = (2, 1)", *_ALPHAS))
+    ],
+    "ablation_topk": [
+        Claim("Four patches beat one", "0.48 against 0.42; on EPIC 0.15 against 0.12", beats("k = 4", "k = 1"))
+    ],
+    "geometry": [
+        Claim("Opposite actions learn anti-parallel prototypes", "cosine −1.0", measured("prototypes", _antiparallel)),
+        Claim(
+            "Adding a prototype to z predicts z̃",
+            "cosine 0.98, without a control",
+            measured("outcome", _predicts_outcome),
+        ),
+        Claim("k-NN on the deltas comes close to the head", "Figure 10", measured("neighbours", _neighbours_suffice)),
+    ],
+    "properties": [
+        Claim("δ is independent of the scene", "not measured", measured("independence", _independent)),
+        Claim("δ is sparse", "not measured", measured("sparsity", _sparse)),
+        Claim("δ is the same on every object", "not measured", measured("invariance", _invariant)),
+    ],
+}

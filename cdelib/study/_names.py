@@ -1,0 +1,83 @@
+"""What the notebooks' short names stand for: the book's data sets, and the paper's rows such as ICM-R."""
+
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from cdelib._errors import CdelibError
+from cdelib.data._load import load_pairs
+from cdelib.data._pairs import Pairs
+from cdelib.data._procthor import find_houses
+from cdelib.methods._options import BUILT_IN
+from cdelib.world import _named
+
+LOADING = ("root", "scene", "min_score")
+_REAL = {"hands": 2080, "droid": 581}  # their numbers of pairs
+_SMOKE_PAIRS = 112
+_RESNETS: dict[str, dict[str, Any]] = {
+    "smoke": {"backbone": "random:resnet18", "tuned_blocks": 0},
+    "laptop": {"backbone": "resnet18.a1_in1k", "tuned_blocks": 0},  # tuning it takes minutes a run on a CPU
+    "paper": {"backbone": "resnet18.tv_in1k"},
+}
+
+
+@dataclass
+class Source:
+    """One data set of a notebook. The book's own have a `stand_in`, which finds their stored runs unloaded."""
+
+    name: str
+    loading: dict[str, Any]
+    settings: dict[str, Any] = field(default_factory=dict)
+    size: int | None = None
+    absent: str | None = None  # why it cannot be loaded here
+
+    @cached_property
+    def pairs(self) -> Pairs:
+        return load_pairs(**self.loading)
+
+    @cached_property
+    def stand_in(self) -> Pairs | None:
+        """No pictures: only what the settings' defaults depend on."""
+        if self.size is None:
+            return None
+        whole_scene = self.name in ("world-multi", "world-moving")
+        return Pairs(pd.DataFrame({"object": ["one", "another"]}), self.name, [], [], _whole_scene=whole_scene)
+
+
+def source_of(data: str, profile: str, loading: Mapping[str, Any], scene: str | None) -> Source:
+    """`scene` is the notebook's view of a Causal Triplet folder."""
+    path = Path(data).expanduser()
+    if data in _named.NAMES and not path.exists():
+        size = _SMOKE_PAIRS if profile == "smoke" else _named.PAIRS
+        return Source(data, {"data": f"{data}:{size}"}, size=size)
+    if data in _REAL and not path.exists():
+        folder = Path(os.environ.get("CDELIB_DATA") or ".").expanduser() / data
+        absent = None if folder.is_dir() else f"{data} is not here. Set CDELIB_DATA to the folder that holds it."
+        settings = {"image_size": 168} if (data, profile) == ("droid", "laptop") else {}  # whole scenes
+        return Source(data, {"data": folder}, settings, _REAL[data], absent)
+    if not data:
+        raise CdelibError("The parameter data is empty. Give a pair table, a folder or a name such as world-single.")
+    if path.is_dir() and find_houses(path):  # each of a notebook's data sets takes the options that it has
+        loading = {"scene": loading.get("scene", scene)}
+    else:
+        loading = {name: value for name, value in loading.items() if name != "scene"}
+    source = Source(data, {"data": data, **loading})
+    source.name = source.pairs.name  # loaded now, so that a wrong path stops the notebook at once
+    return source
+
+
+def row_of(given: Any, profile: str) -> dict[str, Any]:
+    """A sweep's method entry. NAME-R is on ResNet-18, NAME-V on the profile's ViT, and "NAME frozen" tunes no block."""
+    entry = dict(given) if isinstance(given, Mapping) else {"method": given}
+    named = re.fullmatch(r"(.+?)(?:-([RV]))?( frozen)?", str(entry.get("method")))
+    if not named or named[1].lower() not in BUILT_IN:
+        return entry
+    settings = (_RESNETS[profile] if named[2] == "R" else {}) | ({"tuned_blocks": 0} if named[3] else {})
+    label = {"label": named[0]} if named[0] not in BUILT_IN else {}
+    return settings | label | entry | {"method": named[1].lower()}

@@ -1,0 +1,178 @@
+"""A notebook's parameters, runs, figures and verdicts."""
+
+from collections.abc import MutableMapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import matplotlib.pyplot as plt
+import pandas as pd
+
+from cdelib._errors import CdelibError, did_you_mean
+from cdelib._files import replacing
+from cdelib.analysis._comparison import mean_and_spread
+from cdelib.analysis._formats import Sheet, as_markdown, as_text, with_spread
+from cdelib.analysis._report import Report
+from cdelib.experiments._entries import Entry
+from cdelib.methods._registry import find_method
+from cdelib.study import _plots, _published
+from cdelib.study._claims import CLAIMS, claims_sheet
+from cdelib.study._gather import Gatherer
+from cdelib.study._measures import MEASURES
+from cdelib.study._names import LOADING, Source, row_of, source_of
+from cdelib.study._parameters import read_parameters
+from cdelib.study._pictures import PICTURES
+from cdelib.study._stored import Measurement, Stored, as_frame
+
+_IN_EVERY_SWEEP = {
+    "protocols": "protocol",
+    **{name: name for name in ("profile", "split_seeds", "seeds", "tune", "shift")},
+}
+
+
+@dataclass(frozen=True, repr=False)
+class _Shown:
+    sheet: Sheet
+
+    def __repr__(self) -> str:
+        return as_text(self.sheet).strip()
+
+    def _repr_markdown_(self) -> str:
+        return as_markdown(self.sheet)
+
+
+class Study:
+    """What a notebook of the book works through: `study = cdelib.Study("name", globals())`.
+
+    It checks the parameters against the types in the parameters cell, and replaces them in `namespace` by the
+    checked values. Results come from the book's stored records where those have them, and are trained otherwise.
+
+    Args:
+        name: What the notebook's records and figures are filed under.
+        namespace: The notebook's `globals()`.
+        scene: The view of a Causal Triplet folder, if `data` names one: `single` or `multi`.
+    """
+
+    def __init__(self, name: str, namespace: MutableMapping[str, Any], *, scene: str | None = None) -> None:
+        values, passed = read_parameters(namespace)
+        self._name, self._scene, self._profile = name, scene, values["profile"]
+        if self._profile == "smoke":  # stays at seconds, unless papermill asks for more
+            fewer = {"split_seeds": values.get("split_seeds", [])[:1], "tune": 1}
+            values |= {key: value for key, value in fewer.items() if key in values and key not in passed}
+        namespace.update(values)
+
+        settings = dict(values.get("settings", {}))
+        self._loading = {key: settings.pop(key) for key in LOADING if key in settings}
+        self._data, self._publishing = values.get("data"), values.get("publish", False)
+        self._stored = Stored(name, self._profile)
+        self._gatherer = Gatherer(self._stored, values.get("retrain", False), settings.pop("devices", None))
+        self._defaults = {setting: values[key] for key, setting in _IN_EVERY_SWEEP.items() if key in values}
+        self._settings = settings
+        self._known: dict[tuple[str, str | None], Source] = {}
+        self._entries: list[Entry] = []
+        self._measurements: list[Measurement] = []
+
+        if self._publishing:
+            self._stored.refuse_read_only()
+        for method in values.get("methods", ()):
+            find_method(row_of(method, self._profile).get("method", ""))
+        _plots.use_style()
+
+    def sweep(self, *, baseline: str | None = None, **grid: Any) -> Report:
+        """Like `cdelib.sweep`, on the notebook's data, profile, seeds and settings unless `grid` gives others.
+
+        Methods may carry the paper's names: `ICM-R` is `icm` on ResNet-18, `ICM-V` on the profile's ViT, and
+        `ICM-V frozen` tunes no block. `scene` replaces the notebook's own. A `baseline` that is no row is ignored.
+        """
+        entries = self._gatherer.runs(*self._request(grid))
+        self._say_where_from()
+        self._entries += entries
+        return Report(entries, baseline if any(entry.label == baseline for entry in entries) else None)
+
+    def measure(self, name: str, **grid: Any) -> pd.DataFrame:
+        """A measure of every run of the grid, as rows that begin with `data`, `method`, `split_seed` and `seed`.
+
+        The measures are `cells`, `prototypes`, `projection`, `neighbours`, `outcome`, `independence`, `sparsity`
+        and `invariance`.
+        """
+        return as_frame(self._measured(name, MEASURES, grid))
+
+    def picture(self, name: str, **grid: Any) -> None:
+        """Show pairs of the first split of each data set: `examples`, a method's `answers`, or its `patches`."""
+        from IPython.display import Image, display
+
+        first = {key: self._defaults[key][:1] for key in ("split_seeds", "seeds") if key in self._defaults}
+        for one in self._measured(name, PICTURES, first | grid):
+            path = self._stored.figures / str(one.picture)
+            content = self._gatherer.drawn.get(path.name) or path.read_bytes()
+            if self._publishing:
+                with replacing(path) as scratch:
+                    scratch.write_bytes(content)
+            display(Image(content, format="jpeg"))
+
+    def summary(self, rows: pd.DataFrame, by: Sequence[str], title: str = "") -> Any:
+        """A table of the mean and spread over runs of a measure's numbers, for each group of the columns `by`."""
+        if rows.empty:
+            return _Shown(Sheet(title, [["Result"], ["not run"]], []))
+        numbers = list(rows.select_dtypes("float").columns)
+        cells = [[column[0].upper() + column[1:] if column.islower() else column for column in (*by, "runs", *numbers)]]
+        for group, members in rows.groupby(list(by), sort=False):
+            runs = members.groupby(["split_seed", "seed"])[numbers].mean()
+            scores = [with_spread(*mean_and_spread(runs[column].dropna().tolist())) for column in numbers]
+            cells.append([*map(str, group), str(len(runs)), *scores])
+        return _Shown(Sheet(title, cells, rows.attrs.get("setups", [])))
+
+    def plot(self, report: Report, name: str = "scores") -> None:
+        """Show each run's accuracy, beside the paper's figure for the rows that it has."""
+        _plots.plot_scores(report._tables, _published.PUBLISHED.get(self._name, ()))
+        self.show(name)
+
+    def show(self, name: str) -> None:
+        """Show the current matplotlib figure. With `publish`, also write it to `figures/`."""
+        with _plots.without_glyph_warnings():
+            if self._publishing:
+                with replacing(self._stored.figures / f"{self._name}-{name}.png") as scratch:
+                    plt.savefig(scratch, format="png", metadata={"Software": None})
+            plt.show()
+
+    def published(self) -> Any:
+        """The paper's own table for this notebook."""
+        if self._name not in _published.PUBLISHED:
+            raise CdelibError(f"The paper has no table for {self._name}.")
+        return _Shown(_published.as_sheet(_published.PUBLISHED[self._name]))
+
+    def conclude(self) -> Any:
+        """The paper's claims beside what this notebook found. With `publish`, also write its records to `results/`."""
+        entries = list({(entry.id or entry.name, entry.label): entry for entry in self._entries}.values())
+        measurements = list({(one.measure, one.run): one for one in self._measurements}.values())
+        if self._publishing:
+            self._stored.publish(entries, measurements)
+        return _Shown(claims_sheet(self._name, entries, measurements)) if self._name in CLAIMS else None
+
+    def _measured(self, name: str, known: Any, grid: dict[str, Any]) -> list[Measurement]:
+        if name not in known:
+            raise CdelibError(f"There is no {name!r}.{did_you_mean(name, known)} Choose from {', '.join(known)}.")
+        # Always under our own protocol: the benchmark's has no validation set, and its crop tells the outcome.
+        found = self._gatherer.measurements(name, *self._request({"methods": ["cde"], "protocol": "standard"} | grid))
+        self._say_where_from()
+        self._measurements += found
+        return found
+
+    def _request(self, grid: dict[str, Any]) -> tuple[list[Source], dict[str, Any]]:
+        merged = {"data": self._data} | self._defaults | self._settings | grid
+        names, methods = (_listed(merged.pop(key, ["cde", "linear"])) for key in ("data", "methods"))
+        scene = merged.pop("scene", self._scene)
+        sources = [self._source(str(name), scene) for name in names]
+        return sources, merged | {"methods": [row_of(method, self._profile) for method in methods]}
+
+    def _source(self, name: str, scene: str | None) -> Source:
+        if (name, scene) not in self._known:
+            self._known[name, scene] = source_of(name, self._profile, self._loading, scene)
+        return self._known[name, scene]
+
+    def _say_where_from(self) -> None:
+        if account := self._gatherer.account():
+            print(account)
+
+
+def _listed(given: Any) -> list[Any]:
+    return list(given) if isinstance(given, list | tuple) else [given]

@@ -1,0 +1,66 @@
+"""A run as a measure sees it: its pairs by part, its trained model, and the same model before training."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+from torch import Tensor
+
+from cdelib.analysis._summary import caveats, machine_name
+from cdelib.experiments._assembly import make_backbone
+from cdelib.experiments._plan import Plan, Workbench
+from cdelib.experiments._run import Run
+from cdelib.experiments._trainer import Trainer
+from cdelib.methods._base import Batch, Method
+from cdelib.training._hardware import choose_device, choose_precision, describe_hardware, using
+
+
+class Subject:
+    def __init__(self, plan: Plan, folder: Path, bench: Workbench) -> None:
+        self.plan, self.catalog, self.pairs = plan, plan.catalog, plan.pictures.pairs
+        self._device = choose_device(plan.settings.device)
+        self._folder, self._trainer = folder, Trainer(plan, bench, self._device, folder)
+
+    def computing(self) -> AbstractContextManager[None]:
+        return using(self._device, self.plan.settings.workers)
+
+    @property
+    def setup(self) -> str:
+        settings = self.plan.flat_settings()
+        hardware = describe_hardware(self._device, choose_precision(settings["precision"], self._device))
+        labels = "".join(f" [{label}]" for label in caveats(settings))
+        return (
+            f"Backbone {settings['backbone']}, profile {settings['profile']}, shift {settings['shift']}{labels}. "
+            f"Hardware: {machine_name(hardware)}."
+        )
+
+    def positions(self, *parts: str) -> np.ndarray:
+        return np.flatnonzero(np.isin(self.plan.parts, parts))
+
+    @property
+    def test_parts(self) -> list[str]:
+        return [part for part in ("iid", "ood") if len(self.positions(part))]
+
+    @cached_property
+    def trained(self) -> Method:
+        plan = self.plan
+        return Run(self._folder, plan.method.cls, plan.settings.device, plan.network)._method
+
+    @cached_property
+    def untrained(self) -> Method:
+        """As training found it: the pretrained backbone under a random head."""
+        plan = self.plan
+        backbone = make_backbone(plan.method.cls, plan.settings, plan.blueprint, plan.network, self._device)
+        return self._trainer.new_method(backbone).eval()
+
+    @property
+    def encoders(self) -> dict[str, Method]:
+        return {"trained": self.trained, "untrained": self.untrained}
+
+    def apply(self, method: Method, function: Callable[[Batch], Tensor], positions: np.ndarray) -> np.ndarray:
+        return self._trainer.inputs(method.backbone).fixed_by(method).apply(function, positions).numpy()
+
+    def embed(self, method: Method, positions: np.ndarray) -> np.ndarray:
+        return self.apply(method, method.embed, positions)

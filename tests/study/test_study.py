@@ -1,0 +1,155 @@
+import shutil
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pytest
+from study.notebook import namespace
+from toy import BARELY_TRAINED, OWN_METHOD, write_pairs
+
+import cdelib
+from book import reproduce
+from cdelib.study import _names
+from cdelib.study._pictures import patch_boxes
+
+pytestmark = [pytest.mark.filterwarnings(BARELY_TRAINED), pytest.mark.filterwarnings("ignore:.*non-interactive")]
+
+
+@pytest.fixture
+def book(tmp_path, toy, monkeypatch, empty_cache):
+    """An empty book, whose real data set `hands` is the toy."""
+    shutil.copytree(toy, tmp_path / "data/hands")
+    monkeypatch.setenv("CDELIB_DATA", str(tmp_path / "data"))
+    monkeypatch.setenv("CDELIB_BOOK", str(tmp_path / "book"))
+    monkeypatch.setitem(_names._REAL, "hands", 108)
+    with plt.rc_context():
+        yield tmp_path / "book"
+    plt.close("all")
+
+
+def study_of(**passed):
+    return cdelib.Study("ablation_alpha", namespace(**{"data": "hands"} | passed))
+
+
+def publish(**grid):
+    study = study_of(publish=True)
+    report = study.sweep(methods=["cde", "Vanilla-V frozen"], **grid)
+    rows = study.measure("neighbours")
+    study.picture("examples")
+    study.plot(report)
+    study.conclude()
+    return report, rows
+
+
+def forget(tmp_path, *folders):
+    for folder in folders:
+        shutil.rmtree(tmp_path / folder)
+
+
+def files_in(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def test_stored_results_need_neither_data_nor_weights(book, tmp_path, capsys):
+    report, rows = publish(tune=2)
+    assert "Trained 4 runs." in capsys.readouterr().out
+    forget(tmp_path, "cache", "data")
+    study = study_of()
+    assert str(study.sweep(methods=["cde", "Vanilla-V frozen"], tune=2)) == str(report)
+    assert "Showing 4 runs from the book's stored results" in capsys.readouterr().out
+    assert study.measure("neighbours").equals(rows)
+    study.picture("examples")
+    assert not (tmp_path / "cache").exists()
+
+
+def test_only_what_is_new_is_trained_and_the_book_is_left_alone(book, tmp_path, capsys):
+    publish()
+    forget(tmp_path, "cache")
+    before, study = files_in(book), study_of()
+    capsys.readouterr()
+    report = study.sweep(methods=["cde"], alpha_contrast=[2, 4], baseline="cde alpha_contrast=2")
+    said = capsys.readouterr().out
+    assert "Showing 1 run from" in said
+    assert "Trained 1 run." in said
+    assert list(report.table["paired"]) == [0, 0, 1]
+    study.plot(report)
+    study.picture("answers")
+    study.conclude()
+    assert files_in(book) == before
+
+
+@pytest.mark.parametrize("passed", [{"retrain": True}, {"settings": {"epochs": 1}}, {"seeds": 1}, {"shift": "none"}])
+def test_another_request_is_never_answered_with_a_stored_run(book, tmp_path, capsys, passed):
+    publish()
+    forget(tmp_path, "cache")
+    capsys.readouterr()
+    study_of(**passed).sweep(methods=["cde"])
+    assert capsys.readouterr().out == "Trained 1 run.\n"
+
+
+def test_a_path_matches_by_content_and_not_by_name(book, tmp_path, capsys):
+    publish()
+    forget(tmp_path, "cache")
+    capsys.readouterr()
+    study_of(data=str(tmp_path / "data/hands")).sweep(methods=["cde"])
+    assert "Showing 1 run" in capsys.readouterr().out
+    study_of(data=str(write_pairs(tmp_path / "other/hands", seed=1))).sweep(methods=["cde"])
+    assert capsys.readouterr().out == "Trained 1 run.\n"
+
+
+def test_new_runs_on_other_pixels_are_kept_apart_from_the_stored(book, tmp_path, capsys):
+    publish()
+    forget(tmp_path, "data")
+    write_pairs(tmp_path / "data/hands", seed=1)
+    assert study_of().sweep(methods=["cde", "linear"]).table["fingerprint"].nunique() == 2
+    assert "a table of their own" in capsys.readouterr().out
+
+
+def test_without_the_data_new_rows_say_not_run_and_stored_ones_survive_a_retrain(book, tmp_path, capsys):
+    publish()
+    forget(tmp_path, "cache", "data")
+    report = study_of(retrain=True).sweep(methods=["cde", "linear"])
+    assert list(report.table["runs"]) == [1, 1, 0]
+    assert "hands is not here. Set CDELIB_DATA" in report.left[0]
+    assert "hands is not here" in capsys.readouterr().out
+
+
+def test_a_users_method_works_as_the_methods_parameter(book, tmp_path):
+    (tmp_path / "own.py").write_text(OWN_METHOD)
+    names = namespace(data="hands", methods=f"{tmp_path / 'own.py'}:Concatenate")
+    study = cdelib.Study("test", names)
+    assert list(study.sweep(methods=names["methods"]).table["runs"]) == [1, 1]
+    assert list(study.measure("neighbours", methods=names["methods"])["method"]) == ["own.py:Concatenate"]
+
+
+@pytest.mark.parametrize("method", ["cde", "cde-patch"])
+def test_measures_agree_with_the_stored_run(book, toy, method):
+    study = study_of(settings={"precision": "fp32"})
+    run = cdelib.train(toy, method, profile="smoke", shift="systematic", precision="fp32")
+    assert study.measure("neighbours", methods=method)["head"][0] == pytest.approx(
+        run.metrics["ood"]["accuracy"], abs=1e-4
+    )
+    table = run.predictions
+    deltas = run.embed_pairs(cdelib.load_pairs(table, root=toy))
+    on, off = (deltas[(table["split"] == "train") & (table["action"] == a)].mean(0) for a in ("turn_on", "turn_off"))
+    found = study.measure("prototypes", methods=method).query("opposite and encoder == 'trained'")["cosine"]
+    assert list(found) == pytest.approx([on @ off / np.linalg.norm(on) / np.linalg.norm(off)] * 2, abs=1e-3)
+
+    image = np.asarray(plt.imread(toy / table["before"][0])), np.asarray(plt.imread(toy / table["after"][0]))
+    states = run._one_pair(*image, None).apply(run._method._states, np.arange(1))[0].numpy()
+    assert states[1] - states[0] == pytest.approx(run.embed(*image), abs=1e-4)
+
+
+def test_patch_boxes_lie_on_the_same_place_of_both_frames():
+    assert patch_boxes(np.array([5]), (2, 4), (100, 406)) == [(50, 50, 50, 50), (256, 50, 50, 50)]
+
+
+def test_reproduce_retrains_with_the_recorded_settings_and_notices_a_moved_score(book, tmp_path, capsys):
+    publish(tune=2, split_seeds=[1, 2])
+    words = ["--results", str(book / "results/smoke"), "--out", str(tmp_path / "again"), "--tolerance", "0", "--strict"]
+    assert reproduce.main(words) == 0
+    assert "Of 2 rows, 0 moved" in capsys.readouterr().out
+    record = book / "results/smoke/ablation_alpha.json"
+    assert all(run.name in record.read_text() for run in (tmp_path / "again/runs").iterdir())
+    record.write_text(record.read_text().replace('"iid":{"accuracy":', '"iid":{"accuracy":0.123,"was":'))
+    assert reproduce.main(words) == 1
+    assert "0.123 -> " in capsys.readouterr().out
