@@ -124,7 +124,7 @@ def _grouped(items: Iterable[T], key: Callable[[T], Any]) -> dict[Any, list[T]]:
 def _table_key(entry: Entry) -> Hashable:
     record, settings = entry.record, entry.record["settings"]
     return (
-        record["data"]["fingerprint"],
+        record["data"].get("scenes") or record["data"]["fingerprint"],
         *(settings[n] for n in ("shift", "profile", "protocol")),
         record["results_version"],
     )

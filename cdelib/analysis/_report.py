@@ -168,6 +168,8 @@ def _notes(table: Table) -> list[str]:
             f"Accuracy as mean ± standard deviation over runs, on {splits} of {pairs:,} pairs. "
             f"Selection: {rules}. Hyper-parameter tries for each run: {tries}. Hardware: {'; '.join(machines)}."
         )
+        if len({run.record["data"]["fingerprint"] for run in runs}) > 1:
+            notes.append("The runs' scenes are the same, but were rendered on processors that round differently.")
     for row in table.rows:
         notes += [f"{row.label}: {problem}" for problem in _problems(row)]
         for warning, count in Counter(w for run in row.runs for w in run.metrics["warnings"]).items():

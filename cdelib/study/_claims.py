@@ -114,10 +114,10 @@ def _neighbours_suffice(rows: pd.DataFrame) -> tuple[str, str]:
 
 
 def _independent(rows: pd.DataFrame) -> tuple[str, str]:
-    means = rows[rows["factor"] != "object colour"].groupby("factor")[["embedding", "before frame"]].mean()
+    means = rows.groupby("factor")[["embedding", "before frame"]].mean()
     factor, ours, control = next(means.nlargest(1, "embedding").itertuples())
     found = "holds" if ours < 0.05 else "partly" if ours < control / 2 else "fails"
-    return f"highest R² {ours:.3f} ({factor}); from the before frame {control:.3f}", found
+    return f"moves by at most {ours:.3f} ({factor}); the before frame by {control:.3f}", found
 
 
 def _sparse(rows: pd.DataFrame) -> tuple[str, str]:

@@ -46,20 +46,23 @@ class Gatherer:
         self._counts["stored"] += sum(not job and not entry.problem for entry, job in found)
         self._train([job for _, job in found if job], spec, grid)
         entries = [with_outcome(entry, self._folder) if job else entry for entry, job in found]
+        worlds = {source.name for source in sources if source.is_world}
         for source in sources:
             shown = [entry.record["data"] for entry in entries if entry.data == source.name and entry.record]
-            if source.size and len({data["fingerprint"] for data in shown}) > 1:
+            if source.size and not source.is_world and len({data["fingerprint"] for data in shown}) > 1:
                 self._remarks.append(
-                    f"This machine's {source.name} differs in some pixels from that of the stored runs, so the new "
-                    "runs have a table of their own. With retrain, all are compared on yours."
+                    f"Your {source.name} differs from that of the stored runs, so the new runs have a table of their "
+                    "own. With retrain, all are compared on yours."
                 )
-        return entries
+        return [_in_one_table(entry) if entry.data in worlds and entry.record else entry for entry in entries]
 
     def measurements(self, measure: str, sources: Sequence[Source], grid: Mapping[str, Any]) -> list[Measurement]:
         found: list[tuple[Cell, Source, Measurement | Job]] = []
         for source in sources:
             spec, wanted = self._cells(source, {**grid, "tune": 1})
             found += [(cell, source, one) for cell in wanted if (one := self._stored_or_job(measure, source, cell))]
+        if not found and measure not in WITHOUT_TRAINING:
+            raise CdelibError(self.account())
         jobs = [one for *_, one in found if isinstance(one, Job)]
         self._counts["kept" if measure in WITHOUT_TRAINING else "stored"] += len(found) - len(jobs)
         if measure not in WITHOUT_TRAINING:
@@ -179,6 +182,12 @@ class Gatherer:
 def _as(wanted: Entry, stored: Entry | None) -> Entry | None:
     """A stored run under the name that this notebook gives it."""
     return stored and replace(wanted, id=stored.id, record=stored.record, metrics=stored.metrics)
+
+
+def _in_one_table(entry: Entry) -> Entry:
+    """A named world has the same scenes everywhere, although each kind of processor rounds some pixels its own way."""
+    data = entry.record["data"]
+    return replace(entry, record=entry.record | {"data": data | {"scenes": f"{data['name']}:{data['pairs']}"}})
 
 
 def _about(cell: Cell) -> dict[str, Any]:

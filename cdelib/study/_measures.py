@@ -1,6 +1,5 @@
 """What can be measured in a run, each with its control. A measure returns the rows of a table."""
 
-import json
 from collections import Counter
 from collections.abc import Callable
 from typing import Any
@@ -10,17 +9,12 @@ import numpy as np
 from cdelib.analysis import _geometry, _properties
 from cdelib.methods._cde import Delta
 from cdelib.study._subject import Subject
+from cdelib.world._twins import FACTORS
 
 Rows = list[dict[str, Any]]
 _MOST_POINTS = 600  # in a picture, and in a stored record
 _MOST_COMPARED = 2000  # a table of their cosines stays small
-_FACTORS = {
-    "light colour": ("light", "colour"),
-    "wall colour": ("room", "wall_colour"),
-    "floor colour": ("room", "floor_colour"),
-    "camera pitch": ("camera", "pitch"),
-    "object colour": ("object", "colour"),
-}
+_TWINNED = {"smoke": 4, "laptop": 48, "paper": 48}  # pairs; each is rendered four times
 
 
 def cells(subject: Subject) -> Rows:
@@ -88,26 +82,26 @@ def outcome(subject: Subject) -> Rows:
 
 
 def independence(subject: Subject) -> Rows:
-    """How much of each true factor a ridge regression reads from the embedding, and from the before frame."""
-    if "before_state" not in subject.pairs.table or subject.pairs._kind != "world":
+    """How far a test pair's embedding moves when its scene is rendered again with one factor changed."""
+    tested = _some(subject.positions("iid", "ood"), _TWINNED[subject.plan.settings.profile])
+    if (twins := subject.twins(tested)) is None or "masks" in subject.trained.needs:
         return []
-    tested, method = _some(subject.positions("val", "iid", "ood"), _MOST_COMPARED), subject.trained
-    states = [json.loads(text) for text in subject.pairs.table["before_state"].iloc[tested]]
 
     def frame(batch: Any) -> Any:
         features = subject.untrained.encode(batch)[0]
         return features if features.ndim == 2 else features.mean(dim=1)
 
-    inputs = {
-        "embedding": subject.embed(method, tested),
-        "untrained embedding": subject.embed(subject.untrained, tested),
-        "before frame": subject.apply(subject.untrained, frame, tested),
+    readers = {
+        "embedding": (subject.trained, subject.trained.embed),
+        "untrained embedding": (subject.untrained, subject.untrained.embed),
+        "before frame": (subject.untrained, frame),
     }
-    rows = []
-    for factor, (part, name) in _FACTORS.items():
-        truth = np.array([state[part][name] for state in states]).reshape(len(states), -1)
-        shares = {k: _properties.readable_share(v, truth, subject.catalog.cell[tested]) for k, v in inputs.items()}
-        rows.append({"factor": factor, **shares})
+    rows: Rows = [{"factor": factor} for factor in FACTORS]
+    for name, (method, function) in readers.items():
+        values = twins.fixed_by(method).apply(function, np.arange(len(twins.frames.rows))).numpy()
+        original, *others = values.reshape(len(tested), 1 + len(FACTORS), -1).transpose(1, 0, 2)
+        for row, other in zip(rows, others, strict=True):
+            row[name] = _properties.moved_share(original, other)
     return rows
 
 

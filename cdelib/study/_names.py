@@ -37,6 +37,10 @@ class Source:
     size: int | None = None
     absent: str | None = None  # why it cannot be loaded here
 
+    @property
+    def is_world(self) -> bool:
+        return self.size is not None and self.name in _named.NAMES
+
     @cached_property
     def pairs(self) -> Pairs:
         return load_pairs(**self.loading)

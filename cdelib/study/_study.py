@@ -13,6 +13,7 @@ from cdelib.analysis._comparison import mean_and_spread
 from cdelib.analysis._formats import Sheet, as_markdown, as_text, with_spread
 from cdelib.analysis._report import Report
 from cdelib.experiments._entries import Entry
+from cdelib.methods._options import BUILT_IN
 from cdelib.methods._registry import find_method
 from cdelib.study import _plots, _published
 from cdelib.study._claims import CLAIMS, claims_sheet
@@ -73,8 +74,10 @@ class Study:
 
         if self._publishing:
             self._stored.refuse_read_only()
-        for method in values.get("methods", ()):
-            find_method(row_of(method, self._profile).get("method", ""))
+        methods = [row_of(method, self._profile) for method in values.get("methods", ())]
+        self._options = _options_of(methods) | {option for _, own in BUILT_IN.values() for option in own.model_fields}
+        for further in values.get("scenes", ()):  # a wrong path must not wait for the cell that uses it
+            self._source(further, "multi")
         _plots.use_style()
 
     def sweep(self, *, baseline: str | None = None, **grid: Any) -> Report:
@@ -158,11 +161,14 @@ class Study:
         return found
 
     def _request(self, grid: dict[str, Any]) -> tuple[list[Source], dict[str, Any]]:
-        merged = {"data": self._data} | self._defaults | self._settings | grid
-        names, methods = (_listed(merged.pop(key, ["cde", "linear"])) for key in ("data", "methods"))
-        scene = merged.pop("scene", self._scene)
-        sources = [self._source(str(name), scene) for name in names]
-        return sources, merged | {"methods": [row_of(method, self._profile) for method in methods]}
+        grid = dict(grid)
+        names, scene = _listed(grid.pop("data", self._data)), grid.pop("scene", self._scene)
+        methods = [row_of(method, self._profile) for method in _listed(grid.pop("methods", ["cde", "linear"]))]
+        for_others = self._options - _options_of(methods)
+        settings = {name: value for name, value in self._settings.items() if name not in for_others}
+        return [self._source(str(name), scene) for name in names], self._defaults | settings | grid | {
+            "methods": methods
+        }
 
     def _source(self, name: str, scene: str | None) -> Source:
         if (name, scene) not in self._known:
@@ -172,6 +178,10 @@ class Study:
     def _say_where_from(self) -> None:
         if account := self._gatherer.account():
             print(account)
+
+
+def _options_of(methods: list[dict[str, Any]]) -> set[str]:
+    return {name for entry in methods for name in find_method(entry.get("method", "")).cls.Options.model_fields}
 
 
 def _listed(given: Any) -> list[Any]:

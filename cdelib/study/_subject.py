@@ -2,19 +2,30 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
+from dataclasses import fields
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
+import torch
+from PIL import Image
 from torch import Tensor
 
+from cdelib._files import read_json
+from cdelib._progress import progress
 from cdelib.analysis._summary import caveats, machine_name
+from cdelib.data._images import view
 from cdelib.experiments._assembly import make_backbone
 from cdelib.experiments._plan import Plan, Workbench
 from cdelib.experiments._run import Run
 from cdelib.experiments._trainer import Trainer
 from cdelib.methods._base import Batch, Method
+from cdelib.training._activations import Activations, batch_size_for, encode, encoding_key
 from cdelib.training._hardware import choose_device, choose_precision, describe_hardware, using
+from cdelib.training._pair_task import PairInputs
+from cdelib.world._settings import VERSION
+from cdelib.world._settings import Settings as World
+from cdelib.world._twins import twins
 
 
 class Subject:
@@ -61,6 +72,30 @@ class Subject:
 
     def apply(self, method: Method, function: Callable[[Batch], Tensor], positions: np.ndarray) -> np.ndarray:
         return self._trainer.inputs(method.backbone).fixed_by(method).apply(function, positions).numpy()
+
+    def twins(self, positions: np.ndarray) -> PairInputs | None:
+        """Each of these pairs, followed by its twins. None unless they come from this version of the world."""
+        if self.pairs._kind != "world" or self.pairs._source is None or self.plan.settings.crop:
+            return None
+        place = Path(self.pairs._source["data"])
+        described = read_json((place if place.is_dir() else place.parent) / "world.json")
+        if described.get("version") != VERSION:
+            return None
+        world = World(**{field.name: described[field.name] for field in fields(World)})
+        backbone, rows = self.trained.backbone, self.pairs.table.iloc[positions]
+        steps = tuple((int(g.removeprefix("scene-")), int(s)) for g, s in zip(rows["group"], rows["step"], strict=True))
+
+        def encoded() -> Activations:
+            drawn = (
+                image for one in progress(steps, "Rendering twins") for pair in twins(world, *one) for image in pair
+            )
+            images = [view(Image.fromarray(image), backbone.blueprint.size) for image in drawn]
+            size = batch_size_for(backbone)
+            values = torch.cat([encode(backbone, images[at : at + size]) for at in range(0, len(images), size)])
+            return Activations(values, torch.arange(len(values)).view(-1, 2))
+
+        key = ("twins", world, steps, encoding_key(backbone), backbone.blueprint.size)
+        return PairInputs(self._trainer.bench.kept(key, encoded), None, self._device)
 
     def embed(self, method: Method, positions: np.ndarray) -> np.ndarray:
         return self.apply(method, method.embed, positions)

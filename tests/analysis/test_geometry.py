@@ -36,21 +36,11 @@ def test_umap_repeats_and_keeps_clusters_apart():
     assert (labels[distances.argmin(axis=1)] == labels).all()
 
 
-def test_readable_share_finds_the_known_share_and_ignores_the_cell():
-    rng, cells = np.random.default_rng(0), np.arange(3000) % 30
-    embeddings = rng.normal(size=(3000, 6))
-    half = embeddings[:, :1] + rng.normal(size=(3000, 1))
-    assert _properties.readable_share(embeddings, half, cells) == pytest.approx(0.5, abs=0.04)
-    by_cell = cells[:, None] + rng.normal(size=(3000, 1))
-    assert abs(_properties.readable_share(embeddings + cells[:, None], by_cell, cells)) < 0.01
-    assert _properties.readable_share(np.zeros((3000, 6)), half, cells) == 0
-
-
-def test_many_dimensions_and_small_cells_read_nothing_from_noise():
-    rng = np.random.default_rng(0)
-    assert (
-        _properties.readable_share(rng.normal(size=(200, 400)), rng.normal(size=(200, 3)), np.arange(200) // 2) < 0.03
-    )
+def test_moved_share_is_zero_for_equal_twins_and_one_for_unrelated_ones():
+    one, other = np.random.default_rng(0).normal(3, 2, size=(2, 3000, 6))
+    assert _properties.moved_share(one, one) == 0
+    assert _properties.moved_share(one, other) == pytest.approx(1, abs=0.03)
+    assert _properties.moved_share(np.array([[0.0], [4]]), np.array([[2.0], [4]])) == 2 / 16
 
 
 def test_active_share_worked_by_hand_and_for_a_gaussian():

@@ -33,7 +33,7 @@ def study_of(**passed):
 def publish(**grid):
     study = study_of(publish=True)
     report = study.sweep(methods=["cde", "Vanilla-V frozen"], **grid)
-    rows = study.measure("neighbours")
+    rows = study.measure("neighbours", data=grid.get("data", "hands"))
     study.picture("examples")
     study.plot(report)
     study.conclude()
@@ -104,6 +104,18 @@ def test_new_runs_on_other_pixels_are_kept_apart_from_the_stored(book, tmp_path,
     assert "a table of their own" in capsys.readouterr().out
 
 
+def test_a_named_world_from_another_processor_shares_the_stored_table(book, tmp_path, monkeypatch):
+    monkeypatch.setattr(_names, "_SMOKE_PAIRS", 108)
+    monkeypatch.setattr("cdelib.world._named.named_world", lambda name: tmp_path / "data/world-single/pairs.csv")
+    write_pairs(tmp_path / "data/world-single")
+    publish(data="world-single")
+    forget(tmp_path, "data")
+    write_pairs(tmp_path / "data/world-single", seed=1)
+    report = study_of(data="world-single").sweep(methods=["cde", "linear"], baseline="cde")
+    assert list(report.table["paired"]) == [0, 0, 1]
+    assert "rendered on processors that round differently" in str(report)
+
+
 def test_without_the_data_new_rows_say_not_run_and_stored_ones_survive_a_retrain(book, tmp_path, capsys):
     publish()
     forget(tmp_path, "cache", "data")
@@ -111,6 +123,19 @@ def test_without_the_data_new_rows_say_not_run_and_stored_ones_survive_a_retrain
     assert list(report.table["runs"]) == [1, 1, 0]
     assert "hands is not here. Set CDELIB_DATA" in report.left[0]
     assert "hands is not here" in capsys.readouterr().out
+
+
+def test_an_option_reaches_only_its_methods_and_a_misspelt_one_is_refused(book):
+    study = study_of(settings={"top_k": 2})
+    study.sweep(methods=["cde"])
+    assert study.sweep(methods=["cde-patch"])._entries[0].record["settings"]["top_k"] == 2
+    with pytest.raises(cdelib.CdelibError, match="Did you mean 'epochs'"):
+        study_of(settings={"epocs": 2}).sweep()
+
+
+def test_a_measure_of_nothing_says_why(book):
+    with pytest.raises(cdelib.CdelibError, match=r"Not run on droid: .*CDELIB_DATA"):
+        study_of(data="droid").measure("outcome")
 
 
 def test_a_users_method_works_as_the_methods_parameter(book, tmp_path):
