@@ -1,14 +1,18 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+PROFILE ?= paper
+# These reach the commands through the environment, so that any character in a path is safe.
+export PROCTHOR EPIC PROFILE
+export SETTINGS ?= {}
 
-.PHONY: quickstart test lint install tables benchmark
+.PHONY: quickstart test lint install book outputs paper reproduce reproduce-all benchmark
 
 quickstart: install
 	$(BIN)/python examples/quickstart.py
 
 test: .venv/installed-dev
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --numprocesses 2
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -29,13 +33,25 @@ $(BIN)/pip:
 	$(INSTALL) '.[dev]'
 	touch $@ .venv/installed
 
-# Retrains the book's tables, resumably. Table 3 ends with status 1 where CLIP or GroupViT cannot be downloaded.
-tables: .venv/installed-dev
-	$(BIN)/cdelib sweep sweeps/table1.toml --out runs/table1 --publish $(FLAGS)
-	$(BIN)/cdelib sweep sweeps/table2.toml --out runs/table2 --publish $(FLAGS)
-	-$(BIN)/cdelib sweep sweeps/table3.toml --out runs/table3 --publish $(FLAGS)
-	$(BIN)/python book/refresh.py
+book: .venv/installed-dev
+	$(BIN)/python -m book.refresh
+	$(BIN)/jupyter-book build --quiet --all --warningiserror --keep-going .
+
+outputs: .venv/installed-dev
+	$(BIN)/python -m book.run outputs $(NOTEBOOKS)
+
+paper: .venv/installed-dev
+	$(BIN)/python -m book.run paper $(NOTEBOOKS) --procthor "$$PROCTHOR" --epic "$$EPIC" --profile "$$PROFILE" --settings "$$SETTINGS"
+	$(MAKE) book
+
+reproduce: install
+	$(BIN)/python -m book.reproduce $(FLAGS)
+
+reproduce-all: .venv/installed-dev
+	$(BIN)/python -m book.run retrain $(NOTEBOOKS) --settings "$$SETTINGS"
+	$(MAKE) outputs
+	$(MAKE) book
 
 benchmark: install
 	$(BIN)/python -m benchmarks --publish
-	$(BIN)/python book/refresh.py
+	$(BIN)/python -m book.refresh

@@ -1,4 +1,4 @@
-# conda env create -f environment.yml, in this folder. The versions are those of constraints.txt.
+# conda env create -f environment.yml, in this folder. Binder reads it too. The versions are those of constraints.txt.
 name: cdelib
 channels:
   - conda-forge
@@ -8,4 +8,14 @@ dependencies:
   - pip
   - pip:
       - --constraint constraints.txt
-      - --editable .
+      - jupyter
+      - jupyter-book
+      - nbval
+      - numpy
+      - papermill
+      - scikit-learn
+      - seaborn
+      - timm
+      - torch
+      - umap-learn
+      - --editable .[book]

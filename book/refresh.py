@@ -9,10 +9,17 @@ import shlex
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
+import yaml
+
 import cdelib
+from cdelib.analysis._formats import as_markdown
+from cdelib.analysis._summary import machine_name
+from cdelib.experiments._entries import read_entries
 from cdelib.experiments._profiles import PROFILES
 from cdelib.experiments._settings import Settings, shown_as
 from cdelib.methods._options import BUILT_IN
+from cdelib.study._claims import claims_sheet
+from cdelib.study._stored import Stored
 
 ROOT = Path(__file__).parents[1]
 _PART = re.compile(r"(<!-- begin (.+?) -->\n).*?(<!-- end -->)", re.DOTALL)
@@ -22,17 +29,45 @@ def table(header: list[str], rows: list[list[str]]) -> str:
     return "\n".join(f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *rows])
 
 
-def results(name: str, baseline: str) -> str:
-    return cdelib.report(ROOT / "results" / f"{name}.json", baseline=baseline).markdown()
-
-
 def headline() -> str:
-    figures = cdelib.report(sorted((ROOT / "results").glob("table*.json"))).table.query("runs > 0")
+    paths = [ROOT / "results" / f"{name}.json" for name in ("single_object", "multi_object", "real_world")]
+    figures = cdelib.report(paths).table.query("runs > 0 and shift != 'none'")
     methods, rows = ["majority class", "linear", "Vanilla-V", "cde", "cde-patch"], []
     for (data, shift), found in figures.groupby(["data", "shift"], sort=False):
         cells = {row["method"]: f"{row['ood']:.2f} ± {row['ood_sd']:.2f}" for _, row in found.iterrows()}
         rows.append([f"`{data}`", str(shift), *(cells.get(method, "not run") for method in methods)])
     return table(["Data", "Shift", "Majority class", "`linear`", "`vanilla`", "`cde`", "`cde-patch`"], rows)
+
+
+def claims(notebook: str) -> str:
+    stores = [Stored(notebook, profile, ROOT) for profile in ("laptop", "paper")]
+    entries = [entry for store in stores for entry in store.entries]
+    return as_markdown(claims_sheet(notebook, entries, [one for store in stores for one in store.measurements]))
+
+
+def training_time() -> str:
+    """By notebook; a run that several show counts for the first."""
+    seen: set[str | None] = set()
+    rows, total = [], 0.0
+    for path in sorted((ROOT / "results").glob("*.json")):
+        runs = {run.id: run for run in read_entries(path) if not run.problem and run.id not in seen}
+        seen |= runs.keys()
+        total += (minutes := sum(run.metrics["seconds"] for run in runs.values()) / 60)
+        machines = sorted({machine_name(run.record["hardware"]) for run in runs.values()})
+        threads = sorted({str(run.record["hardware"]["threads"]) for run in runs.values()})
+        rows += [
+            [f"`{path.stem}`", str(len(runs)), f"{minutes:.0f}", " or ".join(threads), "; ".join(machines)]
+        ] * bool(runs)
+    return table(
+        ["Notebook", "Runs", "Minutes", "Threads", "Hardware"], [*rows, ["All", str(len(seen)), f"{total:.0f}", "", ""]]
+    )
+
+
+def paper_status() -> str:
+    done = sorted(path.stem for path in (ROOT / "paper").glob("*.ipynb"))
+    if not done:
+        return "**Not run.** We had neither a GPU nor these data sets, so no page of this book is a result on them."
+    return f"The pages after this one were made that way: {', '.join(f'`{name}`' for name in done)}."
 
 
 def settings(kind: str) -> str:
@@ -51,13 +86,11 @@ def settings(kind: str) -> str:
 
 
 def benchmark(case: str) -> str:
-    found = json.loads((ROOT / "results/benchmarks.json").read_bytes()).get(case)
-    if found is None:
-        return "Not measured."
-    hardware = found["hardware"]
-    machine = f"{hardware['cpu']}, {hardware['cores']} cores" if hardware["device"] == "cpu" else hardware["device"]
-    source = f"`{found['command']}` on {machine}, {hardware['precision']}, PyTorch {hardware['torch']}."
-    return f"{table(*_BENCHMARKS[case](found))}\n\n{source}"
+    parts = []
+    for found in json.loads((ROOT / "results/measures/benchmarks.json").read_bytes()).get(case, {}).values():
+        source = f"`{found['command']}` on {machine_name(found['hardware'])}, PyTorch {found['hardware']['torch']}."
+        parts.append(f"{table(*_BENCHMARKS[case](found))}\n\n{source}")
+    return "\n\n".join(parts) or "Not measured."
 
 
 def _verdict(met: bool) -> str:
@@ -134,11 +167,20 @@ _BENCHMARKS = {
     case.__name__.removeprefix("_"): case
     for case in (_training, _accuracy, _frozen_blocks, _commands, _scaling, _paper_recipe)
 }
-_WRITERS: dict[str, Any] = {writer.__name__: writer for writer in (results, headline, settings, benchmark)}
+_WRITERS: dict[str, Any] = {
+    writer.__name__: writer for writer in (headline, claims, training_time, paper_status, settings, benchmark)
+}
 
 
 def pages() -> list[Path]:
-    return [ROOT / "README.md", *sorted((ROOT / "book").rglob("*.md"))]
+    return [ROOT / "README.md", ROOT / "paper/README.md", *sorted((ROOT / "book").rglob("*.md"))]
+
+
+def with_repository(notebook: str) -> str:
+    """The text of a notebook whose install cell has the address from `_config.yml`."""
+    url = yaml.safe_load((ROOT / "_config.yml").read_bytes())["repository"]["url"]
+    line = json.dumps(f"repository = {json.dumps(url)}")[:-1]
+    return re.sub(r'"repository = \\".*?\\"', lambda _: line, notebook)
 
 
 def refreshed(text: str) -> str:
@@ -150,5 +192,7 @@ def refreshed(text: str) -> str:
 
 
 if __name__ == "__main__":
-    for page in pages():
-        page.write_text(refreshed(page.read_text(encoding="utf-8")), encoding="utf-8")
+    for paths, renewed in ((pages(), refreshed), (ROOT.glob("notebooks/*.ipynb"), with_repository)):
+        for path in paths:
+            if (new := renewed(old := path.read_text(encoding="utf-8"))) != old:
+                path.write_text(new, encoding="utf-8")

@@ -26,7 +26,7 @@ _SCORES = {
 
 
 def report(*runs: Any, baseline: str | None = None) -> "Report":
-    """Compare runs: `Run`s, sweeps' `Report`s, their folders, folders that hold them, or published summaries.
+    """Compare runs. Give a `Run`, a sweep's `Report`, the folder of either, a folder of such, or a published summary.
 
     `baseline` names the row from which the others' paired differences are taken.
     """

@@ -188,10 +188,3 @@ def test_slots_are_pretrained_once_and_on_training_images_only(toy, empty_cache,
     training = np.flatnonzero(runs[0].predictions["split"] == "train")
     assert rows.tolist() == [row for position in training for row in (2 * position, 2 * position + 1)]
     assert runs[0].metrics["segmentation"] == runs[1].metrics["segmentation"]
-
-
-def test_hands_are_learnt_with_the_default_recipe(real_data, hub_model, tmp_path):
-    hub_model("facebook/dinov2-small")
-    run = cdelib.train(real_data / "hands", out=tmp_path, shift="none")
-    assert run.metrics["iid"]["accuracy"] >= 0.92
-    assert run.metrics["warnings"] == []

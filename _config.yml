@@ -1,0 +1,45 @@
+title: cdelib
+author: the cdelib contributors
+copyright: "2026"
+only_build_toc_files: true
+exclude_patterns: [".*", runs, _build, tests, "**.ipynb_checkpoints"]
+bibtex_bibfiles: [book/references.bib]
+
+# The repository's address, such as https://github.com/OWNER/NAME. It is set here and nowhere else. After changing it, run
+# `make book`: the Binder and Colab buttons appear, and the notebooks' install cells get the address.
+repository:
+  url: ""
+  branch: main
+
+execute:
+  execute_notebooks: "off"  # the notebooks hold their outputs, and the tests check that those are current
+
+launch_buttons:
+  notebook_interface: jupyterlab
+  binderhub_url: https://mybinder.org
+  colab_url: https://colab.research.google.com
+
+html:
+  home_page_in_navbar: true
+
+parse:
+  myst_enable_extensions: [dollarmath, colon_fence]
+
+sphinx:
+  recursive_update: true  # or the theme's options below would replace the launch buttons
+  extra_extensions: [sphinx.ext.autodoc, sphinx.ext.napoleon]
+  local_extensions:
+    _launch_buttons: book
+  config:
+    autodoc_member_order: bysource
+    autodoc_typehints: none
+    bibtex_reference_style: author_year
+    default_role: code
+    html_static_path: [book/_static]
+    html_css_files: [book.css]
+    html_context:
+      default_mode: light
+    mathjax_path: mathjax/tex-svg.js  # MathJax 3.2.2, served from here so that the book needs no network
+    nb_render_markdown_format: gfm
+    html_theme_options:
+      use_fullscreen_button: false

@@ -1,0 +1,45 @@
+format: jb-book
+root: book/index
+parts:
+  - caption: Start
+    chapters:
+      - file: notebooks/quickstart
+      - file: notebooks/your_own_data
+  - caption: The idea
+    chapters:
+      - file: book/problem
+      - file: book/method
+      - file: notebooks/datasets
+  - caption: Does it work?
+    chapters:
+      - file: book/claims
+      - file: notebooks/single_object
+      - file: notebooks/multi_object
+      - file: notebooks/real_world
+      - file: notebooks/protocol
+  - caption: Why?
+    chapters:
+      - file: notebooks/ablation_losses
+      - file: notebooks/ablation_alpha
+      - file: notebooks/ablation_backbone
+      - file: notebooks/ablation_topk
+      - file: notebooks/geometry
+      - file: notebooks/properties
+  - caption: On the paper's data
+    chapters:
+      - glob: paper/*
+  - caption: Manual
+    chapters:
+      - file: book/manual/install
+      - file: book/manual/data
+      - file: book/manual/training
+      - file: book/manual/settings
+      - file: book/manual/methods
+      - file: book/manual/sweeps
+      - file: book/manual/notebooks
+      - file: book/manual/world
+      - file: book/manual/real-data
+      - file: book/manual/benchmarks
+      - file: book/speed
+      - file: book/api
+      - file: book/bibliography

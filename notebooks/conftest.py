@@ -1,0 +1,31 @@
+"""nbval runs each notebook as a new reader would: with an empty cache and without the real data."""
+
+import tempfile
+
+import pytest
+
+_CACHE = tempfile.TemporaryDirectory()
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_setup(item):
+    if item.path.stem == "your_own_data" and not _has_the_backbone():
+        pytest.skip("facebook/dinov2-small cannot be downloaded here")
+    with pytest.MonkeyPatch.context() as patch:  # the kernel starts during the first cell's set-up
+        patch.setenv("CDELIB_CACHE", _CACHE.name)
+        patch.setenv("CDELIB_QUIET", "1")
+        patch.delenv("CDELIB_DATA", raising=False)
+        return (yield)
+
+
+def pytest_unconfigure():
+    _CACHE.cleanup()
+
+
+def _has_the_backbone():
+    from cdelib.models._hub import MissingWeightsError, model_file
+
+    try:
+        return all(model_file("facebook/dinov2-small", name) for name in ("config.json", "model.safetensors"))
+    except MissingWeightsError:
+        return False

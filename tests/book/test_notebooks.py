@@ -1,0 +1,91 @@
+"""papermill trains every notebook from nothing. nbval, which pytest runs too, compares their stored outputs."""
+
+import json
+import re
+import shutil
+import subprocess
+import sys
+
+import nbformat
+import pytest
+
+from book import refresh
+from book.run import KERNEL_DID_NOT_START, NOTEBOOKS, ROOT
+from cdelib._cache_folder import cache_folder
+
+
+@pytest.fixture
+def papermill(tmp_path, monkeypatch):
+    """Runs the real command in another folder, and returns its status and the notebook's outputs."""
+    monkeypatch.delenv("CDELIB_DATA", raising=False)
+    monkeypatch.setenv("NUMBA_DISABLE_JIT", "1")  # on so few points, compiling UMAP takes longer than it saves
+
+    def run(name, *words):
+        before = tracked()
+        command = [sys.executable, "-m", "papermill", ROOT / "notebooks" / f"{name}.ipynb", "out.ipynb", *words]
+        for _ in range(2):
+            done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+            if KERNEL_DID_NOT_START not in done.stderr:
+                break
+        assert "unknown parameter" not in done.stderr or done.returncode
+        assert tracked() == before
+        return done.returncode, outputs_of(nbformat.read(tmp_path / "out.ipynb", 4))
+
+    return run
+
+
+def tracked():
+    return {path: path.stat().st_mtime_ns for name in ("results", "figures") for path in (ROOT / name).rglob("*")}
+
+
+def outputs_of(notebook):
+    outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
+    return "\n".join(o.get("text") or o.get("evalue") or o.get("data", {}).get("text/plain", "") for o in outputs)
+
+
+@pytest.mark.parametrize("name", NOTEBOOKS)
+def test_every_notebook_trains_from_nothing(papermill, name):
+    shutil.rmtree(cache_folder() / "notebooks", ignore_errors=True)  # the rendered worlds may stay
+    status, said = papermill(name, "-p", "profile", "smoke")
+    assert status == 0, said
+    assert "stored results" not in said
+    assert "failed" not in said
+    assert not re.search(r"(?<!Cdelib)(?<![ \n])Warning", said)
+    assert {"datasets": "<Figure", "your_own_data": "profile smoke"}.get(name, "Trained ") in said
+
+
+def test_a_new_weight_is_the_only_new_run(papermill, empty_cache, toy):
+    words = ["-p", "profile", "smoke", "-p", "data", str(toy), "-p", "alpha_contrast"]
+    assert "Trained 2 runs" in papermill("ablation_alpha", *words, "4")[1]
+    said = papermill("ablation_alpha", *words, "[4, 8]")[1]
+    assert "Reusing 2 runs that this machine finished earlier. Trained 1 run." in said
+    assert "α = (8, 1)" in said
+
+
+def test_a_misspelt_parameter_fails_before_any_work(papermill, empty_cache):
+    status, said = papermill("ablation_alpha", "-p", "alpha_contrst", "4")
+    assert status
+    assert "Did you mean 'alpha_contrast'" in said
+    assert not empty_cache.exists()
+
+
+@pytest.mark.parametrize("name", NOTEBOOKS)
+def test_a_stored_notebook_has_clean_outputs_for_nbval_to_compare(name):
+    text = (ROOT / "notebooks" / f"{name}.ipynb").read_text(encoding="utf-8")
+    notebook = nbformat.reads(text, 4)
+    code = [cell for cell in notebook.cells if cell.cell_type == "code"]
+    assert all(cell.execution_count for cell in code), "run: make outputs"
+    assert sum("parameters" in cell.metadata.get("tags", ()) for cell in code) == 1
+    assert (said := outputs_of(notebook))
+    assert not re.search(r"Warning|%\||/(tmp|home|root|Users)/|[A-Z]:\\", said)
+    assert notebook.metadata.kernelspec.name == "python3"
+    assert text == refresh.with_repository(text)
+
+
+def test_the_repositorys_address_reaches_the_install_cell(tmp_path, monkeypatch):
+    (tmp_path / "_config.yml").write_text("repository: {url: 'https://example.org/a/b'}")
+    monkeypatch.setattr(refresh, "ROOT", tmp_path)
+    cells = json.loads(refresh.with_repository((ROOT / "notebooks/quickstart.ipynb").read_text(encoding="utf-8")))[
+        "cells"
+    ]
+    assert 'repository = "https://example.org/a/b"  #' in "".join(cells[1]["source"])
