@@ -11,8 +11,9 @@ export SETTINGS ?= {}
 quickstart: install
 	$(BIN)/python examples/quickstart.py
 
+# loadscope keeps a notebook's cells, and a file's fixtures, in one process.
 test: .venv/installed-dev
-	$(BIN)/python -m pytest --numprocesses 2
+	$(BIN)/python -m pytest --nbval --numprocesses 2 --dist loadscope
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

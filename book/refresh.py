@@ -34,7 +34,7 @@ def headline() -> str:
     figures = cdelib.report(paths).table.query("runs > 0 and shift != 'none'")
     methods, rows = ["majority class", "linear", "Vanilla-V", "cde", "cde-patch"], []
     for (data, shift), found in figures.groupby(["data", "shift"], sort=False):
-        cells = {row["method"]: f"{row['ood']:.2f} ± {row['ood_sd']:.2f}" for _, row in found.iterrows()}
+        cells = {row["method"]: f"{row['ood']:.2f} ±{row['ood_sd']:.2f}" for _, row in found.iterrows()}
         rows.append([f"`{data}`", str(shift), *(cells.get(method, "not run") for method in methods)])
     return table(["Data", "Shift", "Majority class", "`linear`", "`vanilla`", "`cde`", "`cde-patch`"], rows)
 
@@ -81,8 +81,11 @@ def settings(kind: str) -> str:
             meaning += f" For {', '.join(f'`{m}`' for m, (_, own) in BUILT_IN.items() if name in own.model_fields)}."
         values = [field.default, *(PROFILES[profile].get(name) for profile in ("paper", "smoke"))]
         shown = ["" if v is None else shown_as(list(v) if isinstance(v, tuple) else v) for v in values]
-        rows.append([f"`{name}`", *(value and f"`{value}`" for value in shown), meaning])
-    return table(["Setting", "Default", "`paper`", "`smoke`", "Meaning"], rows)
+        meaning += "".join(
+            f" Under `{p}`: `{value}`." for p, value in zip(("paper", "smoke"), shown[1:], strict=True) if value
+        )
+        rows.append([f"`{name}`", shown[0] and f"`{shown[0]}`", meaning])
+    return table(["Setting", "Default", "Meaning"], rows)
 
 
 def benchmark(case: str) -> str:

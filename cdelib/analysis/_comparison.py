@@ -68,7 +68,7 @@ def _majority_scores(scores: dict[str, Any]) -> dict[str, float]:
 def tables(entries: Sequence[Entry]) -> list[Table]:
     finished = {(entry.id, entry.label): entry for entry in entries if not entry.problem}.values()
     found = []
-    for (fingerprint, shift, profile, protocol, _), members in _grouped(finished, _table_key).items():
+    for (fingerprint, shift, profile, protocol, *_), members in _grouped(finished, _table_key).items():
         rows = [Row(tries[0].label or "", _chosen(tries)) for tries in _grouped(members, _row_key).values()]
         _name(rows)
         found.append(Table(members[0].data, fingerprint, shift, profile, protocol, rows))
@@ -127,6 +127,7 @@ def _table_key(entry: Entry) -> Hashable:
         record["data"].get("scenes") or record["data"]["fingerprint"],
         *(settings[n] for n in ("shift", "profile", "protocol")),
         record["results_version"],
+        record["data"]["name"] == "procthor-multi",  # the benchmark's two tasks are two views of the same files
     )
 
 

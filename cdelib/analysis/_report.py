@@ -68,15 +68,19 @@ class Report:
         return [f"{entry.name}: {entry.problem}" for entry in self._entries if entry.problem]
 
     def text(self) -> str:
+        """For a terminal."""
         return "\n\n\n".join(map(_formats.as_text, self._sheets()))
 
     def markdown(self) -> str:
+        """With every name escaped."""
         return "\n\n".join(map(_formats.as_markdown, self._sheets()))
 
     def latex(self) -> str:
+        """Tables that need `booktabs` and `graphicx`."""
         return "\n\n".join(map(_formats.as_latex, self._sheets()))
 
     def csv(self) -> str:
+        """The rows of `table`."""
         return csv_text(self.table.round(6))
 
     __str__ = __repr__ = text
@@ -124,15 +128,18 @@ class Report:
 
 
 def _narrowed(sheet: _formats.Sheet) -> _formats.Sheet:
-    """For a page: what all the trained rows share moves from the columns to the notes."""
+    """For a page: the scores come first, and what all the trained rows share moves to the notes."""
     header, *rows = sheet.cells
-    trained = [row for row in rows if row[1]]
-    shared = [
-        at for at, name in enumerate(header[1:5], 1) if len({r[at] for r in (rows if name == "Runs" else trained)}) == 1
+    trained, described = [row for row in rows if row[1]], range(1, 5)
+    shared = [at for at in described if len({row[at] for row in (rows if header[at] == "Runs" else trained)}) == 1]
+    if not trained:
+        return sheet
+    order = [0, *range(5, len(header)), *(at for at in described if at not in shared)]
+    cells = [
+        [row[at].rpartition("/")[2] if at == 1 else row[at].replace("± ", "±") for at in order] for row in sheet.cells
     ]
-    cells = [[cell for at, cell in enumerate(row) if at not in shared] for row in sheet.cells]
-    note = " ".join(f"{header[at]}: {rows[-1][at] or trained[0][at]}." for at in shared)
-    return _formats.Sheet(sheet.title, cells, [note, *sheet.notes]) if trained and shared else sheet
+    note = " ".join(f"{header[at]}: {trained[0][at]}." for at in shared)
+    return _formats.Sheet(sheet.title, cells, [note, *sheet.notes] if note else sheet.notes)
 
 
 def _with_majority(table: Table) -> list[Row]:
@@ -170,8 +177,9 @@ def _notes(table: Table) -> list[str]:
         )
         if len({run.record["data"]["fingerprint"] for run in runs}) > 1:
             notes.append("The runs' scenes are the same, but were rendered on processors that round differently.")
+    for problem in dict.fromkeys(problem for row in table.rows for problem in _problems(row)):
+        notes.append(f"{', '.join(row.label for row in table.rows if problem in _problems(row))}: {problem}")
     for row in table.rows:
-        notes += [f"{row.label}: {problem}" for problem in _problems(row)]
         for warning, count in Counter(w for run in row.runs for w in run.metrics["warnings"]).items():
             notes.append(f"{row.label}: {counted(count, 'run')} warned: {warning}")
         notes += _segmentation(row)
