@@ -11,7 +11,10 @@ def setup(app: Any) -> dict[str, bool]:
 
 def _choose_buttons(_: Any, config: Any) -> None:
     options = config.html_theme_options
-    options.update({"use_repository_button": True} if options.get("repository_url") else {"launch_buttons": {}})
+    if options.get("repository_url"):
+        options["use_repository_button"] = True
+    else:
+        options["launch_buttons"] = {}
 
 
 def _without_thebe(app: Any, page: str, template: str, context: Any, tree: Any) -> None:

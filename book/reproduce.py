@@ -37,7 +37,7 @@ def retrained(runs: list[Entry], out: Path, devices: list[str] | None) -> dict[s
     for run in runs:
         settings = {n: v for n, v in run.record["settings"].items() if v is not None and n not in OUTSIDE_IDENTITY}
         place = (run.data, settings["profile"], settings.pop("split_seed"), settings.pop("seed"))
-        entry = settings | {"label": run.id, "image_size": shown_as(settings["image_size"])}
+        entry = settings | {"label": f"{run.label} {run.id}", "image_size": shown_as(settings["image_size"])}
         groups.setdefault(place, {})[run.id] = entry
     found: dict[str | None, Entry] = {}
     for (data, profile, split_seed, seed), methods in groups.items():
@@ -47,7 +47,7 @@ def retrained(runs: list[Entry], out: Path, devices: list[str] | None) -> dict[s
             continue
         grid: dict[str, Any] = {"methods": list(methods.values()), "split_seeds": split_seed, "seeds": seed}
         report = cdelib.sweep(data=source.pairs, out=out, devices=devices, **grid)
-        found |= {entry.label: entry for entry in report._entries}
+        found |= {str(entry.label).split()[-1]: entry for entry in report._entries}
     return found
 
 
