@@ -11,9 +11,9 @@ export SETTINGS ?= {}
 quickstart: install
 	$(BIN)/python examples/quickstart.py
 
-# loadscope keeps a notebook's cells, and a file's fixtures, in one process.
+# loadscope keeps a notebook's cells, and a file's fixtures, in one process. In file order, the longest start first.
 test: .venv/installed-dev
-	$(BIN)/python -m pytest --nbval --numprocesses 2 --dist loadscope
+	$(BIN)/python -m pytest --nbval --numprocesses 2 --dist loadscope --no-loadscope-reorder
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -18,7 +18,6 @@ from cdelib._cache_folder import cache_folder
 def papermill(tmp_path, monkeypatch):
     """Runs the real command in another folder, and returns its status and the notebook's outputs."""
     monkeypatch.delenv("CDELIB_DATA", raising=False)
-    monkeypatch.setenv("NUMBA_DISABLE_JIT", "1")  # on so few points, compiling UMAP takes longer than it saves
 
     def run(name, *words):
         before = tracked()

@@ -1,6 +1,5 @@
 """`make paper` under smoke, in a copy of the book, on small folders in the two benchmarks' layouts."""
 
-import os
 import re
 import shutil
 import subprocess
@@ -64,7 +63,6 @@ def test_make_paper_trains_both_protocols_and_builds_the_book_without_a_warning(
     done = subprocess.run(
         ["make", "paper", "MAKE=make -o .venv/installed-dev", "-o", ".venv/installed-dev", *variables],
         cwd=book,
-        env=os.environ | {"NUMBA_DISABLE_JIT": "1"},
         capture_output=True,
         text=True,
     )

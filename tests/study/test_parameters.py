@@ -55,6 +55,12 @@ def test_a_readers_own_cells_and_variables_are_no_parameters():
         read_parameters({"In": [""]})
 
 
+@pytest.mark.parametrize("lost", [["In"], ["In", "__annotations__"]])
+def test_a_kernel_without_history_still_gives_its_parameters(lost):
+    names = {name: value for name, value in namespace(seeds=[3]).items() if name not in lost}
+    assert read_parameters(names)[0].items() >= {"seeds": [3], "profile": "smoke", "retrain": False}.items()
+
+
 def test_smoke_takes_one_split_unless_more_are_passed():
     for passed, splits in (({}, [0]), ({"split_seeds": [0, 1]}, [0, 1]), ({"profile": "laptop"}, [0, 1])):
         cdelib.Study("test", names := namespace(**passed))
