@@ -11,9 +11,10 @@ export SETTINGS ?= {}
 quickstart: install
 	$(BIN)/python examples/quickstart.py
 
+# One thread each, or the two processes would spend their time waiting for each other.
 # loadscope keeps a notebook's cells, and a file's fixtures, in one process. In file order, the longest start first.
 test: .venv/installed-dev
-	$(BIN)/python -m pytest --nbval --numprocesses 2 --dist loadscope --no-loadscope-reorder
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --nbval --numprocesses 2 --dist loadscope --no-loadscope-reorder
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

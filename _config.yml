@@ -37,6 +37,7 @@ sphinx:
     default_role: code
     html_static_path: [book/_static]
     html_css_files: [book.css]
+    html_js_files: [book.js]
     html_context:
       default_mode: light
     mathjax_path: mathjax/tex-svg.js  # MathJax 3.2.2, served from here so that the book needs no network
