@@ -48,11 +48,13 @@ import pathlib, time
 from cdelib.training import _loop
 class Held(Concatenate):
     steps = 0
+    def __init__(self, setup):
+        super().__init__(setup)
+        if pathlib.Path(__file__).with_name("hold").exists():
+            _loop.SECONDS_BETWEEN_CHECKPOINTS = 0  # before the loop sets its first deadline
     def update(self, batch):
         hold = pathlib.Path(__file__).with_name("hold")
         self.steps += 1
-        if hold.exists():
-            _loop.SECONDS_BETWEEN_CHECKPOINTS = 0
         while self.steps == 8 and hold.exists():
             hold.with_name("waiting").touch()
             time.sleep(0.1)
