@@ -1,6 +1,8 @@
 """Pictures of a run's results. They use no pyplot, so they leave the caller's figures and backend alone."""
 
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +14,13 @@ from cdelib._files import replacing
 
 _MOST_ACTIONS = 40
 _LONGEST_LABEL = 28
+
+
+@contextmanager
+def without_glyph_warnings() -> Iterator[None]:
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        yield
 
 
 def confusion_picture(predictions: pd.DataFrame, title: str, path: Path) -> None:
@@ -27,8 +36,7 @@ def confusion_picture(predictions: pd.DataFrame, title: str, path: Path) -> None
     for axes, part in zip(figure.subplots(1, len(parts), squeeze=False)[0], parts, strict=True):
         _matrix(axes, tested[tested["split"] == part], actions, part.upper())
     figure.suptitle(title, parse_math=False, usetex=False, fontsize=10, wrap=False)
-    with replacing(path) as scratch, warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")
+    with replacing(path) as scratch, without_glyph_warnings():
         figure.savefig(scratch, format="png", dpi=110)
 
 

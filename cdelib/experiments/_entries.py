@@ -1,6 +1,7 @@
 """Run records for tables, read from run folders, sweep folders or published summaries. No torch is imported."""
 
 import json
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -59,7 +60,7 @@ def with_outcome(entry: Entry, sweep: Path) -> Entry:
 
 
 def write_sweep(sweep: Path, entries: list[Entry]) -> None:
-    _write(sweep / SWEEP, SWEEP_FORMAT, entries)
+    write_records(sweep / SWEEP, SWEEP_FORMAT, "runs", entries)
 
 
 def write_summary(path: Path, entries: list[Entry]) -> None:
@@ -76,13 +77,14 @@ def write_summary(path: Path, entries: list[Entry]) -> None:
         }
         return replace(entry, record=record, metrics=metrics)
 
-    _write(path, _SUMMARY_FORMAT, [short(entry) for entry in entries])
+    write_records(path, _SUMMARY_FORMAT, "runs", [short(entry) for entry in entries])
 
 
-def _write(path: Path, version: int, entries: list[Entry]) -> None:
-    lines = [json.dumps(asdict(entry), ensure_ascii=False, separators=(",", ":")) for entry in entries]
-    with replacing(path) as scratch:  # a line for each run, so that a diff shows which moved
-        scratch.write_text(f'{{"format": {version}, "runs": [\n' + ",\n".join(lines) + "\n]}\n", encoding="utf-8")
+def write_records(path: Path, version: int, name: str, records: Iterable[Any]) -> None:
+    """Dataclasses as JSON, with a line for each, so that a diff shows which moved."""
+    lines = [json.dumps(asdict(record), ensure_ascii=False, separators=(",", ":")) for record in records]
+    with replacing(path) as scratch:
+        scratch.write_text(f'{{"format": {version}, "{name}": [\n' + ",\n".join(lines) + "\n]}\n", encoding="utf-8")
 
 
 def _stored(path: Path, newest: int) -> list[Entry]:

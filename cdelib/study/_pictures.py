@@ -10,10 +10,11 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
 from cdelib._errors import CdelibError
+from cdelib.analysis._plots import without_glyph_warnings
 from cdelib.data._frames import read_frame
 from cdelib.data._images import view
 from cdelib.methods._cde import PatchCDE
-from cdelib.study._plots import WIDTH, without_glyph_warnings
+from cdelib.study._plots import WIDTH
 from cdelib.study._subject import Subject
 
 _SHOWN, _HEIGHT, _GAP = 6, 224, 6

@@ -1,8 +1,6 @@
 """The book's one style, and its plot of a table's scores."""
 
-import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 
 import matplotlib.pyplot as plt
 from cycler import cycler
@@ -36,13 +34,6 @@ def use_style() -> None:
             "text.parse_math": False,  # a label with $ or _ stays text
         }
     )
-
-
-@contextmanager
-def without_glyph_warnings() -> Iterator[None]:
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")
-        yield
 
 
 def plot_scores(tables: Sequence[Table], published: Sequence[Published]) -> None:

@@ -1,9 +1,8 @@
 """The records behind the book: run summaries and measurements in `results/`, and pictures in `figures/`."""
 
-import json
 import os
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -11,8 +10,8 @@ from typing import Any
 import pandas as pd
 
 from cdelib._errors import CdelibError
-from cdelib._files import digest, read_json, replacing
-from cdelib.experiments._entries import Entry, read_entries, write_summary
+from cdelib._files import digest, read_json
+from cdelib.experiments._entries import Entry, read_entries, write_records, write_summary
 from cdelib.experiments._folder import refuse_other_format
 from cdelib.experiments._plan import RESULTS_VERSION
 from cdelib.experiments._settings import OUTSIDE_IDENTITY, Settings
@@ -106,11 +105,7 @@ class Stored:
         if entries:
             write_summary(self._runs, entries)
         if measurements:
-            lines = ",\n".join(
-                json.dumps(asdict(one), ensure_ascii=False, separators=(",", ":")) for one in measurements
-            )
-            with replacing(self._measures) as scratch:
-                scratch.write_text(f'{{"format": {_FORMAT}, "measurements": [\n{lines}\n]}}\n', encoding="utf-8")
+            write_records(self._measures, _FORMAT, "measurements", measurements)
 
     @cached_property
     def _index(self) -> dict[str | None, Entry]:

@@ -11,6 +11,7 @@ from cdelib._errors import CdelibError, did_you_mean
 from cdelib._files import replacing
 from cdelib.analysis._comparison import mean_and_spread
 from cdelib.analysis._formats import Sheet, as_markdown, as_text, with_spread
+from cdelib.analysis._plots import without_glyph_warnings
 from cdelib.analysis._report import Report
 from cdelib.experiments._entries import Entry
 from cdelib.methods._options import BUILT_IN
@@ -131,7 +132,7 @@ class Study:
 
     def show(self, name: str) -> None:
         """Show the current matplotlib figure. With `publish`, also write it to `figures/`."""
-        with _plots.without_glyph_warnings():
+        with without_glyph_warnings():
             if self._publishing:
                 with replacing(self._stored.figures / f"{self._name}-{name}.png") as scratch:
                     plt.savefig(scratch, format="png", metadata={"Software": None})
