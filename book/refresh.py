@@ -17,7 +17,7 @@ from cdelib.analysis._summary import machine_name
 from cdelib.experiments._entries import read_entries
 from cdelib.experiments._profiles import PROFILES
 from cdelib.experiments._settings import Settings, shown_as
-from cdelib.methods._options import BUILT_IN
+from cdelib.methods._environment_options import EVERY_METHOD
 from cdelib.study._claims import claims_sheet
 from cdelib.study._stored import Stored
 
@@ -71,14 +71,16 @@ def paper_status() -> str:
 
 
 def settings(kind: str) -> str:
-    options = {name: field for _, model in BUILT_IN.values() for name, field in model.model_fields.items()}
+    options = {name: field for _, model in EVERY_METHOD.values() for name, field in model.model_fields.items()}
     rows = []
     for name, field in (Settings.model_fields if kind == "shared" else options).items():
         meaning = field.description or ""
         if get_origin(field.annotation) is Literal:
             meaning += f" One of {', '.join(f'`{value}`' for value in get_args(field.annotation))}."
         if kind != "shared":
-            meaning += f" For {', '.join(f'`{m}`' for m, (_, own) in BUILT_IN.items() if name in own.model_fields)}."
+            meaning += (
+                f" For {', '.join(f'`{m}`' for m, (_, own) in EVERY_METHOD.items() if name in own.model_fields)}."
+            )
         values = [field.default, *(PROFILES[profile].get(name) for profile in ("paper", "smoke"))]
         shown = ["" if v is None else shown_as(list(v) if isinstance(v, tuple) else v) for v in values]
         meaning += "".join(

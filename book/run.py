@@ -3,6 +3,7 @@
 import argparse
 import functools
 import os
+import re
 import sys
 from pathlib import Path
 from typing import Any
@@ -49,8 +50,16 @@ def _tidied(notebook: Any) -> Any:
         if "injected-parameters" in tags:  # it names the user's folders
             cell.source = "# On the paper's data, as `make paper` passed it."
         if "outputs" in cell:
-            cell.outputs = [output for output in cell.outputs if output.get("name") != "stderr"]
+            cell.outputs = [kept for output in cell.outputs if (kept := _without_progress(output))]
     return notebook
+
+
+def _without_progress(output: Any) -> Any:
+    """Of the error stream only cdelib's warnings stay, without the file that raised them."""
+    if output.get("name") != "stderr":
+        return output
+    said = re.findall(r"CdelibWarning: (.*)", output["text"])
+    return said and nbformat.v4.new_output("stream", name="stderr", text="".join(f"Note: {text}\n" for text in said))
 
 
 def retrain(names: list[str], settings: dict[str, Any]) -> None:

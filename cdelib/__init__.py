@@ -13,10 +13,14 @@ from cdelib._version import __version__
 if TYPE_CHECKING:
     from cdelib import losses, world
     from cdelib.analysis._report import Report, report
+    from cdelib.anticausal._images import Images
+    from cdelib.anticausal._load import load_images
+    from cdelib.anticausal._run import ImageRun
     from cdelib.data._load import load_pairs
     from cdelib.data._pairs import Pairs
     from cdelib.experiments._inspect import check
-    from cdelib.experiments._run import Run, load
+    from cdelib.experiments._open import load
+    from cdelib.experiments._run import Run
     from cdelib.experiments._sweep import sweep
     from cdelib.experiments._train import train
     from cdelib.methods._base import Method
@@ -26,6 +30,8 @@ if TYPE_CHECKING:
 __all__ = [
     "CdelibError",
     "CdelibWarning",
+    "ImageRun",
+    "Images",
     "Method",
     "Options",
     "Pairs",
@@ -35,6 +41,7 @@ __all__ = [
     "__version__",
     "check",
     "load",
+    "load_images",
     "load_pairs",
     "losses",
     "report",
@@ -45,6 +52,8 @@ __all__ = [
 
 # Imported on first use, because torch takes seconds and most commands do not need it.
 _HOMES = {
+    "ImageRun": "anticausal._run",
+    "Images": "anticausal._images",
     "Method": "methods._base",
     "Options": "methods._options",
     "Pairs": "data._pairs",
@@ -52,7 +61,8 @@ _HOMES = {
     "Run": "experiments._run",
     "Study": "study._study",
     "check": "experiments._inspect",
-    "load": "experiments._run",
+    "load": "experiments._open",
+    "load_images": "anticausal._load",
     "load_pairs": "data._load",
     "report": "analysis._report",
     "sweep": "experiments._sweep",

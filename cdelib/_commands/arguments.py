@@ -8,7 +8,7 @@ from cdelib._errors import CdelibError
 if TYPE_CHECKING:
     from cdelib.data._pairs import Pairs
 
-DATA_HELP = "a pair table, a folder with pairs.csv, a Causal Triplet or EPIC folder, or a name such as world-single"
+DATA_HELP = "a table of pairs or of images, its folder, a benchmark's folder, or a name such as world-single or cmnist"
 
 
 class Parser(argparse.ArgumentParser):
@@ -26,7 +26,7 @@ def add_command(commands: Any, name: str, run: Any, summary: str) -> argparse.Ar
 
 
 def add_data_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--root", metavar="DIR", help="where the table's paths start; by default its own folder")
+    parser.add_argument("--root", metavar="DIR", help="where the table's paths start, or where MNIST is")
     parser.add_argument("--scene", choices=["single", "multi"], help="Causal Triplet: crops or whole frames")
     parser.add_argument(
         "--min-score", type=float, metavar="X", help="EPIC: the detector's threshold; the paper's is 0.45"
@@ -39,6 +39,12 @@ def pairs_from(data: str, arguments: argparse.Namespace) -> "Pairs":
     return load_pairs(data, root=arguments.root, scene=arguments.scene, min_score=arguments.min_score)
 
 
+def data_from(data: str, arguments: argparse.Namespace) -> Any:
+    from cdelib.anticausal._load import load_data
+
+    return load_data(data, root=arguments.root, scene=arguments.scene, min_score=arguments.min_score)
+
+
 class _Setting(argparse.Action):
     def __call__(self, _: Any, namespace: argparse.Namespace, values: Any, __: Any = None) -> None:
         namespace.settings = namespace.settings | {self.dest: "true" if values == [] else values}
@@ -47,19 +53,19 @@ class _Setting(argparse.Action):
 def add_settings(parser: argparse.ArgumentParser, *, several: bool = False) -> None:
     """A flag for every setting and built-in option. Values stay text until the settings' own models read them."""
     from cdelib.experiments._settings import Settings
-    from cdelib.methods._options import BUILT_IN
+    from cdelib.methods._environment_options import EVERY_METHOD
 
     parser.set_defaults(settings={})
     shared, own = parser.add_argument_group("settings"), parser.add_argument_group("options of the methods")
-    options = {name: field for _, model in BUILT_IN.values() for name, field in model.model_fields.items()}
+    options = {name: field for _, model in EVERY_METHOD.values() for name, field in model.model_fields.items()}
     for name, field in (Settings.model_fields | options).items():
         notes = [field.description or ""]
         if name == "method":
-            notes.append(f"Built in: {', '.join(BUILT_IN)}.")
+            notes.append(f"Built in: {', '.join(EVERY_METHOD)}.")
         elif get_origin(field.annotation) is Literal:
             notes.append(f"One of {', '.join(get_args(field.annotation))}.")
         if name in options:
-            notes.append(f"For {', '.join(m for m, (_, model) in BUILT_IN.items() if name in model.model_fields)}.")
+            notes.append(f"For {', '.join(m for m, (_, model) in EVERY_METHOD.items() if name in model.model_fields)}.")
         if field.default is not None:
             shown = "x".join(map(str, field.default)) if isinstance(field.default, tuple) else field.default
             notes.append(f"Default: {str(shown).lower()}.")

@@ -15,7 +15,7 @@ def add_commands(commands: Any, chosen: str) -> None:
     parser.add_argument("file", metavar="FILE", nargs="?", help="a TOML, YAML or JSON file; flags replace its values")
     parser.add_argument("--out", metavar="DIR", required=True, help="the sweep's folder; finished runs are reused")
     parser.add_argument("--data", nargs="+", metavar="DATA", help=DATA_HELP)
-    parser.add_argument("--methods", nargs="+", metavar="NAME", help="by default cde and linear")
+    parser.add_argument("--methods", nargs="+", metavar="NAME", help="by default cde and linear, or acia and erm")
     parser.add_argument("--split-seeds", nargs="+", metavar="N", help="one split for each")
     parser.add_argument("--seeds", nargs="+", metavar="N", help="one run on each split for each")
     parser.add_argument("--tune", metavar="N", help="hyper-parameter tries for every method, judged on validation")

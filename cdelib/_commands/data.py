@@ -4,7 +4,7 @@ import json
 from argparse import SUPPRESS, Namespace
 from typing import Any
 
-from cdelib._commands.arguments import DATA_HELP, add_command, add_data_options, pairs_from
+from cdelib._commands.arguments import DATA_HELP, add_command, add_data_options, data_from
 
 
 def add_commands(commands: Any, chosen: str) -> None:
@@ -38,9 +38,9 @@ def add_commands(commands: Any, chosen: str) -> None:
 
 
 def _check(arguments: Namespace) -> int:
-    from cdelib.data._check import check_pairs
+    from cdelib.experiments._inspect import report_on
 
-    report = check_pairs(pairs_from(arguments.data, arguments))
+    report = report_on(data_from(arguments.data, arguments))
     print(json.dumps(report.to_json()) if arguments.json else report.text())
     return 1 if report.errors else 0
 

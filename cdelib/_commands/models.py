@@ -5,7 +5,7 @@ from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
-from cdelib._commands.arguments import DATA_HELP, add_command, add_data_options, add_settings, pairs_from
+from cdelib._commands.arguments import DATA_HELP, add_command, add_data_options, add_settings, data_from, pairs_from
 from cdelib._errors import CdelibError
 from cdelib._progress import say
 
@@ -19,13 +19,15 @@ def add_commands(commands: Any, chosen: str) -> None:
     if chosen == "train":
         add_settings(parser)
 
-    parser = add_command(commands, "predict", _predict, "name the action in one pair, or in a table of pairs")
+    parser = add_command(
+        commands, "predict", _predict, "name the action in a pair or the label of an image, for one or a table"
+    )
     parser.add_argument("folder", metavar="RUN", help="the folder that train wrote")
-    parser.add_argument("before", metavar="BEFORE", nargs="?", help="the image before the action")
+    parser.add_argument("before", metavar="BEFORE", nargs="?", help="the image before the action, or the single image")
     parser.add_argument("after", metavar="AFTER", nargs="?", help="the image after it")
     parser.add_argument("--box", nargs="+", metavar="N", help="look only at xmin,ymin,xmax,ymax of BEFORE")
     parser.add_argument("--json", action="store_true", help="print the action and all probabilities as JSON")
-    parser.add_argument("--pairs", metavar="DATA", help=DATA_HELP)
+    parser.add_argument("--pairs", "--images", metavar="DATA", help="a table of pairs or of images, or its folder")
     parser.add_argument("--out", metavar="CSV", help="where to write the rows of --pairs with their predictions")
     parser.add_argument("--overwrite", action="store_true", help="replace --out even if it holds no predictions")
     parser.add_argument("--method", help="file.py:Class or module:Class, if the run used your own method")
@@ -40,41 +42,49 @@ def add_commands(commands: Any, chosen: str) -> None:
 
 
 def _train(arguments: Namespace) -> None:
-    pairs = pairs_from(arguments.data, arguments)
+    pairs = data_from(arguments.data, arguments)
     from cdelib.experiments._train import train
 
     if reserved := arguments.settings.keys() & {"pairs"}:
         raise CdelibError(f"There is no setting {reserved.pop()!r}. To train on fewer pairs, use --train-size.")
     run = train(pairs, out=arguments.out, overwrite=arguments.overwrite, **arguments.settings)
-    print(f"{run}\n\nThe run is in {arguments.out}. See confusion.png, and inputs.png for what the model sees.")
+    confusion = "" if run.settings.get("continuous") else "confusion.png, and "
+    print(f"{run}\n\nThe run is in {arguments.out}. See {confusion}inputs.png for what the model sees.")
 
 
 def _predict(arguments: Namespace) -> None:
-    one_pair = arguments.after is not None and not (arguments.pairs or arguments.out)
+    one = arguments.before is not None and not (arguments.pairs or arguments.out)
     table = arguments.pairs and arguments.out and not (arguments.before or arguments.box or arguments.json)
-    if not (one_pair or table):
-        raise CdelibError(
-            "Use `predict RUN BEFORE AFTER [--box ...] [--json]` or `predict RUN --pairs DATA --out CSV`."
-        )
-    from cdelib.experiments._run import load
+    usage = "Use `predict RUN BEFORE AFTER [--box ...] [--json]` or `predict RUN --pairs DATA --out CSV`."
+    if not (one or table):
+        raise CdelibError(f"{usage} For single images: `predict RUN IMAGE`, or --images in place of --pairs.")
+    from cdelib.anticausal._load import load_images
+    from cdelib.anticausal._run import ImageRun
+    from cdelib.data._table import write_table
+    from cdelib.experiments._open import load
 
     run = load(arguments.folder, method=arguments.method, device=arguments.device)
+    single = isinstance(run, ImageRun)
     if table:
-        from cdelib.data._table import write_table
-
         out = Path(arguments.out).expanduser()
         if not arguments.overwrite:
             _refuse_to_lose(out, run.path)
-        predictions = run.predict_pairs(pairs_from(arguments.pairs, arguments))
+        if single:
+            predictions = run.predict_images(load_images(arguments.pairs, root=arguments.root))
+        else:
+            predictions = run.predict_pairs(pairs_from(arguments.pairs, arguments))
         write_table(predictions, out)
         say(f"Wrote {len(predictions):,} predictions to {out}.")
         return
-    answer = run.predict(arguments.before, arguments.after, box=arguments.box and " ".join(arguments.box))
-    if arguments.json:
-        print(json.dumps(answer))
-    else:
-        print(answer.action)
-        say("\n".join(f"  {share:.3f}  {action}" for action, share in list(answer.probabilities.items())[:5]))
+    if single and (arguments.after or arguments.box):
+        raise CdelibError("This run labels one whole image. Use `predict RUN IMAGE [--json]`.")
+    if not single and arguments.after is None:
+        raise CdelibError(f"This run names the action between two images. {usage}")
+    box = arguments.box and " ".join(arguments.box)
+    answer = run.predict(arguments.before) if single else run.predict(arguments.before, arguments.after, box=box)
+    print(json.dumps(answer) if arguments.json else answer)
+    if answer.probabilities and not arguments.json:
+        say("\n".join(f"  {share:.3f}  {name}" for name, share in list(answer.probabilities.items())[:5]))
 
 
 def _refuse_to_lose(out: Path, run: Path) -> None:

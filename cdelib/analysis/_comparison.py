@@ -24,7 +24,7 @@ class Row:
     problems: list[Entry] = field(default_factory=list)
 
     def values(self, part: str, metric: str) -> list[float]:
-        return [run.metrics[part][metric] for run in self.runs if part in run.metrics]
+        return [run.metrics[part][metric] for run in self.runs if metric in run.metrics.get(part, ())]
 
     def gaps(self) -> list[float]:
         both = [run.metrics for run in self.runs if {"iid", "ood"} <= run.metrics.keys()]
@@ -47,6 +47,10 @@ class Table:
         return [run for row in self.rows for run in row.runs]
 
     @property
+    def of_images(self) -> bool:
+        return any("images" in run.record["data"] for run in self.runs)
+
+    @property
     def compared_on(self) -> str:
         return "ood" if any("ood" in run.metrics for run in self.runs) else "iid"
 
@@ -58,11 +62,13 @@ class Table:
                 part: _majority_scores(run.metrics[part]) for part in ("iid", "ood") if part in run.metrics
             }
             runs.append(Entry(record={"split": run.record["split"]}, metrics=metrics))
-        return Row("majority class", runs)
+        return Row("constant answer" if self.of_images else "majority class", runs)
 
 
 def _majority_scores(scores: dict[str, Any]) -> dict[str, float]:
-    return {"accuracy": scores["majority"], "balanced_accuracy": scores["majority_balanced"]}
+    found = {name: scores[f"constant_{name}"] for name in ("error", "r2") if f"constant_{name}" in scores}
+    found |= {name: 0.0 for name in ("ei", "lli", "lli_standardised", "ir") if name in scores}  # by definition
+    return found | {"accuracy": scores["majority"], "balanced_accuracy": scores["majority_balanced"]}
 
 
 def tables(entries: Sequence[Entry]) -> list[Table]:
@@ -86,17 +92,17 @@ def mean_and_spread(values: Sequence[float]) -> tuple[float | None, float | None
     return float(np.mean(values)) if values else None, float(np.std(values, ddof=1)) if len(values) > 1 else None
 
 
-def paired_difference(row: Row, baseline: Row, part: str) -> tuple[float | None, float | None, float | None, int]:
+def paired_difference(
+    row: Row, baseline: Row, part: str, metric: str = "accuracy"
+) -> tuple[float | None, float | None, float | None, int]:
     """The mean difference on shared test sets, its 95% t interval, and how many differences there were.
 
     Seeds on one split are averaged first, because they are no new draws of the data.
     """
 
     def accuracies(of: Row) -> dict[tuple[str, int], float]:
-        runs = [run for run in of.runs if part in run.metrics]
-        return {
-            (r.record["split"]["tests_id"], r.record["settings"]["seed"]): r.metrics[part]["accuracy"] for r in runs
-        }
+        runs = [run for run in of.runs if metric in run.metrics.get(part, ())]
+        return {(r.record["split"]["tests_id"], r.record["settings"]["seed"]): r.metrics[part][metric] for r in runs}
 
     ours, theirs = accuracies(row), accuracies(baseline)
     by_split = _grouped(sorted(ours.keys() & theirs.keys()), lambda key: key[0])
@@ -155,7 +161,12 @@ def _name(rows: list[Row]) -> None:
         settings = [_defining(row.runs[0]) for row in alike]
         differing = [key for key in settings[0] if any(other.get(key) != settings[0][key] for other in settings)]
         # These follow from the other, so naming that one is enough.
-        for cause, effect in (("lr", "backbone_lr"), ("backbone", "weights"), ("epochs", "min_steps")):
+        for cause, effect in (
+            ("lr", "backbone_lr"),
+            ("backbone", "weights"),
+            ("epochs", "min_steps"),
+            ("strength", "intervention"),
+        ):
             by_cause = _grouped(settings, lambda found, cause=cause: found.get(cause))  # type: ignore[misc]
             if effect in differing and all(len({f.get(effect) for f in same}) == 1 for same in by_cause.values()):
                 differing.remove(effect)
@@ -165,7 +176,7 @@ def _name(rows: list[Row]) -> None:
 
 def labelled(row: Row) -> str:
     settings = row.runs[0].record.get("settings") if row.runs else None
-    return row.label + "".join(f" [{caveat}]" for caveat in (caveats(settings) if settings else ()))
+    return row.label + (caveats(settings) if settings else "")
 
 
 def _place(entry: Entry, found: list[Table]) -> None:

@@ -25,22 +25,24 @@ def without_glyph_warnings() -> Iterator[None]:
 
 def confusion_picture(predictions: pd.DataFrame, title: str, path: Path) -> None:
     """One matrix for each test set. A row is a true action, and its colours add up to 1."""
-    tested = predictions[predictions["split"].isin(["iid", "ood"])]
+    answer, item = ("action", "pair") if "action" in predictions else ("label", "image")
+    tested = predictions[predictions["split"].isin(["iid", "ood"])].rename(columns={answer: "action"})
     counts = pd.concat([tested["action"], tested["predicted"]]).value_counts()
     actions = sorted(counts.index[:_MOST_ACTIONS])
     if len(counts) > len(actions):
-        title += f"\nThe {len(actions)} commonest of {len(counts)} actions"
+        title += f"\nThe {len(actions)} commonest of {len(counts)} {answer}s"
     parts = sorted(set(tested["split"]))
     side = max(4.5, 2.2 + 0.36 * len(actions))
     figure = Figure(figsize=(max(7, side * len(parts)), side + 0.4), layout="constrained")
     for axes, part in zip(figure.subplots(1, len(parts), squeeze=False)[0], parts, strict=True):
-        _matrix(axes, tested[tested["split"] == part], actions, part.upper())
+        _matrix(axes, tested[tested["split"] == part], actions, part.upper(), item)
+        axes.set_ylabel(f"True {answer}")
     figure.suptitle(title, parse_math=False, usetex=False, fontsize=10, wrap=False)
     with replacing(path) as scratch, without_glyph_warnings():
         figure.savefig(scratch, format="png", dpi=110)
 
 
-def _matrix(axes: Axes, rows: pd.DataFrame, actions: list[str], name: str) -> None:
+def _matrix(axes: Axes, rows: pd.DataFrame, actions: list[str], name: str, item: str) -> None:
     table = pd.crosstab(rows["action"], rows["predicted"])
     counts = table.reindex(index=actions, columns=actions, fill_value=0).to_numpy()
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
@@ -55,6 +57,5 @@ def _matrix(axes: Axes, rows: pd.DataFrame, actions: list[str], name: str) -> No
     accuracy = (rows["action"] == rows["predicted"]).mean()
     axes.set(
         xlabel="Predicted",
-        ylabel="True action",
-        title=f"{name}: accuracy {accuracy:.3f} on {len(rows):,} pairs",
+        title=f"{name}: accuracy {accuracy:.3f} on {len(rows):,} {item}s",
     )

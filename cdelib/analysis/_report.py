@@ -1,5 +1,6 @@
 """Tables that compare runs. They read run records and nothing else."""
 
+import itertools
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -11,7 +12,7 @@ import pandas as pd
 from cdelib._errors import CdelibError, did_you_mean
 from cdelib.analysis import _formats
 from cdelib.analysis._comparison import Row, Table, labelled, mean_and_spread, paired_difference, tables
-from cdelib.analysis._summary import machine_name
+from cdelib.analysis._summary import IMAGE_SCORES, intervention_note, machine_name
 from cdelib.data._table import csv_text
 from cdelib.data._wording import counted, listed
 from cdelib.experiments._entries import UNFINISHED, Entry, read_entries
@@ -23,6 +24,7 @@ _SCORES = {
     "iid_balanced": ("IID balanced", "iid", "balanced_accuracy"),
     "ood_balanced": ("OOD balanced", "ood", "balanced_accuracy"),
 }
+_PARTS = {"iid": "training environments", "ood": "unseen environment"}
 
 
 def report(*runs: Any, baseline: str | None = None) -> "Report":
@@ -88,35 +90,49 @@ class Report:
     def _repr_markdown_(self) -> str:
         return "\n\n".join(_formats.as_markdown(_narrowed(sheet)) for sheet in self._sheets())
 
-    def _figures(self, table: Table, row: Row) -> dict[str, Any]:
+    def _figures(self, table: Table, row: Row, compared_on: str | None = None) -> dict[str, Any]:
         settings = row.runs[0].record.get("settings", {}) if row.runs else {}
         figures = {name: getattr(table, name) for name in ("data", "fingerprint", "shift", "profile", "protocol")}
         figures |= {"method": labelled(row), "runs": len(row.runs), "missing": len(row.problems)}
         figures |= {n: shown_as(settings.get(n, "")) for n in ("backbone", "image_size", "tuned_blocks", "selection")}
         samples = {name: row.values(part, metric) for name, (_, part, metric) in _SCORES.items()} | {"gap": row.gaps()}
+        for part, metric in itertools.product(_PARTS, list(IMAGE_SCORES)[1:]) if table.of_images else ():
+            samples[f"{part}_{metric}"] = row.values(part, metric)
         for name, values in samples.items():
             figures[name], figures[f"{name}_sd"] = mean_and_spread(values)
         if self._baseline is not None:
             base = next((other for other in table.rows if other.label == self._baseline), Row(""))
             comparable = row if settings and row is not base else Row("")
             names = ("difference", "difference_low", "difference_high", "paired")
-            figures |= dict(zip(names, paired_difference(comparable, base, table.compared_on), strict=True))
+            figures |= dict(
+                zip(names, paired_difference(comparable, base, compared_on or table.compared_on), strict=True)
+            )
         return figures | {"note": " ".join(_problems(row))}
 
     def _sheets(self) -> Iterator[_formats.Sheet]:
         for table in self._tables:
-            rows = [self._figures(table, row) for row in _with_majority(table)]
-            titles = {name: title for name, (title, *_) in _SCORES.items()} | {"gap": "Gap"}
-            scores = [name for name in titles if any(row[name] is not None for row in rows)] or ["iid"]
-            compared = [f"{table.compared_on.upper()} minus {self._baseline} (95%)"] if self._baseline else []
-            cells = [["Method", "Backbone", "Pixels", "Tuned", "Runs", *(titles[n] for n in scores), *compared]]
-            for row in rows:
-                described = [row[name] for name in ("method", "backbone", "image_size", "tuned_blocks")]
-                count = f"{row['runs']}" + (f" ({row['missing']} missing)" if row["missing"] else "")
-                numbers = [_formats.with_spread(row[name], row[f"{name}_sd"]) for name in scores]
-                numbers[0] = numbers[0] if row["runs"] else "not run"
-                cells.append([*described, count, *numbers, *(_difference(row) for _ in compared)])
-            yield _formats.Sheet(self._title(table), cells, _notes(table))
+            if not table.of_images:
+                titles = {name: title for name, (title, *_) in _SCORES.items()} | {"gap": "Gap"}
+                yield _formats.Sheet(self._title(table), self._cells(table, titles, table.compared_on), _notes(table))
+                continue
+            parts = [part for part in _PARTS if any(part in run.metrics for run in table.runs)]
+            for part in parts:
+                titles = {f"{part}_{name}".removesuffix("_accuracy"): title for name, title in IMAGE_SCORES.items()}
+                notes = _notes(table) if part == parts[-1] else []
+                yield _formats.Sheet(f"{self._title(table)}: {_PARTS[part]}", self._cells(table, titles, part), notes)
+
+    def _cells(self, table: Table, titles: dict[str, str], part: str) -> list[list[str]]:
+        rows = [self._figures(table, row, part) for row in _with_majority(table)]
+        scores = [name for name in titles if any(row[name] is not None for row in rows)] or ["iid"]
+        compared = [f"{part.upper()} minus {self._baseline} (95%)"] if self._baseline else []
+        cells = [["Method", "Backbone", "Pixels", "Tuned", "Runs", *(titles[n] for n in scores), *compared]]
+        for row in rows:
+            described = [row[name] for name in ("method", "backbone", "image_size", "tuned_blocks")]
+            count = f"{row['runs']}" + (f" ({row['missing']} missing)" if row["missing"] else "")
+            numbers = [_formats.with_spread(row[name], row[f"{name}_sd"]) for name in scores]
+            numbers[0] = numbers[0] if row["runs"] else "not run"
+            cells.append([*described, count, *numbers, *(_difference(row) for _ in compared)])
+        return cells
 
     def _title(self, table: Table) -> str:
         if not table.data:
@@ -170,11 +186,15 @@ def _notes(table: Table) -> list[str]:
         tries = " or ".join(str(budget) for budget in sorted({run.budget for run in runs}))
         machines = sorted({machine_name(run.record["hardware"]) for run in runs})
         splits = counted(len({run.record["split"]["tests_id"] for run in runs}), "split")
-        pairs = runs[0].record["data"]["pairs"]
+        scores, items = ("Scores", "images") if table.of_images else ("Accuracy", "pairs")
         notes.append(
-            f"Accuracy as mean ± standard deviation over runs, on {splits} of {pairs:,} pairs. "
+            f"{scores} as mean ± standard deviation over runs, "
+            f"on {splits} of {runs[0].record['data'][items]:,} {items}. "
             f"Selection: {rules}. Hyper-parameter tries for each run: {tries}. Hardware: {'; '.join(machines)}."
         )
+        if table.of_images and len(said := {intervention_note(run.record["settings"]) for run in runs}) == 1:
+            steps = " or ".join(f"{count:,}" for count in sorted({run.metrics["steps"] for run in runs}))
+            notes.append(f"{said.pop()} Steps: {steps}.")
         if len({run.record["data"]["fingerprint"] for run in runs}) > 1:
             notes.append("The runs' scenes are the same, but were rendered on processors that round differently.")
     for problem in dict.fromkeys(problem for row in table.rows for problem in _problems(row)):

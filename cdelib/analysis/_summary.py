@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from cdelib.data._wording import listed
+from cdelib.methods._environment_options import ADAPTATIONS
 
 _SELECTIONS = {
     "validation": "chosen on validation data",
@@ -13,20 +14,33 @@ _SELECTIONS = {
 }
 _SHIFTS = {
     "none": "none",
+    "environment": "environment (OOD images come from an unseen one)",
     "table": "the table's own split column",
     "systematic": "systematic (OOD pairs show unseen objects)",
     "compositional": "compositional (OOD pairs show unseen combinations of action and object)",
 }
 
+IMAGE_SCORES = {
+    "accuracy": "Accuracy",
+    "error": "Error",
+    "r2": "R²",
+    "ei": "EI",
+    "ei_shuffled": "EI shuffled",
+    "lli": "LLI",
+    "lli_standardised": "LLI std.",
+    "ir": "IR",
+}
 
-def caveats(settings: Mapping[str, Any]) -> list[str]:
+
+def caveats(settings: Mapping[str, Any]) -> str:
     """What must be said wherever a run's figures show."""
     applies = {
         "benchmark protocol": settings["protocol"] == "benchmark",
         "oracle selection": settings["selection"] == "oracle",
         "untrained backbone": settings["backbone"].startswith("random:"),
+        "our adaptation": settings["method"] in ADAPTATIONS,
     }
-    return [label for label, true in applies.items() if true]
+    return "".join(f" [{label}]" for label, true in applies.items() if true)
 
 
 def machine_name(hardware: Mapping[str, Any]) -> str:
@@ -36,10 +50,9 @@ def machine_name(hardware: Mapping[str, Any]) -> str:
 
 def heading(record: Mapping[str, Any]) -> str:
     settings = record["settings"]
-    labels = "".join(f" [{label}]" for label in caveats(settings))
     return (
         f"{settings['method']} on {record['data']['name']}, "
-        f"backbone {settings['backbone']}, profile {settings['profile']}{labels}"
+        f"backbone {settings['backbone']}, profile {settings['profile']}{caveats(settings)}"
     )
 
 
@@ -47,15 +60,22 @@ def split_lines(split: Mapping[str, Any]) -> list[str]:
     lines = [f"Shift: {_SHIFTS[split['shift']]}."]
     if split["held_out"]:
         lines.append(f"Held out: {listed(split['held_out'], 12)}.")
-    sizes = ", ".join(f"{count:,} {part}" for part, count in split["pairs"].items() if count)
-    return [*lines, f"Pairs: {sizes}.", *split["notes"]]
+    items = "pairs" if "pairs" in split else "images"
+    sizes = ", ".join(f"{count:,} {part}" for part, count in split[items].items() if count)
+    return [*lines, f"{items.title()}: {sizes}.", *split["notes"]]
 
 
 def summary(record: Mapping[str, Any], metrics: Mapping[str, Any], *, most_rows: int | None = 30) -> str:
     settings, chosen = record["settings"], metrics["selection"]
     parts = [part for part in ("iid", "ood") if metrics.get(part)]
     lines = [heading(record), *split_lines(record["split"])]
-    lines.append(f"Epoch {chosen['epoch']} of {len(metrics['history'])}, {_SELECTIONS[chosen['rule']]}.")
+    rounds = len(metrics["history"])
+    if "images" in record["data"]:
+        step = metrics["steps"] * chosen["epoch"] // rounds
+        lines.append(f"Step {step:,} of {metrics['steps']:,}, {_SELECTIONS[chosen['rule']]}.")
+        lines += _for_images(settings, {part: metrics[part] for part in parts}, most_rows)
+        return "\n".join(lines + [f"\nWarning: {warning}" for warning in metrics["warnings"]])
+    lines.append(f"Epoch {chosen['epoch']} of {rounds}, {_SELECTIONS[chosen['rule']]}.")
     if settings["final_fit"]:
         lines.append("The stored model was then trained on all pairs; the scores are those of the tested ones.")
 
@@ -71,9 +91,29 @@ def summary(record: Mapping[str, Any], metrics: Mapping[str, Any], *, most_rows:
     return "\n".join(lines + [f"\nWarning: {warning}" for warning in metrics["warnings"]])
 
 
-def _breakdown(kind: str, parts: Mapping[str, Mapping[str, Any]], most_rows: int | None) -> list[str]:
+def _for_images(settings: Mapping[str, Any], parts: Mapping[str, Any], most_rows: int | None) -> list[str]:
+    titles = {"majority": "constant answer", **IMAGE_SCORES}
+    names = [name for name in ("accuracy", *titles) if any(name in found for found in parts.values())]
+    rows = [["", *(titles[name] for name in dict.fromkeys(names)), "images"]]
+    for part, found in parts.items():
+        scores = [f"{found[name]:.3f}" if name in found else "-" for name in dict.fromkeys(names)]
+        rows.append([part.upper(), *scores, f"{found['n']:,}"])
+    each = _breakdown(
+        "environment", {part: found["environments"] for part, found in parts.items()}, most_rows, "images"
+    )
+    return [intervention_note(settings), "", *aligned(rows), *each]
+
+
+def intervention_note(settings: Mapping[str, Any]) -> str:
+    within = f" Accuracy is the share within {settings['tolerance']:g} of the truth." if settings["continuous"] else ""
+    return f"Intervention: {settings['intervention']}, strength {settings['strength']:g}.{within}"
+
+
+def _breakdown(
+    kind: str, parts: Mapping[str, Mapping[str, Any]], most_rows: int | None, items: str = "pairs"
+) -> list[str]:
     names = sorted({name for found in parts.values() for name in found})
-    rows = [[kind, *(f"{part.upper()} (pairs)" for part in parts)]]
+    rows = [[kind, *(f"{part.upper()} ({items})" for part in parts)]]
     for name in names[:most_rows]:
         cells = [found.get(name) for found in parts.values()]
         rows.append([name, *(f"{cell['accuracy']:.3f} ({cell['n']})" if cell else "-" for cell in cells)])

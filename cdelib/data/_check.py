@@ -37,9 +37,7 @@ def check_pairs(pairs: Pairs, *, need_actions: bool = True, probe: Probe | None 
     rows = [int(row) for row in pairs.table.index]
     used = [(row, frame) for row, *both in zip(rows, pairs._before, pairs._after, strict=True) for frame in both]
     infos, errors = _probe_all(used, probe or _decode, "Reading images")
-    if not infos and errors and all(error.kind == "missing-file" for error in errors):
-        advice = "None of the files was found. If their paths start from another folder, name it with --root."
-        errors.insert(0, Problem("no-files", advice))
+    errors = with_root_advice(infos, errors)
     errors += _box_errors(pairs, infos)
     warnings: list[Problem] = []
     if need_actions:
@@ -49,6 +47,13 @@ def check_pairs(pairs: Pairs, *, need_actions: bool = True, probe: Probe | None 
         warnings += [*_repeats(pairs, infos), *label_warnings(pairs)]
     actions, objects, groups = (_counts(pairs, column) for column in ("action", "object", "group"))
     return CheckReport(pairs.name, len(pairs), actions, objects, len(groups), errors, warnings, infos)
+
+
+def with_root_advice(infos: dict[Frame, FrameInfo], errors: list[Problem]) -> list[Problem]:
+    if infos or not errors or any(error.kind != "missing-file" for error in errors):
+        return errors
+    advice = "None of the files was found. If their paths start from another folder, name it with --root."
+    return [Problem("no-files", advice), *errors]
 
 
 def _decode(frame: Frame) -> FrameInfo:

@@ -1,6 +1,7 @@
 """From a table of text to Pairs: its columns, paths, boxes and masks."""
 
 import re
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import pandas as pd
@@ -37,7 +38,9 @@ _VIDEO_ALIASES = {"end": "stop", "endframe": "stop_frame", "endtime": "stop_time
 
 
 def pairs_from_table(table: pd.DataFrame, root: Path, name: str, where: str) -> Pairs:
-    table = _with_proper_names(table, where)
+    table = with_proper_names(table, where, COLUMNS, ALIASES)
+    if "video" in table:
+        table = with_proper_names(table, where, COLUMNS, _VIDEO_ALIASES)
     _require_pictures(table, where)
     finder = PathFinder(root)
     before, after = _frames(table, finder, where)
@@ -54,8 +57,10 @@ def pairs_from_table(table: pd.DataFrame, root: Path, name: str, where: str) -> 
     )
 
 
-def _with_proper_names(table: pd.DataFrame, where: str) -> pd.DataFrame:
-    proper = {column_key(name): name for name in COLUMNS}
+def with_proper_names(
+    table: pd.DataFrame, where: str, columns: Sequence[str], aliases: Mapping[str, str]
+) -> pd.DataFrame:
+    proper = {column_key(name): name for name in columns}
     written_as: dict[str, str] = {}
     for written in table.columns:
         name = proper.get(column_key(re.sub(r" \(\d+\)$", "", written)))  # read_table numbers repeated names
@@ -63,10 +68,9 @@ def _with_proper_names(table: pd.DataFrame, where: str) -> pd.DataFrame:
             raise CdelibError(f"{where} has two columns named {name!r}. Rename or remove one.")
         if name:
             written_as.setdefault(name, written)
-    for aliases in (ALIASES, _VIDEO_ALIASES):
-        for written in table.columns:
-            if (name := aliases.get(column_key(written))) and (aliases is ALIASES or "video" in written_as):
-                written_as.setdefault(name, written)
+    for written in table.columns:
+        if name := aliases.get(column_key(written)):
+            written_as.setdefault(name, written)
     return table.rename(columns={written: name for name, written in written_as.items()})
 
 

@@ -38,6 +38,7 @@ class CheckReport:
     errors: list[Problem]
     warnings: list[Problem]
     infos: dict[Frame, FrameInfo] = field(repr=False)
+    nouns: tuple[str, str, str] = ("pair", "action", "object")  # what the three counts are of
 
     def to_json(self) -> dict[str, Any]:
         problems = [
@@ -52,18 +53,18 @@ class CheckReport:
         ]
         return {
             "name": self.name,
-            "pairs": self.pairs,
+            f"{self.nouns[0]}s": self.pairs,
             "images": len({info.pixels for info in self.infos.values()}),
-            "actions": self.actions,
-            "objects": self.objects,
+            f"{self.nouns[1]}s": self.actions,
+            f"{self.nouns[2]}s": self.objects,
             "groups": self.groups,
             "problems": problems,
         }
 
     def text(self) -> str:
         groups = f" in {counted(self.groups, 'group')}" if self.groups else ""
-        lines = [f"{self.name}: {counted(self.pairs, 'pair')}{groups}"]
-        for noun, counts in (("action", self.actions), ("object", self.objects)):
+        lines = [f"{self.name}: {counted(self.pairs, self.nouns[0])}{groups}"]
+        for noun, counts in zip(self.nouns[1:], (self.actions, self.objects), strict=True):
             if counts:
                 each = [f"{name} ({count:,})" for name, count in counts.items()]
                 lines.append(f"{counted(len(counts), noun)}: {listed(each, 30)}")
@@ -75,9 +76,14 @@ class CheckReport:
         return "\n".join(lines)
 
     def raise_errors(self) -> None:
-        if self.errors:
-            heading = f"The data {self.name!r} has {counted(len(self.errors), 'error')}:"
-            raise CdelibError("\n".join([heading, *problem_lines(self.errors)]))
+        raise_errors(self.name, self.errors)
+
+
+def raise_errors(name: str, errors: list[Problem]) -> None:
+    if errors:
+        raise CdelibError(
+            "\n".join([f"The data {name!r} has {counted(len(errors), 'error')}:", *problem_lines(errors)])
+        )
 
 
 def problem_lines(problems: list[Problem]) -> list[str]:

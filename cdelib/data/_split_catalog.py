@@ -14,7 +14,7 @@ UNUSED = ""
 
 @dataclass(frozen=True)
 class Split:
-    shift: str  # "none", "compositional", "systematic" or "table"
+    shift: str  # "none", "compositional", "systematic", "environment" or "table"
     parts: np.ndarray  # for each pair, one of PARTS or UNUSED
     held_out: list[str] = field(default_factory=list)  # the OOD set's objects or cells
     notes: list[str] = field(default_factory=list)

@@ -6,11 +6,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from cdelib._errors import CdelibWarning
 from cdelib._files import replacing, write_json
 from cdelib._progress import say
 from cdelib.analysis._summary import heading, split_lines, summary
+from cdelib.anticausal._execute import train_images
+from cdelib.anticausal._plan import ImagePlan
 from cdelib.data._split_catalog import Split
 from cdelib.data._table import write_table
 from cdelib.experiments import _folder, _results
@@ -25,7 +28,7 @@ from cdelib.training._loop import DivergedError
 
 
 def execute(
-    plan: Plan,
+    plan: Plan | ImagePlan,
     folder: Path,
     bench: Workbench,
     *,
@@ -41,14 +44,19 @@ def execute(
         work = _folder.open_work(folder, record, overwrite=overwrite)
         say("\n".join([heading(record), *split_lines(record["split"])]))
         try:
-            _train_and_write(Trainer(plan, bench, device, work), record, draw)
+            if isinstance(plan, ImagePlan):
+                method, predictions, metrics = train_images(plan, bench, device, work, draw)
+                _warn(metrics["warnings"])
+                _write(work, record, method, predictions, metrics, draw)
+            else:
+                _write(work, record, *_train(Trainer(plan, bench, device, work), draw), draw)
         except DivergedError:
             _folder.abandon(folder)
             raise
         _folder.finish(folder)
 
 
-def _train_and_write(trainer: Trainer, record: dict[str, Any], draw: bool) -> None:
+def _train(trainer: Trainer, draw: bool) -> tuple[Method, pd.DataFrame, dict[str, Any]]:
     plan, work, started = trainer.plan, trainer.work, time.perf_counter()
     doubts = _warn(doubts_about(plan.options))
     if draw:
@@ -66,11 +74,17 @@ def _train_and_write(trainer: Trainer, record: dict[str, Any], draw: bool) -> No
     predictions = _results.predictions_of(plan, outcomes)
     metrics = _results.metrics_of(plan, predictions, outcomes)
     metrics |= {"warnings": doubts, "seconds": round(time.perf_counter() - started, 2)}
-    _write_weights(method, work, plan.settings.keep_backbone)
+    return method, predictions, metrics
+
+
+def _write(
+    work: Path, record: dict[str, Any], method: Method, predictions: pd.DataFrame, metrics: dict[str, Any], draw: bool
+) -> None:
+    _write_weights(method, work, record["settings"]["keep_backbone"])
     write_table(predictions, work / _folder.PREDICTIONS)
     with replacing(work / _folder.REPORT) as scratch:
         scratch.write_text(summary(record, metrics, most_rows=None) + "\n", encoding="utf-8")
-    if draw:
+    if draw and "confidence" in predictions:  # a continuous label has no classes to confuse
         from cdelib.analysis._plots import confusion_picture  # matplotlib is slow to import
 
         confusion_picture(predictions, heading(record), work / _folder.CONFUSION)

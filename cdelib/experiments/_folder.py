@@ -40,7 +40,8 @@ def read_run(folder: Path) -> tuple[dict[str, Any], dict[str, Any]]:
         state = f"lacks {RECORD} or {METRICS}" if folder.is_dir() else "is not a folder that exists"
         raise CdelibError(f"{folder} {state}. Give the folder that `cdelib train --out` wrote.")
     record, metrics = read_json(folder / RECORD), read_json(folder / METRICS)
-    refuse_other_format(record, FORMAT, folder / RECORD, ("id", "settings", "data", "split", "network", "actions"))
+    answers = "labels" if isinstance(record, dict) and "labels" in record else "actions"
+    refuse_other_format(record, FORMAT, folder / RECORD, ("id", "settings", "data", "split", "network", answers))
     if not isinstance(metrics, dict) or "selection" not in metrics:
         raise CdelibError(f"{folder / METRICS} does not hold a run's metrics. Restore it from a copy.")
     return record, metrics

@@ -10,7 +10,8 @@ from typing import Annotated, Any
 from pydantic import Field, field_validator
 
 from cdelib._errors import CdelibError
-from cdelib.data._load import load_pairs
+from cdelib.anticausal._images import Images
+from cdelib.anticausal._load import holds_images, load_data
 from cdelib.data._pairs import Pairs
 from cdelib.experiments._profiles import refuse_unknown
 from cdelib.experiments._settings import Seed, Settings, shown_as, validated
@@ -44,7 +45,7 @@ class Grid(Options):
 class Cell:
     """One row of a table on one split and seed, before its hyper-parameters are searched."""
 
-    pairs: Pairs
+    pairs: Pairs | Images
     label: str
     method: KnownMethod
     given: dict[str, Any]
@@ -61,8 +62,9 @@ def read_grid(file: str | os.PathLike[str] | None, arguments: Mapping[str, Any])
 
 def cells(grid: Grid, shared: Mapping[str, Any]) -> list[Cell]:
     """Every mistake in a name or a value shows here, before anything is trained."""
-    entries = [_method_entry(entry) for entry in grid.methods]
     sources = [dict(entry) if isinstance(entry, Mapping) else {"data": entry} for entry in grid.data]
+    for_images = "methods" not in grid.model_fields_set and holds_images(sources[0].get("data"))
+    entries = [_method_entry(entry) for entry in (["acia", "erm"] if for_images else grid.methods)]
     for name in {*shared, *(name for source in sources for name in source if name not in _DATA_KEYS)}:
         if not any(name in method.cls.Options.model_fields for _, method, _ in entries):
             refuse_unknown([name], entries[0][1])
@@ -83,10 +85,10 @@ def cells(grid: Grid, shared: Mapping[str, Any]) -> list[Cell]:
     ]
 
 
-def _load(source: Mapping[str, Any]) -> Pairs:
+def _load(source: Mapping[str, Any]) -> Pairs | Images:
     if "data" not in source:
         raise CdelibError(f"The data entry {dict(source)} does not say where the data is. Add data = ... to it.")
-    return load_pairs(**{name: source[name] for name in _DATA_KEYS if name in source})
+    return load_data(**{name: source[name] for name in _DATA_KEYS if name in source})
 
 
 def _method_entry(entry: Any) -> tuple[str | None, KnownMethod, dict[str, Any]]:

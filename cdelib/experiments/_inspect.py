@@ -2,14 +2,21 @@
 
 from typing import Any
 
-from cdelib.data._check import check_pairs
-from cdelib.data._load import load_pairs
+from cdelib.anticausal._check import check_images
+from cdelib.anticausal._images import Images
+from cdelib.anticausal._load import load_data
+from cdelib.data._check import CheckReport, check_pairs
 
 
 def check(pairs: Any) -> dict[str, Any]:
     """Open every image and list the data's problems: the dictionary that `cdelib check --json` prints.
 
-    It has the counts `pairs`, `actions` and `objects`, and `problems`, each with its `severity` ("error" or
-    "warning"), `kind`, `message` and `rows`.
+    It has the counts `pairs`, `actions` and `objects` (for single images: `rows`, `labels` and `environments`),
+    and `problems`, each with its `severity` ("error" or "warning"), `kind`, `message` and `rows`.
     """
-    return check_pairs(load_pairs(pairs)).to_json()
+    return report_on(pairs).to_json()
+
+
+def report_on(data: Any) -> CheckReport:
+    data = load_data(data)
+    return check_images(data) if isinstance(data, Images) else check_pairs(data)

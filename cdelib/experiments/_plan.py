@@ -11,6 +11,7 @@ import torch
 
 from cdelib._errors import CdelibError, CdelibWarning
 from cdelib._files import digest
+from cdelib.anticausal._images import Images
 from cdelib.data import _split
 from cdelib.data._frames import content_key
 from cdelib.data._pairs import Pairs
@@ -18,7 +19,7 @@ from cdelib.data._report import problem_lines
 from cdelib.data._split_benchmark import benchmark_split
 from cdelib.data._split_catalog import PARTS, Catalog, Split
 from cdelib.experiments._opposites import resolve_opposites
-from cdelib.experiments._profiles import resolve
+from cdelib.experiments._profiles import default_method, resolve
 from cdelib.experiments._settings import OUTSIDE_IDENTITY, Settings
 from cdelib.methods._options import Options
 from cdelib.methods._registry import KnownMethod, find_method
@@ -56,14 +57,13 @@ class Workbench:
 
 
 @dataclass(frozen=True)
-class Plan:
+class BasePlan:
     settings: Settings
     options: Options
     method: KnownMethod
     blueprint: Blueprint
     network: torch.nn.Module
-    pictures: Pictures
-    catalog: Catalog
+    data: Pairs | Images
     fingerprint: str
     splits: list[Split]  # one, or one for each fold
 
@@ -80,7 +80,15 @@ class Plan:
 
     @property
     def split_id(self) -> str:
-        return digest([split.parts.tolist() for split in self.splits])[:16]
+        return digest(self.split_key)[:16]
+
+    @property
+    def split_key(self) -> Any:
+        return [split.parts.tolist() for split in self.splits]
+
+    @property
+    def tests_key(self) -> Any:
+        return [np.flatnonzero(self.parts == part).tolist() for part in ("iid", "ood")]
 
     @property
     def parts(self) -> np.ndarray:
@@ -102,17 +110,31 @@ class Plan:
         folds = [f"Cross-validation over {len(self.splits)} folds of groups."] if len(self.splits) > 1 else []
         return {
             "id": self.split_id,
-            "tests_id": digest([np.flatnonzero(parts == part).tolist() for part in ("iid", "ood")])[:16],
+            "tests_id": digest(self.tests_key)[:16],
             "shift": split.shift,
             "held_out": split.held_out,
-            "pairs": {part: int((parts == part).sum()) for part in PARTS},
+            self.method.cls._takes: {part: int((parts == part).sum()) for part in PARTS},
             "notes": folds + split.notes,
         }
 
 
-def make_plan(pairs: Pairs, given: Mapping[str, Any], bench: Workbench) -> Plan:
-    method = find_method(given.get("method") or "cde")
-    settings, options = resolve({k: v for k, v in given.items() if k != "method"}, method, pairs)
+@dataclass(frozen=True)
+class Plan(BasePlan):
+    pictures: Pictures
+    catalog: Catalog
+
+
+def make_plan(data: Pairs | Images, given: Mapping[str, Any], bench: Workbench) -> Any:
+    """A `Plan` for pairs, and an `ImagePlan` for single images."""
+    from cdelib.anticausal._plan import plan_images  # it builds on this module
+
+    method = find_method(given.get("method") or default_method(data))
+    rest = {name: value for name, value in given.items() if name != "method"}
+    return plan_images(data, rest, method, bench) if isinstance(data, Images) else _plan(data, rest, method, bench)
+
+
+def _plan(pairs: Pairs, given: Mapping[str, Any], method: KnownMethod, bench: Workbench) -> Plan:
+    settings, options = resolve(given, method, pairs)
     source = (settings.backbone, settings.weights, settings.image_size)
     blueprint, network = bench.kept(("network", *source), lambda: pretrained(*source))
     if method.cls._family not in (None, blueprint.family):
@@ -132,7 +154,7 @@ def make_plan(pairs: Pairs, given: Mapping[str, Any], bench: Workbench) -> Plan:
     drawn_by = settings.model_dump_json(include=_DECIDE_THE_SPLIT)
     splits = bench.kept(("splits", pairs, drawn_by), lambda: _draw(catalog, settings, pairs._labels("split")))
     settings = settings.model_copy(update={"shift": splits[0].shift})
-    return Plan(settings, options, method, blueprint, network, pictures, catalog, fingerprint, splits)
+    return Plan(settings, options, method, blueprint, network, pairs, fingerprint, splits, pictures, catalog)
 
 
 def training_device(device: str, profile: str) -> torch.device:

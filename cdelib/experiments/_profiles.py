@@ -4,7 +4,10 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from cdelib._errors import CdelibError, did_you_mean
+from cdelib.anticausal import _recipe as for_images
+from cdelib.anticausal._images import Images
 from cdelib.experiments._settings import Settings, validated
+from cdelib.methods._environment_options import EVERY_METHOD, FOR_ENVIRONMENTS
 from cdelib.methods._options import BUILT_IN, Options
 
 if TYPE_CHECKING:
@@ -57,13 +60,17 @@ _BENCHMARK_BASELINE = {
 }
 
 
-def resolve(given: Mapping[str, Any], method: "KnownMethod", pairs: "Pairs") -> tuple[Settings, Options]:
+def resolve(given: Mapping[str, Any], method: "KnownMethod", pairs: "Pairs | Images") -> tuple[Settings, Options]:
     options = method.cls.Options
+    _refuse_other_kind(method, pairs)
     given = {name: value for name, value in given.items() if value is not None or name == "train_size"}
     refuse_unknown([*given, *method.cls.defaults], method)
     asked = validated(Settings, _own(Settings, given) | {"method": method.name})
 
-    values = _recipe(asked, method, pairs)
+    if isinstance(pairs, Images):
+        values = for_images.recipe(asked.profile, pairs, method.cls.defaults, given)
+    else:
+        values = _recipe(asked, method, pairs)
     if "epochs" in given:
         values["min_steps"] = 0
     if asked.folds:
@@ -73,8 +80,26 @@ def resolve(given: Mapping[str, Any], method: "KnownMethod", pairs: "Pairs") -> 
     if "backbone_lr" not in values:
         share = _backbone_share(settings, method)
         settings = settings.model_copy(update={"backbone_lr": float(f"{settings.lr * share:.6g}")})
-    _refuse_contradictions(settings, method, pairs)
-    return settings, validated(options, _own(options, values))
+    chosen = validated(options, _own(options, values))
+    if isinstance(pairs, Images):
+        for_images.refuse_contradictions(settings, chosen)
+    else:
+        _refuse_contradictions(settings, method, pairs)
+    return settings, chosen
+
+
+def default_method(data: "Pairs | Images") -> str:
+    return "acia" if isinstance(data, Images) else "cde"
+
+
+def _refuse_other_kind(method: "KnownMethod", data: "Pairs | Images") -> None:
+    kinds = {"pairs": "before and after pairs", "images": "single images with a label and an environment"}
+    held = "images" if isinstance(data, Images) else "pairs"
+    if method.cls._takes != held:
+        raise CdelibError(
+            f"The method {method.name} learns from {kinds[method.cls._takes]}, but {data.name} holds {kinds[held]}. "
+            f"Choose from {', '.join(BUILT_IN if held == 'pairs' else FOR_ENVIRONMENTS)}."
+        )
 
 
 def refuse_unknown(names: list[str], method: "KnownMethod") -> None:
@@ -84,7 +109,7 @@ def refuse_unknown(names: list[str], method: "KnownMethod") -> None:
     for name in names:
         if name in Settings.model_fields or name in own:
             continue
-        if owners := [other for other, (_, options) in BUILT_IN.items() if name in options.model_fields]:
+        if owners := [other for other, (_, options) in EVERY_METHOD.items() if name in options.model_fields]:
             raise CdelibError(f"The method {method.name} has no setting {name}; it belongs to {', '.join(owners)}.")
         hint = did_you_mean(name, [*Settings.model_fields, *own])
         raise CdelibError(f"There is no setting {name!r}.{hint} `cdelib train --help` lists them.")
@@ -119,6 +144,8 @@ def _backbone_share(settings: Settings, method: "KnownMethod") -> float:
 
 
 def _refuse_contradictions(settings: Settings, method: "KnownMethod", pairs: "Pairs") -> None:
+    if settings.shift == "environment":
+        raise CdelibError("shift=environment is for single images. To hold out objects, use shift=systematic.")
     if settings.crop and pairs._boxes is None:
         raise CdelibError("crop needs boxes. Add the columns xmin, ymin, xmax and ymax to the table.")
     if "objects" in method.cls.needs and len(set(pairs._labels("object") or ()) - {""}) < 2:

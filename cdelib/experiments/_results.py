@@ -13,36 +13,38 @@ from PIL import Image
 
 from cdelib._version import __version__
 from cdelib.analysis._metrics import score
+from cdelib.anticausal._execute import described
+from cdelib.anticausal._plan import ImagePlan
 from cdelib.data._sheet import contact_sheet
 from cdelib.data._split_catalog import UNUSED
 from cdelib.experiments import _folder
-from cdelib.experiments._plan import RESULTS_VERSION, Plan
+from cdelib.experiments._plan import RESULTS_VERSION, BasePlan, Plan
 from cdelib.experiments._trainer import Outcome
 from cdelib.training import _hardware
 
 
-def record_of(plan: Plan, device: torch.device) -> dict[str, Any]:
+def record_of(plan: BasePlan, device: torch.device) -> dict[str, Any]:
     packages = {name: metadata.version(name) for name in ("torch", "timm", "numpy", "pillow")}
-    pairs = plan.pictures.pairs
     return {
         "format": _folder.FORMAT,
         "id": plan.identity,
         "results_version": RESULTS_VERSION,
         "settings": plan.flat_settings(),
         "method_source": plan.method.source,
-        "data": {
-            "name": pairs.name,
-            "pairs": len(pairs),
-            "boxes": pairs._boxes is not None,
-            "fingerprint": plan.fingerprint,
-        },
+        **_described(plan),
         "split": plan.split_record(),
-        "actions": plan.catalog.action_names,
-        "objects": plan.catalog.object_names,
         "network": asdict(plan.blueprint),
         "versions": {"cdelib": __version__, "python": platform.python_version(), **packages},
         "hardware": _hardware.describe_hardware(device, _hardware.choose_precision(plan.settings.precision, device)),
     }
+
+
+def _described(plan: Any) -> dict[str, Any]:
+    if isinstance(plan, ImagePlan):
+        return described(plan)
+    pairs = plan.pictures.pairs
+    data = {"name": pairs.name, "pairs": len(pairs), "boxes": pairs._boxes is not None, "fingerprint": plan.fingerprint}
+    return {"data": data, "actions": plan.catalog.action_names, "objects": plan.catalog.object_names}
 
 
 def predictions_of(plan: Plan, outcomes: list[Outcome]) -> pd.DataFrame:

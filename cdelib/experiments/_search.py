@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from cdelib.experiments._settings import Settings
+from cdelib.methods._environment_options import EnvironmentOptions
 from cdelib.methods._options import Options
 
 _LR_FACTORS = (1, 3, 1 / 3, 10, 1 / 10, 30, 1 / 30)
@@ -21,7 +22,9 @@ def candidates(
     if budget == 1:
         return [{}]
     axes = {name: list(dict.fromkeys([getattr(options, name), *values])) for name, values in search.items()}
-    axes = {"lr": [float(f"{settings.lr * factor:.3g}") for factor in _LR_FACTORS], **axes}
+    rates = {"lr": [float(f"{settings.lr * factor:.3g}") for factor in _LR_FACTORS]}
+    # The methods for environments differ in little but a penalty, so its weight is the first thing to vary.
+    axes = axes | rates if isinstance(options, EnvironmentOptions) else rates | axes
     axes = {name: values for name, values in axes.items() if name not in fixed}
     steps = itertools.product(*(range(len(values)) for values in axes.values()))
     nearest = sorted(steps, key=lambda step: (sum(step), max(step, default=0), step[::-1]))[:budget]

@@ -17,14 +17,14 @@ Model = TypeVar("Model", bound=BaseModel)
 
 class Settings(Options):
     method: str = "cde"
-    """A built-in method, or your own as file.py:Class or module:Class."""
+    """A built-in method, or your own as file.py:Class or module:Class. For single images the default is acia."""
     profile: Literal["smoke", "laptop", "paper"] = "laptop"
     """The recipe that supplies every setting that you do not give."""
     seed: Seed = 0
     """Draws the initial weights and the order of the batches."""
 
-    shift: Literal["auto", "none", "compositional", "systematic", "table"] = "auto"
-    """What the OOD set holds. auto: the table's split column, else systematic if possible, else none."""
+    shift: Literal["auto", "none", "compositional", "systematic", "environment", "table"] = "auto"
+    """What the OOD set holds. auto: the table's split column, else systematic or environment, else none."""
     split_seed: Seed = 0
     """Draws the split."""
     selection: Literal["validation", "held-out-objects", "last", "oracle"] = "validation"

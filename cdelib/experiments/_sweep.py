@@ -99,7 +99,8 @@ def _inputs_of(job: Job) -> tuple[Any, ...]:
     # Frozen ones come last: their features follow cheaply from what a tuned last block has cached.
     tuned = (settings.tuned_blocks == 0, str(settings.tuned_blocks))
     inputs = (plan.blueprint.weights, settings.image_size, tuned, plan.method.cls.features)
-    return (plan.fingerprint, *inputs, settings.split_seed, settings.shift, settings.seed)
+    drawn = (settings.split_seed, settings.shift, getattr(plan.options, "strength", 0))
+    return (plan.fingerprint, *inputs, *drawn, settings.seed)
 
 
 def carry_out(

@@ -6,27 +6,28 @@ from typing import Any
 
 from cdelib._cache_folder import cache_folder
 from cdelib._progress import say
-from cdelib.data._load import load_pairs
+from cdelib.anticausal._load import load_data
 from cdelib.experiments import _folder
 from cdelib.experiments._execute import execute
+from cdelib.experiments._open import open_run
 from cdelib.experiments._plan import Workbench, make_plan, training_device
-from cdelib.experiments._run import Run
 from cdelib.methods._base import Method
 
 
 def train(
     pairs: Any,
-    method: str | type[Method] = "cde",
+    method: str | type[Method] | None = None,
     *,
     out: str | os.PathLike[str] | None = None,
     overwrite: bool = False,
     **settings: Any,
-) -> Run:
-    """Split the pairs, train a method, test it, and store the run.
+) -> Any:
+    """Split the data, train a method, test it, and store the run: a `Run`, or an `ImageRun` for single images.
 
     Args:
-        pairs: What `load_pairs` returns, or anything that it takes.
-        method: A built-in method's name, `file.py:Class`, `module:Class`, or a subclass of `Method`.
+        pairs: What `load_pairs` or `load_images` returns, or anything that they take.
+        method: A built-in method's name, `file.py:Class`, `module:Class`, or a subclass of `Method`. By
+            default `cde` for pairs and `acia` for single images.
         out: The run's folder; by default one under `runs` in the cache folder. If it holds this same run, that
             is resumed or, if finished, returned.
         overwrite: Replace the run in `out`.
@@ -34,10 +35,10 @@ def train(
     """
     training_device(str(settings.get("device") or "auto"), settings.get("profile", ""))  # before any slow work
     bench = Workbench()
-    plan = make_plan(load_pairs(pairs), settings | {"method": method}, bench)
+    plan = make_plan(load_data(pairs), settings | {"method": method}, bench)
     folder = cache_folder() / "runs" / plan.identity if out is None else Path(out).expanduser()
     if not overwrite and _folder.holds(folder, plan.identity):
         say("This run is already finished, so nothing was trained. --overwrite trains it again.")
     else:
         execute(plan, folder, bench, overwrite=overwrite, wait=out is None)
-    return Run(folder, plan.method.cls, plan.settings.device, plan.network)
+    return open_run(folder, plan.method.cls, plan.settings.device, plan.network)

@@ -25,8 +25,8 @@ from cdelib.training._pair_task import PairInputs, PairTask, masks_for
 from cdelib.training._pretraining import pretrain
 
 FINAL = "final"
-_WATCHED = {"oracle": ("iid", "ood")}  # under any other rule, no test pair is read until training is over
-_SELECTED_BY = {"validation": "val", "held-out-objects": "val", "oracle": "ood", "last": None}
+WATCHED = {"oracle": ("iid", "ood")}  # under any other rule, no test pair is read until training is over
+SELECTED_BY = {"validation": "val", "held-out-objects": "val", "oracle": "ood", "last": None}
 
 
 @dataclass
@@ -59,7 +59,7 @@ class Trainer:
             inputs = self.bench.latest("fixed", (plan.pictures, learnt), lambda: raw.fixed_by(method))
         self._refuse_misshapen(method, inputs, training)
 
-        watched = _WATCHED.get(settings.selection, ("val",))
+        watched = WATCHED.get(settings.selection, ("val",))
         task = PairTask(inputs, plan.catalog.action, plan.catalog.object, split, settings.batch_size, watched)
         epochs = max(settings.epochs, math.ceil(settings.min_steps / task.steps_per_epoch))
         result = fit(
@@ -69,7 +69,7 @@ class Trainer:
             stop_after=like.epoch if like else None,
             seed=settings.seed,
             checkpoint=self.work / f"checkpoint-{name}.safetensors",
-            select_by=None if name == FINAL else _SELECTED_BY[settings.selection],
+            select_by=None if name == FINAL else SELECTED_BY[settings.selection],
             title=f"Training ({name})" if settings.final_fit else "Training",
         )
 

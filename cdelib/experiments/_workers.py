@@ -16,11 +16,11 @@ from typing import Any
 from cdelib._errors import CdelibError, CdelibWarning
 from cdelib._files import replacing
 from cdelib._progress import progress, say, silenced
-from cdelib.data._load import load_pairs
+from cdelib.anticausal._load import load_data
 from cdelib.experiments import _folder
 from cdelib.experiments._entries import FAILURE, run_folder
 from cdelib.experiments._execute import execute
-from cdelib.experiments._plan import Plan, Workbench, make_plan
+from cdelib.experiments._plan import BasePlan, Workbench, make_plan
 from cdelib.methods._registry import KnownMethod
 
 _MOST_ARRAY_TASKS = 1000  # Slurm's usual MaxArraySize
@@ -29,7 +29,7 @@ _MOST_ARRAY_TASKS = 1000  # Slurm's usual MaxArraySize
 @dataclass(frozen=True)
 class Job:
     name: str
-    plan: Plan
+    plan: BasePlan
     given: dict[str, Any]
 
 
@@ -117,7 +117,7 @@ class _Worker:
         self.classes: dict[str, KnownMethod] = {}
         described = []
         for job in jobs:
-            method, source = job.plan.method, job.plan.pictures.pairs._source
+            method, source = job.plan.method, job.plan.data._source
             if source is None:
                 raise CdelibError(
                     "Other processes cannot read a table that is only in memory. Save it, and give its path."
@@ -153,8 +153,8 @@ class _Worker:
 
         return submitit.helpers.DelayedSubmission(self)
 
-    def _plan(self, job: dict[str, Any], bench: Workbench) -> Plan:
-        pairs = bench.kept(("data", json.dumps(job["data"])), lambda: load_pairs(**job["data"]))
+    def _plan(self, job: dict[str, Any], bench: Workbench) -> BasePlan:
+        pairs = bench.kept(("data", json.dumps(job["data"])), lambda: load_data(**job["data"]))
         method = self.classes.get(job["id"], job["settings"]["method"])
         plan = make_plan(pairs, job["settings"] | {"method": method}, bench)
         if plan.identity != job["id"]:

@@ -51,6 +51,7 @@ class Method(nn.Module):
     defaults: ClassVar[Mapping[str, Any]] = {}  # settings that replace the profile's
     search: ClassVar[Mapping[str, Sequence[Any]]] = {}  # values of options that a sweep tries besides the default
 
+    _takes: ClassVar[str] = "pairs"  # or "images"
     _family: ClassVar[str | None] = None  # the only kind of backbone that the method's name is true of
     _benchmark: ClassVar[Mapping[str, Any] | None] = None  # its departures from Causal Triplet's baseline recipe
 

@@ -38,6 +38,11 @@ class PatchOptions(CDEOptions):
     """Put the loss on the mean of the top k patches, or on each of them."""
 
 
+class CDEACIAOptions(CDEOptions):
+    independence_weight: float = Field(0.3, ge=0)
+    """Weight of the environment-independence regulariser, before it is divided by the root of the batch size."""
+
+
 class ICMOptions(Options):
     adversary_weight: float = Field(0.1, ge=0)
     """How strongly the code is pushed to hide the object from the critic."""
@@ -61,6 +66,7 @@ class SlotOptions(Options):
 BUILT_IN: dict[str, tuple[str, type[Options]]] = {
     "cde": ("_cde:CDE", CDEOptions),
     "cde-patch": ("_cde:PatchCDE", PatchOptions),
+    "cde-acia": ("_cde_acia:IndependentCDE", CDEACIAOptions),
     "delta": ("_cde:Delta", DeltaOptions),
     "linear": ("_linear:Linear", Options),
     "vanilla": ("_vanilla:Vanilla", Options),

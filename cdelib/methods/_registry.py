@@ -15,6 +15,7 @@ from typing import Any
 from cdelib._errors import CdelibError, did_you_mean
 from cdelib._files import digest
 from cdelib.methods._base import Method
+from cdelib.methods._environment_options import EVERY_METHOD
 from cdelib.methods._options import BUILT_IN, Options
 
 
@@ -31,14 +32,16 @@ def find_method(method: str | type[Method] | KnownMethod) -> KnownMethod:
         return method
     if not isinstance(method, str):
         return _from_class(_checked(method, repr(method)))
-    if method in BUILT_IN:
-        module, name = BUILT_IN[method][0].split(":")
-        cls = getattr(importlib.import_module(f"cdelib.methods.{module}"), name)
+    if method in EVERY_METHOD:
+        module, name = EVERY_METHOD[method][0].split(":")
+        package = "methods" if method in BUILT_IN else "anticausal"
+        cls = getattr(importlib.import_module(f"cdelib.{package}.{module}"), name)
         return KnownMethod(method, cls, address=method)
     place, _, name = method.rpartition(":")
     if not place:
         raise CdelibError(
-            f"There is no method {method!r}.{did_you_mean(method, BUILT_IN)} Choose from {', '.join(BUILT_IN)}, "
+            f"There is no method {method!r}.{did_you_mean(method, EVERY_METHOD)} "
+            f"Choose from {', '.join(EVERY_METHOD)}, "
             "or name your own as file.py:Class or module:Class."
         )
     try:

@@ -1,32 +1,15 @@
-"""The paper's claims, and the rules that turn a notebook's results into a verdict on each."""
+"""The CDE paper's claims, and the table of any notebook's claims."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Sequence
 
-import numpy as np
 import pandas as pd
 
-from cdelib.analysis._comparison import Row, Table, paired_difference, tables, with_interval
+from cdelib.analysis._comparison import tables, with_interval
 from cdelib.analysis._formats import Sheet
 from cdelib.experiments._entries import Entry
-from cdelib.study._stored import Measurement, as_frame
-
-
-class Finding(NamedTuple):
-    data: str
-    ours: str
-    verdict: str
-
-
-Judge = Callable[[Sequence[Table], Sequence[Measurement]], Iterator[Finding]]
-
-
-@dataclass(frozen=True)
-class Claim:
-    text: str
-    published: str
-    judge: Judge
+from cdelib.study._claims_acia import ACIA_CLAIMS
+from cdelib.study._stored import Measurement
+from cdelib.study._verdicts import Claim, Finding, beats, measured, signed, verdict
 
 
 def claims_sheet(notebook: str, entries: Sequence[Entry], measurements: Sequence[Measurement]) -> Sheet:
@@ -35,55 +18,6 @@ def claims_sheet(notebook: str, entries: Sequence[Entry], measurements: Sequence
         findings = list(claim.judge(found, measurements)) or [Finding("", "", "not run")]
         cells += [[*((claim.text, claim.published) if at == 0 else ("", "")), *one] for at, one in enumerate(findings)]
     return Sheet("", cells, [])
-
-
-def verdict(low: float | None, high: float | None, margin: float = 0) -> str:
-    """On a difference that is claimed to exceed -`margin`, from its interval."""
-    if low is None or high is None:
-        return "too few splits"
-    return "holds" if low > -margin else "reversed" if high < -margin else "unclear"
-
-
-def _signed(mean: float | None, low: float | None, high: float | None) -> str:
-    return f"{mean:+.3f}" + (f" ({low:+.3f} to {high:+.3f})" if low is not None else "")
-
-
-def beats(ours: str, *rivals: str, shift: str = "systematic", part: str = "ood", margin: float = 0) -> Judge:
-    """The row `ours` against the best of the `rivals` that ran, paired by split."""
-
-    def mean(row: Row) -> float:
-        return float(np.mean(row.values(part, "accuracy")))
-
-    def judge(found: Sequence[Table], _: Sequence[Measurement]) -> Iterator[Finding]:
-        for table in found:
-            rows = {row.label: row for row in table.rows if row.values(part, "accuracy")}
-            if table.shift != shift or ours not in rows or not (ran := [rows[name] for name in rivals if name in rows]):
-                continue
-            best = max(ran, key=mean)
-            difference, low, high, count = paired_difference(rows[ours], best, part)
-            if count:
-                unusual = {
-                    f"profile {table.profile}": table.profile != "laptop",
-                    "benchmark protocol": table.protocol != "standard",
-                }
-                data = ", ".join([table.data, *(text for text, true in unusual.items() if true)])
-                scores = f"{mean(rows[ours]):.3f} against {mean(best):.3f}" + (f" ({best.label})" if rivals[1:] else "")
-                yield Finding(data, f"{scores}: {_signed(difference, low, high)}", verdict(low, high, margin))
-
-    return judge
-
-
-def measured(measure: str, rule: Callable[[pd.DataFrame], tuple[str, str] | None]) -> Judge:
-    """A rule on the rows of cde, or else of cde-patch, for each data set."""
-
-    def judge(_: Sequence[Table], measurements: Sequence[Measurement]) -> Iterator[Finding]:
-        frame = as_frame(one for one in measurements if one.measure == measure)
-        for data, rows in frame.groupby("data", sort=False) if len(frame) else ():
-            own = rows[rows["method"] == ("cde" if (rows["method"] == "cde").any() else "cde-patch")]
-            if len(own) and (found := rule(own)):
-                yield Finding(str(data), *found)
-
-    return judge
 
 
 def _by_split(rows: pd.DataFrame, one: str, other: str) -> tuple[float | None, float | None, float | None]:
@@ -108,7 +42,7 @@ def _predicts_outcome(rows: pd.DataFrame) -> tuple[str, str]:
 
 def _neighbours_suffice(rows: pd.DataFrame) -> tuple[str, str]:
     mean, low, high = _by_split(rows, "k-NN", "head")
-    return f"{rows['k-NN'].mean():.3f} against {rows['head'].mean():.3f}: {_signed(mean, low, high)}", verdict(
+    return f"{rows['k-NN'].mean():.3f} against {rows['head'].mean():.3f}: {signed(mean, low, high)}", verdict(
         low, high, 0.05
     )
 
@@ -198,4 +132,5 @@ CLAIMS = {
         Claim("δ is sparse", "not measured", measured("sparsity", _sparse)),
         Claim("δ is the same on every object", "not measured", measured("invariance", _invariant)),
     ],
+    **ACIA_CLAIMS,
 }

@@ -8,6 +8,7 @@ from typing import Any
 from cdelib._cache_folder import cache_folder
 from cdelib._errors import CdelibError
 from cdelib._progress import progress
+from cdelib.anticausal._images import Images
 from cdelib.data._wording import counted
 from cdelib.experiments import _folder
 from cdelib.experiments._entries import Entry, run_folder, with_outcome
@@ -17,11 +18,15 @@ from cdelib.experiments._profiles import resolve
 from cdelib.experiments._search import candidates
 from cdelib.experiments._sweep import carry_out, devices_for, entry_for, plan_cell
 from cdelib.experiments._workers import Job
+from cdelib.study._image_subject import IMAGE_MEASURES, IMAGE_PICTURES, ImageSubject
 from cdelib.study._measures import MEASURES, WITHOUT_TRAINING
 from cdelib.study._names import Source
 from cdelib.study._pictures import PICTURES
 from cdelib.study._stored import Measurement, Stored, run_key
 from cdelib.study._subject import Subject
+
+EVERY_MEASURE: dict[str, Any] = {**MEASURES, **IMAGE_MEASURES}
+EVERY_PICTURE: dict[str, Any] = {**PICTURES, **IMAGE_PICTURES}
 
 
 @dataclass
@@ -167,15 +172,18 @@ class Gatherer:
         entry = with_outcome(replace(entry_for(cell, 1), id=identity), self._folder)
         if entry.problem and measure not in WITHOUT_TRAINING:
             raise CdelibError(f"{entry.name} failed, so it cannot be measured: {entry.problem}")
-        subject = Subject(job.plan, run_folder(self._folder, identity), self.bench)
+        single = isinstance(job.plan.data, Images)
+        if single != (measure in IMAGE_MEASURES | IMAGE_PICTURES):
+            raise CdelibError(f"{measure} is for {'pairs' if single else 'single images'}, which {source.name} is not.")
+        subject = (ImageSubject if single else Subject)(job.plan, run_folder(self._folder, identity), self.bench)
         key = next((key for _, key in self._keys(source, cell, 1)), identity)
         made = Measurement(measure, identity, key, {}, subject.setup)
         with subject.computing():
-            if measure in MEASURES:
-                rows = MEASURES[measure](subject)
+            if measure in EVERY_MEASURE:
+                rows = EVERY_MEASURE[measure](subject)
                 return replace(made, columns={name: [_short(row[name]) for row in rows] for name in (rows or [{}])[0]})
             name = f"{measure}-{source.name if source.size else 'data'}-{key[:6]}.jpg"
-            self.drawn[name] = PICTURES[measure](subject)
+            self.drawn[name] = EVERY_PICTURE[measure](subject)
             return replace(made, picture=name)
 
 

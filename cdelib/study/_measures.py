@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from cdelib.analysis import _geometry, _properties
+from cdelib.anticausal._metrics import environment_independence
 from cdelib.methods._cde import Delta
 from cdelib.study._subject import Subject
 from cdelib.world._twins import FACTORS
@@ -132,12 +133,22 @@ def invariance(subject: Subject) -> Rows:
     return rows
 
 
+def objects(subject: Subject) -> Rows:
+    """ACIA's EI with the objects as environments: what a test embedding tells of its object, given its action."""
+    catalog, rows = subject.catalog, []
+    tested = np.setdiff1d(subject.positions("iid", "ood"), np.flatnonzero(catalog.object < 0))
+    for encoder, method in subject.encoders.items() if len(tested) else ():
+        found = environment_independence(subject.embed(method, tested), catalog.action[tested], catalog.object[tested])
+        rows.append({"encoder": encoder, "EI": found[0], "EI shuffled": found[1]})
+    return rows
+
+
 def _some(positions: np.ndarray, most: int) -> np.ndarray:
     return np.sort(np.random.default_rng(0).permutation(positions)[:most])
 
 
 MEASURES: dict[str, Callable[[Subject], Rows]] = {
     measure.__name__: measure
-    for measure in (cells, prototypes, projection, neighbours, outcome, independence, sparsity, invariance)
+    for measure in (cells, prototypes, projection, neighbours, outcome, independence, sparsity, invariance, objects)
 }
-WITHOUT_TRAINING = ("cells", "examples")
+WITHOUT_TRAINING = ("cells", "examples", "images")

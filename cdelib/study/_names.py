@@ -11,7 +11,9 @@ from typing import Any
 import pandas as pd
 
 from cdelib._errors import CdelibError
-from cdelib.data._load import load_pairs
+from cdelib.anticausal import _camelyon
+from cdelib.anticausal._images import Images
+from cdelib.anticausal._load import BALLS, FROM_DIGITS, load_data
 from cdelib.data._pairs import Pairs
 from cdelib.data._procthor import find_houses
 from cdelib.methods._options import BUILT_IN
@@ -34,7 +36,7 @@ class Source:
     name: str
     loading: dict[str, Any]
     settings: dict[str, Any] = field(default_factory=dict)
-    size: int | None = None
+    size: int | None = None  # its pairs; 1 for built-in single images, whose name says enough
     absent: str | None = None  # why it cannot be loaded here
 
     @property
@@ -42,14 +44,22 @@ class Source:
         return self.size is not None and self.name in _named.NAMES
 
     @cached_property
-    def pairs(self) -> Pairs:
-        return load_pairs(**self.loading)
+    def pairs(self) -> Pairs | Images:
+        return load_data(**self.loading)
 
     @cached_property
-    def stand_in(self) -> Pairs | None:
+    def stand_in(self) -> Pairs | Images | None:
         """No pictures: only what the settings' defaults depend on."""
         if self.size is None:
             return None
+        if self.name in FROM_DIGITS:
+            return FROM_DIGITS[self.name](self.name, Path())
+        if self.name in BALLS or self.name.endswith("-digits"):
+            return self.pairs
+        if self.name == "camelyon17":
+            absent = Images()
+            absent.name, absent._defaults = self.name, _camelyon.DEFAULTS
+            return absent
         whole_scene = self.name in ("world-multi", "world-moving")
         return Pairs(pd.DataFrame({"object": ["one", "another"]}), self.name, [], [], _whole_scene=whole_scene)
 
@@ -65,6 +75,13 @@ def source_of(data: str, profile: str, loading: Mapping[str, Any], scene: str | 
         absent = None if folder.is_dir() else f"{data} is not here. Set CDELIB_DATA to the folder that holds it."
         settings = {"image_size": 168} if (data, profile) == ("droid", "laptop") else {}  # whole scenes
         return Source(data, {"data": folder}, settings, _REAL[data], absent)
+    if data.removesuffix("-digits") in FROM_DIGITS or data in BALLS:
+        name = f"{data}-digits" if profile == "smoke" and data in FROM_DIGITS else data  # smoke downloads nothing
+        return Source(name, {"data": name, **(loading if name in FROM_DIGITS else {})}, size=1)
+    if data == "camelyon17" and not _camelyon.find_metadata(path):
+        if found := _camelyon.find_metadata(Path(os.environ.get("CDELIB_DATA") or ".").expanduser()):
+            return source_of(str(found), profile, loading, scene)
+        return Source(data, {}, size=1, absent="Camelyon17 is not here. Give the WILDS folder as data.")
     if not data:
         raise CdelibError("The parameter data is empty. Give a pair table, a folder or a name such as world-single.")
     if path.is_dir() and find_houses(path):  # each of a notebook's data sets takes the options that it has

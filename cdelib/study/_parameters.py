@@ -14,7 +14,7 @@ from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from cdelib._errors import CdelibError, did_you_mean
 from cdelib.experiments._settings import Settings, validated
-from cdelib.methods._options import BUILT_IN
+from cdelib.methods._environment_options import EVERY_METHOD
 
 _INJECTED = "# Parameters\n"  # how papermill's own cell begins
 _SETTING_OF = {"seeds": "seed", "split_seeds": "split_seed", "protocols": "protocol", "shifts": "shift"}
@@ -77,7 +77,7 @@ def _as_type(name: str, given: Any, kind: Any) -> Any:
 
 
 def _model_of(name: str) -> Any:
-    models: list[Any] = [Settings, *(options for _, options in BUILT_IN.values())]
+    models: list[Any] = [Settings, *(options for _, options in EVERY_METHOD.values())]
     return next((model for model in models if name in model.model_fields), None)
 
 

@@ -22,11 +22,11 @@ _SHOWN, _HEIGHT, _GAP = 6, 224, 6
 
 def examples(subject: Subject) -> bytes:
     shown = _first_of_each_action(subject, subject.positions("train"))
-    return _jpeg(_grid(subject, shown, [""] * len(shown), "before and after")[0])
+    return as_jpeg(_grid(subject, shown, [""] * len(shown), "before and after")[0])
 
 
 def answers(subject: Subject) -> bytes:
-    return _jpeg(_answered(subject, "answers")[0])
+    return as_jpeg(_answered(subject, "answers")[0])
 
 
 def patches(subject: Subject) -> bytes:
@@ -39,7 +39,7 @@ def patches(subject: Subject) -> bytes:
         for box in patch_boxes(chosen, method.backbone.grid, axes.images[0].get_size()):
             for colour, width in (("black", 2.4), ("#F0E442", 1.2)):
                 axes.add_patch(Rectangle(box[:2], *box[2:], fill=False, color=colour, linewidth=width))
-    return _jpeg(figure)
+    return as_jpeg(figure)
 
 
 def patch_boxes(
@@ -99,7 +99,7 @@ def _side_by_side(subject: Subject, position: int) -> np.ndarray:
     return np.hstack([before, np.full((_HEIGHT, _GAP, 3), 255, np.uint8), after])
 
 
-def _jpeg(figure: Figure) -> bytes:
+def as_jpeg(figure: Figure) -> bytes:
     buffer = io.BytesIO()
     with without_glyph_warnings():
         figure.savefig(buffer, format="jpeg", dpi=130, pil_kwargs={"quality": 85})

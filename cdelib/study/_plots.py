@@ -1,8 +1,10 @@
 """The book's one style, and its plot of a table's scores."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import matplotlib.pyplot as plt
+import pandas as pd
 from cycler import cycler
 from matplotlib.axes import Axes
 
@@ -51,6 +53,26 @@ def plot_scores(tables: Sequence[Table], published: Sequence[Published]) -> None
     figure.legend(legend.values(), legend.keys(), loc="outside lower center", ncols=2)
 
 
+def plot_levels(rows: pd.DataFrame) -> None:
+    figure, panels = plt.subplots(2, 2, figsize=(WIDTH, 6.8))
+    for column, by in zip(panels.T, ("label", "environment"), strict=True):
+        for axes, (level, points) in zip(column, rows.groupby("level", sort=False), strict=True):
+            axes.set(xticks=[], yticks=[], title=f"{str(level).title()} level, by {by}")
+            if pd.api.types.is_numeric_dtype(points[by]):
+                dots = axes.scatter(points["x"], points["y"], c=points[by], s=9, cmap="viridis")
+                continue
+            if points[by].nunique() > 8:
+                axes.set_prop_cycle(color=plt.colormaps["tab10"](range(10)))
+            for value, members in points.groupby(by):
+                axes.scatter(members["x"], members["y"], s=9, label=str(value))
+        if pd.api.types.is_numeric_dtype(rows[by]):
+            figure.colorbar(dots, ax=column[1], location="bottom", label="The label's first number")
+        elif rows[by].nunique() <= 10:
+            columns = 5 if rows[by].str.len().max() < 2 else 3 if rows[by].str.len().max() < 7 else 1
+            tight: dict[str, Any] = {"handletextpad": 0, "columnspacing": 0.4, "markerscale": 1.6}
+            column[1].legend(loc="upper center", bbox_to_anchor=(0.5, 0), ncols=columns, **tight)
+
+
 def _panel(axes: Axes, table: Table, published: Published | None) -> None:
     part = table.compared_on
     for y, row in enumerate(table.rows):
@@ -66,7 +88,9 @@ def _panel(axes: Axes, table: Table, published: Published | None) -> None:
             label = f"OOD, published on {published.data}"
             axes.plot(published.rows[row.label].ood, y, "D", color=ORANGE, markersize=5, label=label)
     if majority := table.majority().values(part, "accuracy"):
-        axes.axvline(sum(majority) / len(majority), color="0.4", linestyle=":", label="Majority class")
+        axes.axvline(
+            sum(majority) / len(majority), color="0.4", linestyle=":", label=table.majority().label.capitalize()
+        )
     axes.set_yticks(range(len(table.rows)), [labelled(row).replace(" [untrained backbone]", "") for row in table.rows])
     protocol = ", benchmark protocol" if table.protocol == "benchmark" else ""
     axes.set(xlim=(0, 1.02), ylim=(len(table.rows) - 0.4, -0.6))

@@ -13,6 +13,7 @@ from cdelib._errors import CdelibError
 from cdelib._files import digest, read_json
 from cdelib.experiments._entries import Entry, read_entries, write_records, write_summary
 from cdelib.experiments._folder import refuse_other_format
+from cdelib.experiments._opposites import are_presets
 from cdelib.experiments._plan import RESULTS_VERSION
 from cdelib.experiments._settings import OUTSIDE_IDENTITY, Settings
 
@@ -35,9 +36,11 @@ def run_key(data: str, pairs: int, settings: Mapping[str, Any], code: str | None
 
 
 def key_of(record: Mapping[str, Any]) -> str:
-    settings = record["settings"] | {"opposites": None}  # the data's own
+    settings = record["settings"]
+    if are_presets(settings["opposites"] or ()):  # found in the data, which a key does not read
+        settings = settings | {"opposites": None}
     data = record["data"]
-    return run_key(data["name"], data["pairs"], settings, record["method_source"], record["results_version"])
+    return run_key(data["name"], data.get("pairs", 1), settings, record["method_source"], record["results_version"])
 
 
 @dataclass(frozen=True)

@@ -14,15 +14,14 @@ from cdelib.analysis._formats import Sheet, as_markdown, as_text, with_spread
 from cdelib.analysis._plots import without_glyph_warnings
 from cdelib.analysis._report import Report
 from cdelib.experiments._entries import Entry
-from cdelib.methods._options import BUILT_IN
+from cdelib.methods._environment_options import EVERY_METHOD
 from cdelib.methods._registry import find_method
-from cdelib.study import _plots, _published
+from cdelib.study import _plots, _published, _published_acia
 from cdelib.study._claims import CLAIMS, claims_sheet
-from cdelib.study._gather import Gatherer
-from cdelib.study._measures import MEASURES
+from cdelib.study._gather import EVERY_MEASURE, EVERY_PICTURE, Gatherer
+from cdelib.study._image_subject import IMAGE_MEASURES, IMAGE_PICTURES
 from cdelib.study._names import LOADING, Source, row_of, source_of
 from cdelib.study._parameters import read_parameters
-from cdelib.study._pictures import PICTURES
 from cdelib.study._stored import Measurement, Stored, as_frame
 
 _IN_EVERY_SWEEP = {
@@ -58,7 +57,7 @@ class Study:
         values, passed = read_parameters(namespace)
         self._name, self._scene, self._profile = name, scene, values["profile"]
         if self._profile == "smoke":  # stays at seconds, unless papermill asks for more
-            fewer = {"split_seeds": values.get("split_seeds", [])[:1], "tune": 1}
+            fewer = {"split_seeds": values.get("split_seeds", [])[:1], "seeds": values.get("seeds", [])[:1], "tune": 1}
             values |= {key: value for key, value in fewer.items() if key in values and key not in passed}
         namespace.update(values)
 
@@ -76,7 +75,9 @@ class Study:
         if self._publishing:
             self._stored.refuse_read_only()
         methods = [row_of(method, self._profile) for method in values.get("methods", ())]
-        self._options = _options_of(methods) | {option for _, own in BUILT_IN.values() for option in own.model_fields}
+        self._options = _options_of(methods) | {
+            option for _, own in EVERY_METHOD.values() for option in own.model_fields
+        }
         for further in values.get("scenes", ()):  # a wrong path must not wait for the cell that uses it
             self._source(further, "multi")
         _plots.use_style()
@@ -95,17 +96,17 @@ class Study:
     def measure(self, name: str, **grid: Any) -> pd.DataFrame:
         """A measure of every run of the grid, as rows that begin with `data`, `method`, `split_seed` and `seed`.
 
-        The measures are `cells`, `prototypes`, `projection`, `neighbours`, `outcome`, `independence`, `sparsity`
-        and `invariance`.
+        The measures are `cells`, `prototypes`, `projection`, `neighbours`, `outcome`, `independence`, `sparsity`,
+        `invariance` and `objects`; for single images, `levels`.
         """
-        return as_frame(self._measured(name, MEASURES, grid))
+        return as_frame(self._measured(name, EVERY_MEASURE, grid))
 
     def picture(self, name: str, **grid: Any) -> None:
-        """Show pairs of the first split of each data set: `examples`, a method's `answers`, or its `patches`."""
+        """Show the first split of each data set: `examples`, a method's `answers` or `patches`, or single `images`."""
         from IPython.display import Image, display
 
         first = {key: self._defaults[key][:1] for key in ("split_seeds", "seeds") if key in self._defaults}
-        for one in self._measured(name, PICTURES, first | grid):
+        for one in self._measured(name, EVERY_PICTURE, first | grid):
             path = self._stored.figures / str(one.picture)
             content = self._gatherer.drawn.get(path.name) or path.read_bytes()
             if self._publishing:
@@ -130,6 +131,11 @@ class Study:
         _plots.plot_scores(report._tables, _published.PUBLISHED.get(self._name, ()))
         self.show(name)
 
+    def plot_levels(self, rows: pd.DataFrame, name: str = "levels") -> None:
+        """Show the measure `levels` of one run: both levels, coloured by label and by environment."""
+        _plots.plot_levels(rows)
+        self.show(name)
+
     def show(self, name: str) -> None:
         """Show the current matplotlib figure. With `publish`, also write it to `figures/`."""
         with without_glyph_warnings():
@@ -140,6 +146,8 @@ class Study:
 
     def published(self) -> Any:
         """The paper's own table for this notebook."""
+        if self._name in _published_acia.COLUMNS:
+            return _Shown(_published_acia.as_sheet(self._name))
         if self._name not in _published.PUBLISHED:
             raise CdelibError(f"The paper has no table for {self._name}.")
         return _Shown(_published.as_sheet(_published.PUBLISHED[self._name]))
@@ -156,7 +164,8 @@ class Study:
         if name not in known:
             raise CdelibError(f"There is no {name!r}.{did_you_mean(name, known)} Choose from {', '.join(known)}.")
         # Always under our own protocol: the benchmark's has no validation set, and its crop tells the outcome.
-        found = self._gatherer.measurements(name, *self._request({"methods": ["cde"], "protocol": "standard"} | grid))
+        usual = {"methods": ["acia" if name in IMAGE_MEASURES | IMAGE_PICTURES else "cde"], "protocol": "standard"}
+        found = self._gatherer.measurements(name, *self._request(usual | grid))
         self._say_where_from()
         self._measurements += found
         return found

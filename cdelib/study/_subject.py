@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager
 from dataclasses import fields
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -28,11 +29,10 @@ from cdelib.world._settings import Settings as World
 from cdelib.world._twins import twins
 
 
-class Subject:
-    def __init__(self, plan: Plan, folder: Path, bench: Workbench) -> None:
-        self.plan, self.catalog, self.pairs = plan, plan.catalog, plan.pictures.pairs
+class BaseSubject:
+    def __init__(self, plan: Any, folder: Path, bench: Workbench) -> None:
+        self.plan, self._folder, self._bench = plan, folder, bench
         self._device = choose_device(plan.settings.device)
-        self._folder, self._trainer = folder, Trainer(plan, bench, self._device, folder)
 
     def computing(self) -> AbstractContextManager[None]:
         return using(self._device, self.plan.settings.workers)
@@ -41,14 +41,22 @@ class Subject:
     def setup(self) -> str:
         settings = self.plan.flat_settings()
         hardware = describe_hardware(self._device, choose_precision(settings["precision"], self._device))
-        labels = "".join(f" [{label}]" for label in caveats(settings))
         return (
-            f"Backbone {settings['backbone']}, profile {settings['profile']}, shift {settings['shift']}{labels}. "
-            f"Hardware: {machine_name(hardware)}."
+            f"Backbone {settings['backbone']}, profile {settings['profile']}, shift {settings['shift']}"
+            f"{caveats(settings)}. Hardware: {machine_name(hardware)}."
         )
 
     def positions(self, *parts: str) -> np.ndarray:
         return np.flatnonzero(np.isin(self.plan.parts, parts))
+
+
+class Subject(BaseSubject):
+    plan: Plan
+
+    def __init__(self, plan: Any, folder: Path, bench: Workbench) -> None:
+        super().__init__(plan, folder, bench)
+        self.catalog, self.pairs = self.plan.catalog, self.plan.pictures.pairs
+        self._trainer = Trainer(plan, bench, self._device, folder)
 
     @property
     def test_parts(self) -> list[str]:

@@ -16,7 +16,7 @@ from cdelib._progress import progress
 from cdelib.data._frames import Frame
 from cdelib.data._images import mask_view
 from cdelib.models._backbones import Backbone
-from cdelib.training._pictures import Pictures, View
+from cdelib.training._pictures import Pictures, Store, View
 
 _ENCODING = 1  # raised whenever the frozen blocks' arithmetic changes, which retires the cached entries
 MOST_BYTES_IN_MEMORY = 1_000_000_000
@@ -49,7 +49,11 @@ def encoding_key(backbone: Backbone, cut: str | None = None) -> str:
 
 
 def activations(pictures: Pictures, backbone: Backbone) -> Activations:
-    row_of = {view: row for row, view in enumerate(dict.fromkeys(v for pair in pictures.views for v in pair))}
+    return activations_of(pictures.views, pictures, backbone)
+
+
+def activations_of(groups: Sequence[Sequence[View]], pictures: Store, backbone: Backbone) -> Activations:
+    row_of = {view: row for row, view in enumerate(dict.fromkeys(view for group in groups for view in group))}
     views, encoding = list(row_of), encoding_key(backbone)
     keys = [digest(view.key, encoding) for view in views]
     sample = backbone.frozen(torch.tensor(pictures.pixels(views[0])[None], device=backbone.mean.device))
@@ -73,7 +77,7 @@ def activations(pictures: Pictures, backbone: Backbone) -> Activations:
                 pictures.cache.put(keys[row], raw[row].data)
             bar.update(len(rows))
     pictures.cache.trim()
-    return Activations(values, torch.tensor([[row_of[view] for view in pair] for pair in pictures.views]), keys)
+    return Activations(values, torch.tensor([[row_of[view] for view in group] for group in groups]), keys)
 
 
 def mask_shares(pictures: Pictures, grid: tuple[int, int]) -> Activations:
@@ -111,7 +115,7 @@ def encode(backbone: Backbone, images: list[np.ndarray]) -> Tensor:
     return _in_a_full_batch(backbone, backbone.frozen, torch.from_numpy(np.stack(images)))
 
 
-def _encode_views(pictures: Pictures, backbone: Backbone, views: list[View]) -> Tensor:
+def _encode_views(pictures: Store, backbone: Backbone, views: list[View]) -> Tensor:
     if backbone.earlier_cut:
         earlier = encoding_key(backbone, backbone.earlier_cut)
         stored = [pictures.cache.get(digest(view.key, earlier)) for view in views]

@@ -1,0 +1,25 @@
+"""CDE with ACIA's environment-independence regulariser, where the objects are the environments."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar
+
+from torch import Tensor
+
+from cdelib.anticausal._penalties import independence
+from cdelib.methods._base import Batch
+from cdelib.methods._cde import CDE
+from cdelib.methods._options import CDEACIAOptions
+
+
+class IndependentCDE(CDE):
+    Options = CDEACIAOptions
+    needs = ("objects",)
+    search: ClassVar[Mapping[str, Sequence[Any]]] = {"independence_weight": (10.0, 100.0)}
+
+    def update(self, batch: Batch) -> Mapping[str, Tensor]:
+        delta, named = self.embed(batch), batch.object >= 0
+        losses = self._losses(delta, batch.action)
+        apart = independence(delta[named], batch.action[named], batch.object[named]) if named.any() else delta.sum() * 0
+        loss = losses["loss"] + self.options.independence_weight * apart / len(delta) ** 0.5
+        self.step(self.optimizer, loss)
+        return losses | {"loss": loss, "independence": apart}

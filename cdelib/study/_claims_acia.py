@@ -1,0 +1,55 @@
+"""The ACIA paper's claims, and the questions that it leaves out."""
+
+import functools
+from dataclasses import replace
+
+from cdelib.study._published_acia import ACCURACY, COLUMNS
+from cdelib.study._verdicts import Claim, Judge, beats, lowers, reaches
+
+_BASELINES = [name for name in ACCURACY if name != "acia"]
+
+
+def _main_claims(notebook: str) -> list[Claim]:
+    at, real = COLUMNS[notebook], notebook == "acia_camelyon17"
+    better = functools.partial(beats, "acia", shift="table" if real else "environment")
+    published = f"{ACCURACY['acia'][at] / 100:.4g} against {max(ACCURACY[name][at] for name in _BASELINES) / 100:.4g}"
+    claims = [
+        Claim("ACIA beats the ten baselines", published, better(*_BASELINES, part="ood" if real else "iid")),
+        Claim("It beats ERM on the training environments", "not measured", better("erm", part="iid")),
+        Claim("It beats ERM on an unseen environment", "not measured", better("erm")),
+        Claim("Its EI is lower than ERM's", "not measured", lowers("ei", "acia", "erm")),
+        Claim("Its IR is lower than ERM's", "not measured", lowers("ir", "acia", "erm")),
+    ]
+    return [replace(claim, judge=_without_the_hard_form(claim.judge)) for claim in claims]
+
+
+def _without_the_hard_form(judge: Judge) -> Judge:
+    """There, a high score on the training environments means that the colour was used."""
+    return lambda found, more: judge([table for table in found if not table.data.startswith("cmnist-hard")], more)
+
+
+def _long_run(notebook: str) -> Claim:
+    published = f"{ACCURACY['acia'][COLUMNS[notebook]] / 100:.4g}"
+    return Claim("A longer run of ACIA reaches 0.98", published, reaches("acia, longer", "iid", least=0.98))
+
+
+_ablated = functools.partial(beats, "acia", shift="environment")
+_MISLED = reaches("erm", "ood", most=0.5, data="cmnist-hard")
+
+ACIA_CLAIMS = {
+    "acia_cmnist": [
+        *_main_claims("acia_cmnist"),
+        _long_run("acia_cmnist"),
+        Claim("On the hard form, ERM falls below chance", "0.17, in the IRM paper", _MISLED),
+        Claim("ACIA stays above chance there", "not measured", reaches("acia", "ood", least=0.5, data="cmnist-hard")),
+    ],
+    "acia_rmnist": [*_main_claims("acia_rmnist"), _long_run("acia_rmnist")],
+    "acia_ball": _main_claims("acia_ball"),
+    "acia_camelyon17": _main_claims("acia_camelyon17"),
+    "acia_ablation": [
+        Claim("Independence helps on an unseen environment", "not measured", _ablated("no independence")),
+        Claim("Consistency helps on an unseen environment", "not measured", _ablated("no consistency")),
+        Claim("The worst risk beats the mean risk there", "not measured", _ablated("mean risk")),
+    ],
+    "acia_deltas": [Claim("ACIA's regulariser helps CDE on unseen objects", "not measured", beats("cde-acia", "cde"))],
+}
