@@ -25,6 +25,15 @@ parts:
       - file: notebooks/ablation_topk
       - file: notebooks/geometry
       - file: notebooks/properties
+  - caption: ACIA
+    chapters:
+      - file: book/acia
+      - file: notebooks/acia_cmnist
+      - file: notebooks/acia_rmnist
+      - file: notebooks/acia_ball
+      - file: notebooks/acia_camelyon17
+      - file: notebooks/acia_ablation
+      - file: notebooks/acia_deltas
   - caption: On the paper's data
     chapters:
       - glob: paper/*
@@ -33,6 +42,7 @@ parts:
       - file: book/manual/install
       - file: book/manual/data
       - file: book/manual/training
+      - file: book/manual/images
       - file: book/manual/settings
       - file: book/manual/methods
       - file: book/manual/sweeps

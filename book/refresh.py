@@ -39,6 +39,18 @@ def headline() -> str:
     return table(["Data", "Shift", "Majority class", "`linear`", "`vanilla`", "`cde`", "`cde-patch`"], rows)
 
 
+def acia_headline() -> str:
+    figures = cdelib.report([ROOT / "results" / f"acia_{name}.json" for name in ("cmnist", "rmnist", "ball")]).table
+    rows = []
+    for data, found in figures.set_index("method").groupby("data", sort=False):
+        for part, title in (("iid", "training"), ("ood", "unseen")):
+            cells = {name: f"{row[part]:.3f} ±{row[f'{part}_sd']:.3f}" for name, row in found.iterrows()}
+            others = found[~found.index.str.match("erm|acia|constant")][part]
+            best = f"{cells[others.idxmax()]} `{str(others.idxmax()).split(' [')[0]}`" if len(others) else "not run"
+            rows.append([f"`{data}`", title, cells["erm"], cells["acia"], best])
+    return table(["Data", "Environments", "`erm`", "`acia`", "Best other"], rows)
+
+
 def claims(notebook: str) -> str:
     stores = [Stored(notebook, profile, ROOT) for profile in ("laptop", "paper")]
     entries = [entry for store in stores for entry in store.entries]
@@ -173,7 +185,8 @@ _BENCHMARKS = {
     for case in (_training, _accuracy, _frozen_blocks, _commands, _scaling, _paper_recipe)
 }
 _WRITERS: dict[str, Any] = {
-    writer.__name__: writer for writer in (headline, claims, training_time, paper_status, settings, benchmark)
+    writer.__name__: writer
+    for writer in (headline, acia_headline, claims, training_time, paper_status, settings, benchmark)
 }
 
 

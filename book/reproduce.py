@@ -36,6 +36,8 @@ def retrained(runs: list[Entry], out: Path, devices: list[str] | None) -> dict[s
     groups: dict[tuple[str, str, int, int], dict[str | None, Any]] = {}
     for run in runs:
         settings = {n: v for n, v in run.record["settings"].items() if v is not None and n not in OUTSIDE_IDENTITY}
+        if settings.get("steps"):  # the recorded epochs were not used
+            del settings["epochs"]
         place = (run.data, settings["profile"], settings.pop("split_seed"), settings.pop("seed"))
         entry = settings | {"label": f"{run.label} {run.id}", "image_size": shown_as(settings["image_size"])}
         groups.setdefault(place, {})[run.id] = entry

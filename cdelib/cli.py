@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
-from cdelib._commands import comparisons, data, models
+from cdelib._commands import answers, comparisons, data, models
 from cdelib._commands.arguments import Parser, further_settings
 from cdelib._errors import CdelibError, CdelibWarning
 from cdelib._progress import tell
@@ -41,7 +41,7 @@ def _run(words: list[str]) -> int:
     parser = Parser(prog="cdelib", description="Name the action between a before and an after image.")
     parser.add_argument("--version", action="version", version=f"cdelib {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for group in (models, data, comparisons):
+    for group in (models, answers, data, comparisons):
         group.add_commands(commands, words[0] if words else "")
     arguments, rest = parser.parse_known_args(words or ["--help"])
     if "settings" in arguments:

@@ -65,6 +65,16 @@ def read_moment(path: Path, number: int | None, seconds: float | None, label: st
         return image.rotate(frame.rotation, expand=True) if frame.rotation else image
 
 
+def duration(path: Path, label: str) -> float:
+    """The seconds from the first frame to the last."""
+    refuse_dead_video(path, label)
+    with _opened(path, label) as (container, stream):
+        packets = [packet.pts for packet in container.demux(stream) if packet.size]
+        if None in packets or container.format.name == "avi":
+            return max(0, len(packets) - 1) / float(stream.guessed_rate or stream.average_rate or 25)
+        return float((max(packets, default=0) - min(packets, default=0)) * stream.time_base)
+
+
 def refuse_dead_video(path: Path, label: str) -> None:
     """FFmpeg plays a truncated file as far as it goes, which would silently give a wrong last frame."""
     with path.open("rb") as file:

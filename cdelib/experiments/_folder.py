@@ -15,8 +15,9 @@ FORMAT = 1
 RECORD, METRICS, PREDICTIONS = "settings.json", "metrics.json", "predictions.csv"
 WEIGHTS, BACKBONE = "weights.safetensors", "backbone.safetensors"
 REPORT, CONFUSION, INPUTS = "report.txt", "confusion.png", "inputs.png"
+TAUGHT = "taught.json"
 # metrics.json comes last: a folder that has it is a finished run.
-FILES = (RECORD, WEIGHTS, BACKBONE, PREDICTIONS, REPORT, CONFUSION, INPUTS, METRICS)
+FILES = (RECORD, WEIGHTS, BACKBONE, PREDICTIONS, REPORT, CONFUSION, INPUTS, TAUGHT, METRICS)
 _WORK, _LOCK = "unfinished", ".lock"
 
 

@@ -1,21 +1,35 @@
 """A stored run on pairs, ready to predict."""
 
+import os
 import warnings
+from collections.abc import Callable
+from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
+from scipy.special import softmax
 
 from cdelib._errors import CdelibError, CdelibWarning
 from cdelib._progress import progress
+from cdelib.analysis._heat import draw_heat, enlarged
+from cdelib.analysis._prototypes import best_two, prototype, unit, with_taught
 from cdelib.data._images import as_image, box_region, parse_box, view
 from cdelib.data._load import load_pairs
+from cdelib.data._wording import listed
 from cdelib.experiments._plan import boxes_for
 from cdelib.experiments._stored_run import StoredRun, with_columns
+from cdelib.experiments._taught import read_taught, write_taught
+from cdelib.experiments._timeline import NO_CHANGE, UNKNOWN, timeline, windows
+from cdelib.methods._base import Batch
+from cdelib.methods._cde_plus import CDEPlus
 from cdelib.training._activations import Activations, activations, encode
 from cdelib.training._pair_task import PairInputs, masks_for
 from cdelib.training._pictures import Pictures
+
+Place = str | os.PathLike[str]
 
 
 class Prediction(dict[str, Any]):
@@ -27,8 +41,13 @@ class Prediction(dict[str, Any]):
 
     @property
     def probabilities(self) -> dict[str, float]:
-        """For every action, the likeliest first. They are the model's own softmax, not calibrated."""
+        """For every action, the likeliest first. Only those of `cde-plus` are calibrated."""
         return self["probabilities"]
+
+    @property
+    def doubt(self) -> str | None:
+        """`no change` or `unknown action`, where `cde-plus` thinks that none of its actions may fit."""
+        return self.get("doubt")
 
     def __str__(self) -> str:
         return self.action
@@ -42,29 +61,120 @@ class Run(StoredRun):
 
     @property
     def actions(self) -> list[str]:
-        return self._record["actions"]
+        return [*self._record["actions"], *self._taught]
 
-    def predict(self, before: Any, after: Any, *, box: Any = None) -> Prediction:
-        """Name the action. Frames are paths, PIL images or arrays; `box` is (xmin, ymin, xmax, ymax) in `before`."""
-        logits = self._one_pair(before, after, box).apply(self._method.predict, np.arange(1))[0]
-        shares = logits.double().softmax(dim=0).tolist()
-        ranked = sorted(zip(self.actions, shares, strict=True), key=lambda entry: -entry[1])
-        return Prediction(action=ranked[0][0], probabilities=dict(ranked))
+    def predict(
+        self, before: Any, after: Any, *, box: Any = None, abstain: bool = False, draw: Place | None = None
+    ) -> Prediction:
+        """Name the action. Frames are paths, PIL images or arrays; `box` is (xmin, ymin, xmax, ymax) in `before`.
+
+        With `cde-plus`, `abstain` answers with the doubt where there is one, and `draw` names a picture file
+        in which to show where the change is.
+        """
+        shares, doubts = self._answers(self._one_pair(before, after, box), abstain)
+        ranked = sorted(zip(self.actions, shares[0].tolist(), strict=True), key=lambda entry: -entry[1])
+        if draw is not None:
+            target = Path(draw).expanduser()
+            if target.resolve() in [
+                Path(f).expanduser().resolve() for f in (before, after) if isinstance(f, str | Path)
+            ]:
+                raise CdelibError(f"{draw} is one of the two frames. Draw into another file.")
+            draw_heat(as_image(before), as_image(after), self.locate(before, after, box=box), target)
+        doubt = {} if doubts is None else {"doubt": doubts[0] or None}
+        action = (abstain and doubt["doubt"]) or ranked[0][0]
+        return Prediction(action=action, probabilities=dict(ranked), **doubt)
 
     def embed(self, before: Any, after: Any, *, box: Any = None) -> np.ndarray:
         """The pair's representation as a vector: for CDE, the delta embedding."""
-        return self._one_pair(before, after, box).apply(self._method.embed, np.arange(1))[0].numpy()
+        return _each(self._one_pair(before, after, box), self._method.embed)[0]
 
-    def predict_pairs(self, pairs: Any) -> pd.DataFrame:
-        """The table's rows, in order, with `predicted` and its `confidence`. It needs no `action` column."""
+    def predict_pairs(self, pairs: Any, *, abstain: bool = False) -> pd.DataFrame:
+        """The table's rows, in order, with `predicted` and its `confidence`. It needs no `action` column.
+
+        `cde-plus` adds `doubt`.
+        """
         pairs = load_pairs(pairs)
-        confidence, predicted = self._for_all(pairs, "predict").softmax(dim=1).max(dim=1)
-        names = [self.actions[i] for i in predicted.tolist()]
-        return with_columns(pairs.table, {"predicted": names, "confidence": confidence.double().numpy().round(4)})
+        shares, doubts = self._answers(self._inputs(pairs), abstain)
+        names = [self.actions[at] for at in shares.argmax(axis=1)]
+        if abstain and doubts:
+            names = [doubt or name for doubt, name in zip(doubts, names, strict=True)]
+        added = {"predicted": names, "confidence": shares.max(axis=1).round(4)}
+        return with_columns(pairs.table, added if doubts is None else {"doubt": doubts} | added)
 
     def embed_pairs(self, pairs: Any) -> np.ndarray:
         """One row of `embed` for each pair of a table."""
-        return self._for_all(load_pairs(pairs), "embed").numpy()
+        return _each(self._inputs(load_pairs(pairs)), self._method.embed)
+
+    def search(self, before: Any, after: Any, among: Any, *, count: int = 5, box: Any = None) -> pd.DataFrame:
+        """The `count` rows of the table `among` whose change is most like this pair's, with their `similarity`."""
+        if count < 1:
+            raise CdelibError(f"count must be at least 1, not {count}.")
+        wanted, among = unit(self.embed(before, after, box=box)), load_pairs(among)
+        similarity = (unit(self.embed_pairs(among)) @ wanted).astype(float)
+        table = with_columns(among.table, {"similarity": similarity.round(4)})
+        return table.iloc[np.argsort(-similarity, kind="stable")[:count]]
+
+    def locate(self, before: Any, after: Any, *, box: Any = None) -> np.ndarray:
+        """Where the change is: from 0 to 1 for each pixel of `before`. Needs `cde-plus`."""
+        method, (width, height) = self._plus("Locating the change"), as_image(before).size
+        region = None if box is None else box_region(parse_box(box), width, height)
+        return enlarged(_each(self._one_pair(before, after, box), method.heat)[0], (height, width), region)
+
+    def predict_two(self, before: Any, after: Any, *, box: Any = None) -> list[str]:
+        """Two actions that both happened between the frames, in no order of time. Needs `cde-plus`."""
+        prototypes = np.stack([*self._plus("Naming two actions").prototypes.cpu().numpy(), *self._taught.values()])
+        return [self.actions[at] for at in best_two(self.embed(before, after, box=box)[None], prototypes)[0]]
+
+    def timeline(self, video: Place, *, every: float = 1.0) -> pd.DataFrame:
+        """The actions in a video, with `start` and `stop` in seconds. Needs `cde-plus`.
+
+        Frames `every` seconds apart are compared, so make that about as long as an action takes.
+        """
+        self._plus("A timeline")
+        return timeline(windows(video, every), self.predict_pairs)
+
+    def teach(self, examples: Any, *, out: Place) -> "Run":
+        """A copy of the run, in the new folder `out`, that also knows the actions of a small table of pairs.
+
+        Nothing is retrained: each new action is the mean of its examples' embeddings. Needs `cde-plus`.
+        """
+        self._plus("Teaching an action")
+        examples = load_pairs(examples)
+        names = np.array(examples._labels("action") or [""])
+        if not all(names):
+            raise CdelibError("Every example needs the name of its action. Fill in the column action.")
+        if known := sorted(set(names.tolist()) & set(self.actions)):
+            raise CdelibError(f"The run already knows {listed(known)}. Give examples of new actions only.")
+        embeddings = self.embed_pairs(examples)
+        if np.linalg.norm(embeddings, axis=1).min() < 0.5:
+            raise CdelibError("The two frames of an example are the same, so it shows no action. Check their paths.")
+        new = {name: prototype(embeddings[names == name]) for name in dict.fromkeys(names.tolist())}
+        self.save(out)
+        write_taught(Path(out).expanduser(), self._taught | new)
+        return Run(Path(out).expanduser(), self._named_method, self._device, self._network)
+
+    @cached_property
+    def _taught(self) -> dict[str, np.ndarray]:
+        return read_taught(self.path)
+
+    def _plus(self, use: str) -> CDEPlus:
+        if not isinstance(self._method, CDEPlus):
+            raise CdelibError(f"{use} needs a run of cde-plus, and this one is {self.settings['method']}. Train one.")
+        return self._method
+
+    def _answers(self, inputs: PairInputs, abstain: bool) -> tuple[np.ndarray, list[str] | None]:
+        """Each pair's probabilities, and its doubt if the method has any."""
+        shares = softmax(_each(inputs, self._method.predict).astype(float), axis=1)
+        if not abstain and not isinstance(self._method, CDEPlus):
+            return shares, None
+        method = self._plus("Abstaining")
+        known, embeddings = method.prototypes.cpu().numpy(), _each(inputs, method.embed)
+        prototypes = np.stack([*known, *self._taught.values()])
+        if self._taught:
+            shares = with_taught(shares, embeddings, known, prototypes[len(known) :])
+        still = _each(inputs, method.amount) < method.least_change.item()
+        strange = (unit(embeddings) @ prototypes.T).max(axis=1) < method.least_likeness.item()
+        return shares, np.select([still, strange], [NO_CHANGE, UNKNOWN], "").tolist()
 
     def _one_pair(self, before: Any, after: Any, box: Any) -> PairInputs:
         method, backbone = self._method, self._method.backbone
@@ -76,7 +186,7 @@ class Run(StoredRun):
         values = encode(backbone, [view(image, backbone.blueprint.size, region) for image in images])
         return PairInputs(Activations(values, torch.tensor([[0, 1]])), None, backbone.mean.device).fixed_by(method)
 
-    def _for_all(self, pairs: Any, function: str) -> torch.Tensor:
+    def _inputs(self, pairs: Any) -> PairInputs:
         method, backbone = self._method, self._method.backbone
         # A table's boxes crop as they would in training, unless this run was told to ignore its own.
         crop = self._settings.crop or (pairs._crop and not self._record["data"]["boxes"])
@@ -84,9 +194,7 @@ class Run(StoredRun):
         self._warn_unless(boxes is not None)
         pictures = Pictures(pairs, backbone.blueprint.size, boxes, need_actions=False)
         masks = masks_for(type(method), pictures, backbone.grid)
-        inputs = PairInputs(activations(pictures, backbone), masks, backbone.mean.device).fixed_by(method)
-        chunks = np.array_split(np.arange(len(pairs)), range(256, len(pairs), 256))
-        return torch.cat([inputs.apply(getattr(method, function), chunk) for chunk in progress(chunks, "Predicting")])
+        return PairInputs(activations(pictures, backbone), masks, backbone.mean.device).fixed_by(method)
 
     def _warn_unless(self, has_box: bool) -> None:
         if self._settings.crop and not has_box:
@@ -95,4 +203,10 @@ class Run(StoredRun):
 
     @property
     def _names(self) -> tuple[list[str], list[str]]:
-        return self.actions, self._record["objects"]
+        return self._record["actions"], self._record["objects"]
+
+
+def _each(inputs: PairInputs, function: Callable[[Batch], torch.Tensor]) -> np.ndarray:
+    count = len(inputs.frames.rows)
+    chunks = np.array_split(np.arange(count), range(256, count, 256))
+    return torch.cat([inputs.apply(function, chunk) for chunk in progress(chunks, "Predicting")]).numpy()

@@ -21,7 +21,7 @@ from cdelib.models._backbones import Backbone
 from cdelib.training._activations import Activations, activations, encoding_key, mask_shares
 from cdelib.training._diagnosis import diagnose
 from cdelib.training._loop import DivergedError, fit
-from cdelib.training._pair_task import PairInputs, PairTask, masks_for
+from cdelib.training._pair_task import Labelled, PairInputs, PairTask, masks_for
 from cdelib.training._pretraining import pretrain
 
 FINAL = "final"
@@ -57,6 +57,10 @@ class Trainer:
             checkpoint = self.work / f"pretraining-{name}.safetensors"
             learnt = pretrain(stage, raw.frames, raw.indices(training), settings.seed, checkpoint)
             inputs = self.bench.latest("fixed", (plan.pictures, learnt), lambda: raw.fixed_by(method))
+        elif method._fixed_name() is not None:
+            with torch.no_grad():
+                method._survey(Labelled(raw, plan.catalog, np.random.default_rng(0).permutation(training)))
+            inputs = self.fixed_inputs(method)
         self._refuse_misshapen(method, inputs, training)
 
         watched = WATCHED.get(settings.selection, ("val",))
@@ -72,6 +76,9 @@ class Trainer:
             select_by=None if name == FINAL else SELECTED_BY[settings.selection],
             title=f"Training ({name})" if settings.final_fit else "Training",
         )
+
+        with torch.no_grad():
+            method._conclude(*(Labelled(inputs, plan.catalog, split.positions(part)) for part in ("train", "val")))
 
         used = np.flatnonzero(split.parts != UNUSED)
         logits = inputs.apply(method.predict, used)
@@ -93,6 +100,13 @@ class Trainer:
         key = (pictures, encoding_key(backbone), self.device)
         frames = self.bench.latest("frames", key, lambda: activations(pictures, backbone).resident_on(self.device))
         return PairInputs(frames, masks and masks.resident_on(frames.values.device), self.device)
+
+    def fixed_inputs(self, method: Method) -> PairInputs:
+        raw = self.inputs(method.backbone)
+        if (name := method._fixed_name()) is None:
+            return raw.fixed_by(method)
+        key = (self.plan.pictures, encoding_key(method.backbone), self.device, name)
+        return self.bench.latest("fixed", key, lambda: raw.fixed_by(method))
 
     def _refuse_misshapen(self, method: Method, inputs: PairInputs, training: np.ndarray) -> None:
         shape = list(inputs.apply(method.eval().predict, training[:2]).shape)

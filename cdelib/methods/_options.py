@@ -43,6 +43,27 @@ class CDEACIAOptions(CDEOptions):
     """Weight of the environment-independence regulariser, before it is divided by the root of the batch size."""
 
 
+class PlusOptions(Options):
+    early_blocks: bool = True
+    """Read the backbone at a quarter and at half of its depth, as well as at its end."""
+    align: bool = True
+    """Bring both frames into one view before subtracting."""
+    rarity: float = Field(16.0, ge=0, le=200)
+    """How strongly patches are discounted that change in many pairs, such as a robot's arm."""
+    learnt_attention: bool = True
+    """Learn which of the changed patches matter."""
+    whole_frame: bool = True
+    """Add the delta of the whole frames, as in cde."""
+    layout: bool = True
+    """Add a linear reader of where the change is. Validation pairs set its weight."""
+    reverse: bool = True
+    """Use reversed pairs as examples of the opposite action."""
+    balance: bool = True
+    """Weight each pair by one over the root of the number of pairs with its action and object."""
+    contrast_weight: float = Field(0.5, ge=0)
+    """Weight of the contrastive loss."""
+
+
 class ICMOptions(Options):
     adversary_weight: float = Field(0.1, ge=0)
     """How strongly the code is pushed to hide the object from the critic."""
@@ -66,6 +87,7 @@ class SlotOptions(Options):
 BUILT_IN: dict[str, tuple[str, type[Options]]] = {
     "cde": ("_cde:CDE", CDEOptions),
     "cde-patch": ("_cde:PatchCDE", PatchOptions),
+    "cde-plus": ("_cde_plus:CDEPlus", PlusOptions),
     "cde-acia": ("_cde_acia:IndependentCDE", CDEACIAOptions),
     "delta": ("_cde:Delta", DeltaOptions),
     "linear": ("_linear:Linear", Options),

@@ -13,7 +13,7 @@ from cdelib._errors import CdelibError
 from cdelib.models import _vision_language
 from cdelib.models._networks import PIXELS, Blueprint
 
-Features = Literal["global", "patches"]
+Features = Literal["global", "patches", "layers"]
 TunedBlocks = int | Literal["all"]
 
 
@@ -189,7 +189,7 @@ class Backbone(nn.Module):
         count = output.shape[1] - getattr(self.network, "num_prefix_tokens", 0)
         rows = round((count * self.blueprint.size[0] / self.blueprint.size[1]) ** 0.5)
         grid = (rows, count // rows) if count > 1 and rows and count % rows == 0 else None
-        if grid is None and self.features == "patches" and self.blueprint.family == "timm":
+        if grid is None and self.features != "global" and self.blueprint.family == "timm":
             raise CdelibError(f"{self.blueprint.architecture} gives no grid of patches. Use a global method with it.")
         return output.shape[-1], grid
 

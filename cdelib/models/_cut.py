@@ -4,8 +4,10 @@ from typing import Any
 
 from timm.models.vision_transformer import VisionTransformer
 
+from cdelib._errors import CdelibError
 from cdelib.models._backbones import Backbone, Features, TunedBlocks
 from cdelib.models._chain import ChainBackbone, find_chain
+from cdelib.models._layers import LayerBackbone
 from cdelib.models._networks import Blueprint
 from cdelib.models._transformer import TransformerBackbone
 
@@ -15,7 +17,11 @@ def cut_backbone(
 ) -> Backbone:
     """A backbone with its own copy of the tuned blocks, so that `network` can serve further runs."""
     kind = Backbone
-    if type(network) is VisionTransformer:
+    if features == "layers":
+        if tuned != 0:
+            raise CdelibError("This method reads a frozen backbone at several depths. Set tuned_blocks to 0.")
+        kind = LayerBackbone
+    elif type(network) is VisionTransformer:
         kind = TransformerBackbone if fast else Backbone
     elif blueprint.family == "timm" and find_chain(network, blueprint):
         kind = ChainBackbone

@@ -8,6 +8,7 @@ from cdelib.analysis._comparison import tables, with_interval
 from cdelib.analysis._formats import Sheet
 from cdelib.experiments._entries import Entry
 from cdelib.study._claims_acia import ACIA_CLAIMS
+from cdelib.study._claims_plus import PLUS_CLAIMS
 from cdelib.study._stored import Measurement
 from cdelib.study._verdicts import Claim, Finding, beats, measured, signed, verdict
 
@@ -133,4 +134,5 @@ CLAIMS = {
         Claim("δ is the same on every object", "not measured", measured("invariance", _invariant)),
     ],
     **ACIA_CLAIMS,
+    **PLUS_CLAIMS,
 }

@@ -1,5 +1,6 @@
 """Getting a notebook its runs and measurements: stored ones where they exist, and new ones for the rest."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -203,4 +204,6 @@ def _about(cell: Cell) -> dict[str, Any]:
 
 
 def _short(value: Any) -> Any:
-    return round(value, 4) if isinstance(value, float) else value
+    if not isinstance(value, float):
+        return value
+    return None if math.isnan(value) else round(value, 4)  # JSON has no NaN

@@ -9,7 +9,9 @@ import numpy as np
 from cdelib.analysis import _geometry, _properties
 from cdelib.anticausal._metrics import environment_independence
 from cdelib.methods._cde import Delta
+from cdelib.study._steps import steps
 from cdelib.study._subject import Subject
+from cdelib.study._uses import uses
 from cdelib.world._twins import FACTORS
 
 Rows = list[dict[str, Any]]
@@ -149,6 +151,18 @@ def _some(positions: np.ndarray, most: int) -> np.ndarray:
 
 MEASURES: dict[str, Callable[[Subject], Rows]] = {
     measure.__name__: measure
-    for measure in (cells, prototypes, projection, neighbours, outcome, independence, sparsity, invariance, objects)
+    for measure in (
+        cells,
+        prototypes,
+        projection,
+        neighbours,
+        outcome,
+        independence,
+        sparsity,
+        invariance,
+        objects,
+        uses,
+        steps,
+    )
 }
 WITHOUT_TRAINING = ("cells", "examples", "images")

@@ -10,12 +10,14 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
 from cdelib._errors import CdelibError
+from cdelib.analysis._heat import enlarged, highlighted
 from cdelib.analysis._plots import without_glyph_warnings
 from cdelib.data._frames import read_frame
 from cdelib.data._images import view
 from cdelib.methods._cde import PatchCDE
 from cdelib.study._plots import WIDTH
 from cdelib.study._subject import Subject
+from cdelib.study._uses import plus_of
 
 _SHOWN, _HEIGHT, _GAP = 6, 224, 6
 
@@ -39,6 +41,18 @@ def patches(subject: Subject) -> bytes:
         for box in patch_boxes(chosen, method.backbone.grid, axes.images[0].get_size()):
             for colour, width in (("black", 2.4), ("#F0E442", 1.2)):
                 axes.add_patch(Rectangle(box[:2], *box[2:], fill=False, color=colour, linewidth=width))
+    return as_jpeg(figure)
+
+
+def changes(subject: Subject) -> bytes:
+    method = plus_of(subject)
+    figure, panels, shown = _answered(subject, "attention")
+    for axes, heat in zip(panels, subject.apply(method, method.heat, shown), strict=True):
+        both = np.array(axes.images[0].get_array())
+        width = (both.shape[1] - _GAP) // 2
+        for frame in (both[:, :width], both[:, -width:]):
+            frame[:] = highlighted(frame, enlarged(heat, (len(both), width)))
+        axes.images[0].set_data(both)
     return as_jpeg(figure)
 
 
@@ -106,4 +120,6 @@ def as_jpeg(figure: Figure) -> bytes:
     return buffer.getvalue()
 
 
-PICTURES: dict[str, Callable[[Subject], bytes]] = {draw.__name__: draw for draw in (examples, answers, patches)}
+PICTURES: dict[str, Callable[[Subject], bytes]] = {
+    draw.__name__: draw for draw in (examples, answers, patches, changes)
+}

@@ -97,12 +97,12 @@ class Study:
         """A measure of every run of the grid, as rows that begin with `data`, `method`, `split_seed` and `seed`.
 
         The measures are `cells`, `prototypes`, `projection`, `neighbours`, `outcome`, `independence`, `sparsity`,
-        `invariance` and `objects`; for single images, `levels`.
+        `invariance` and `objects`; for cde-plus, `uses` and `steps`; for single images, `levels`.
         """
         return as_frame(self._measured(name, EVERY_MEASURE, grid))
 
     def picture(self, name: str, **grid: Any) -> None:
-        """Show the first split of each data set: `examples`, a method's `answers` or `patches`, or single `images`."""
+        """Show the first split of each data set: `examples`, `answers`, `patches`, `changes`, or single `images`."""
         from IPython.display import Image, display
 
         first = {key: self._defaults[key][:1] for key in ("split_seeds", "seeds") if key in self._defaults}

@@ -79,7 +79,10 @@ class Subject(BaseSubject):
         return {"trained": self.trained, "untrained": self.untrained}
 
     def apply(self, method: Method, function: Callable[[Batch], Tensor], positions: np.ndarray) -> np.ndarray:
-        return self._trainer.inputs(method.backbone).fixed_by(method).apply(function, positions).numpy()
+        return self.inputs(method).apply(function, positions).numpy()
+
+    def inputs(self, method: Method) -> PairInputs:
+        return self._trainer.fixed_inputs(method)
 
     def twins(self, positions: np.ndarray) -> PairInputs | None:
         """Each of these pairs, followed by its twins. None unless they come from this version of the world."""

@@ -1,14 +1,15 @@
 """Naming the action in a pair, as a task for the training loop."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from cdelib._errors import CdelibError
-from cdelib.data._split_catalog import Split
+from cdelib.data._split_catalog import Catalog, Split
 from cdelib.data._wording import rows_named
 from cdelib.methods._base import Batch, Method
 from cdelib.training._activations import Activations, allocate, mask_shares
@@ -51,6 +52,22 @@ class PairInputs:
         assert values is not None
         frames = Activations(values, torch.arange(2 * count).view(2, count).T)
         return replace(self, frames=frames.resident_on(self.device))
+
+
+class Labelled(Sequence[Batch]):
+    """Some pairs with their labels, in batches that are made when they are read."""
+
+    def __init__(self, inputs: PairInputs, catalog: Catalog, positions: np.ndarray) -> None:
+        self._inputs, self._labels = inputs, np.stack([catalog.action, catalog.object])
+        self._chunks = [positions[at : at + _PAIRS_AT_ONCE] for at in range(0, len(positions), _PAIRS_AT_ONCE)]
+
+    def __len__(self) -> int:
+        return len(self._chunks)
+
+    def __getitem__(self, index: Any) -> Any:
+        chunk, inputs = self._chunks[index], self._inputs
+        action, thing = torch.tensor(self._labels[:, chunk], device=inputs.device)
+        return replace(inputs.batch(inputs.indices(chunk)), action=action, object=thing)
 
 
 def masks_for(method: type[Method], pictures: Pictures, grid: tuple[int, int] | None) -> Activations | None:

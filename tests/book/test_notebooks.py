@@ -50,7 +50,8 @@ def test_every_notebook_trains_from_nothing(papermill, name):
     assert "stored results" not in said
     assert "failed" not in said
     assert not re.search(r"(?<!Cdelib)(?<![ \n])Warning", said)
-    assert {"datasets": "<Figure", "your_own_data": "profile smoke"}.get(name, "Trained ") in said
+    untrained = {"datasets": "<Figure", "your_own_data": "profile smoke", "acia_camelyon17": "not run"}
+    assert untrained.get(name, "Trained ") in said
 
 
 def test_a_new_weight_is_the_only_new_run(papermill, empty_cache, toy):

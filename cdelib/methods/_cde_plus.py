@@ -1,0 +1,195 @@
+"""cde-plus: one reader for what changed and one for where, on aligned features from several depths."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from cdelib._errors import CdelibError
+from cdelib._files import digest
+from cdelib.losses import _contrastive_and_anchors
+from cdelib.methods._base import Batch, Method, Setup
+from cdelib.methods._options import PlusOptions
+from cdelib.models._change import Change, ChangeFinder
+
+_HIDDEN, _DROPOUT, _PATCH_DROPOUT = 128, 0.2, 0.2
+_RIDGE = 2.0
+_MIXES = (4.0, 0.0, 2.0, 8.0, 16.0, 32.0, 64.0)  # of the layout's scores into the logits; the first is the default
+_SPARED_ACCURACY = 0.02
+_SCALES = torch.logspace(-2, 1, 61)
+_MISSED_CHANGES, _MISSED_ACTIONS = 0.02, 0.05  # the shares of ordinary pairs that each doubt may fall on
+
+
+class CDEPlus(Method):
+    Options = PlusOptions
+    features = "layers"
+    defaults: ClassVar[Mapping[str, Any]] = {"tuned_blocks": 0, "lr": 3e-3, "min_steps": 300}
+    search: ClassVar[Mapping[str, Sequence[Any]]] = {"rarity": (8.0, 0.0)}
+
+    opposite: Tensor
+    cell_sizes: (
+        Tensor  # [actions, objects + 1]: the training pairs of each; the last column has those without an object
+    )
+    layout_weights: Tensor
+    prototypes: Tensor
+    mix: Tensor
+    scale: Tensor
+    least_change: Tensor
+    least_likeness: Tensor
+
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup)
+        backbone: Any = self.backbone
+        if backbone.grid is None:
+            raise CdelibError("cde-plus needs a backbone whose features form a grid, such as a ViT or a CNN.")
+        options, count = self.options, len(self.actions)
+        self._depths = backbone.depths if options.early_blocks else 1
+        self.finder = ChangeFinder(self._depths, self.width, backbone.grid, align=options.align, rarity=options.rarity)
+        self.projector = nn.Sequential(nn.Linear(self.finder.width, _HIDDEN), nn.GELU())
+        self.whole_projector = nn.Sequential(nn.Linear(self.width, _HIDDEN), nn.GELU())
+        self.judge = nn.Sequential(nn.Linear(2 * _HIDDEN, 32), nn.GELU(), nn.Linear(32, 2))
+        nn.init.zeros_(self.judge[-1].weight)  # type: ignore[arg-type]
+        self.classifier = nn.Sequential(
+            nn.Dropout(_DROPOUT), nn.Linear(3 * _HIDDEN, 256), nn.GELU(), nn.Linear(256, count)
+        )
+        self.optimizer = self.make_optimizer()
+
+        undoes = dict(setup.opposites) | {other: one for one, other in setup.opposites} if options.reverse else {}
+        opposite = [self.actions.index(undoes[name]) if name in undoes else -1 for name in self.actions]
+        self.register_buffer("opposite", torch.tensor(opposite), persistent=False)
+        self.register_buffer("cell_sizes", torch.ones(count, len(self.objects) + 1), persistent=False)
+        self.register_buffer("layout_weights", torch.zeros(self.finder.layout_width, count))
+        self.register_buffer(
+            "prototypes", torch.zeros(count, 3 * _HIDDEN + self.finder.width + self.finder.layout_width)
+        )
+        starts = {"mix": _MIXES[0] * options.layout, "scale": 1.0, "least_change": 0.0, "least_likeness": -1.0}
+        for name, value in starts.items():
+            self.register_buffer(name, torch.tensor(value))
+
+    def update(self, batch: Batch) -> Mapping[str, Tensor]:
+        change, action = self.finder.unpacked(batch.frames), batch.action
+        turned = (torch.rand(len(action), device=action.device) < 0.5) & (self.opposite[action] >= 0)
+        delta = self._read(change)[0] * (1 - 2.0 * turned[:, None])
+        action = torch.where(turned, self.opposite[action], action)
+        entropy = F.cross_entropy(self.classifier(delta), action, label_smoothing=0.1, reduction="none")
+        weights = self.cell_sizes[batch.action, batch.object] ** (-0.5 * self.options.balance)
+        entropy = entropy @ weights / weights.sum()
+        contrast, anchors = _contrastive_and_anchors(delta, action, 0.1, "mean")
+        loss = entropy + self.options.contrast_weight * contrast
+        self.step(self.optimizer, loss)
+        return {"loss": loss, "cross_entropy": entropy, "contrast": contrast, "anchors": anchors}
+
+    def predict(self, batch: Batch) -> Tensor:
+        what, where = self._scores(batch)
+        return self.scale * (what + self.mix * where)
+
+    def embed(self, batch: Batch) -> Tensor:
+        """The learnt delta, the plain one, which also serves actions that were never trained, and the layout."""
+        change = self.finder.unpacked(batch.frames)
+        delta, attention = self._read(change)
+        plain = (attention @ (change.after - change.before)).sum(dim=1)
+        parts = [F.normalize(part, dim=1, eps=1e-2) for part in (delta, plain)]
+        return torch.cat([*parts, (self.mix / 8).sqrt() * change.layout], dim=1)
+
+    def heat(self, batch: Batch) -> Tensor:
+        """[B, rows, columns]: the attention on each patch, times the peak of the change."""
+        change, grid = self.finder.unpacked(batch.frames), self.finder.grid
+        attention = self._read(change)[1].mean(dim=1)
+        shown = (attention / attention.amax(dim=1, keepdim=True)) ** (1 / 3) * self.amount(batch)[:, None]
+        return shown.new_zeros(len(shown), grid[0] * grid[1]).scatter(1, change.places, shown).unflatten(1, grid)
+
+    def amount(self, batch: Batch) -> Tensor:
+        """How much the three most changed patches changed, beyond what a small shift explains."""
+        sizes = self.finder.unpacked(batch.frames).sizes
+        return sizes.topk(min(3, sizes.shape[1])).values.mean(dim=1)
+
+    def likeness(self, batch: Batch) -> Tensor:
+        """[B, actions]: the cosine to each action's prototype."""
+        return F.normalize(self.embed(batch), dim=1) @ self.prototypes.T
+
+    def _read(self, change: Change) -> tuple[Tensor, Tensor]:
+        """The delta, and the attention that pooled it. Swapping the frames negates the first and keeps the second."""
+        states, wholes, logits = torch.stack([change.before, change.after]), change.whole, change.attention
+        if self.training:  # the same features and patches are dropped from both frames
+            states = states * F.dropout(torch.ones_like(states[0, :, :1]), _DROPOUT)
+            wholes = wholes * F.dropout(torch.ones_like(wholes[:, :1]), _DROPOUT)
+            logits = logits - 30 * (torch.rand_like(logits[:, :1]) < _PATCH_DROPOUT)
+        before, after = self.projector(states)
+        if self.options.learnt_attention:
+            logits = logits + self.judge(torch.cat([before + after, (after - before).abs()], dim=-1)).mT
+        attention, whole = logits.softmax(dim=-1), self.whole_projector(wholes).diff(dim=1)
+        return torch.cat([attention @ (after - before), whole * self.options.whole_frame], dim=1).flatten(1), attention
+
+    def _scores(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        change = self.finder.unpacked(batch.frames)
+        return self.classifier(self._read(change)[0]), change.layout @ self.layout_weights
+
+    def _patches(self, frames: Tensor) -> tuple[Tensor, Tensor]:
+        before, after = self.backbone(frames)[:, :, -self._depths :].chunk(2)
+        return before, after
+
+    def _survey(self, training: Sequence[Batch]) -> None:
+        self.cell_sizes.zero_()
+        for batch in training:
+            self.cell_sizes.index_put_((batch.action, batch.object), self.mix.new_ones(()), accumulate=True)
+        self.finder.survey(self._patches(batch.frames) for batch in training)
+
+    def _fixed_name(self) -> str:
+        learnt = [buffer.double().sum().item() for buffer in self.finder.buffers()]
+        return digest(learnt, self.options.model_dump(include={"early_blocks", "align", "rarity"}))
+
+    def _fixed(self, frames: Tensor) -> Tensor:
+        return self.finder(*self._patches(frames))
+
+    def _conclude(self, training: Sequence[Batch], validation: Sequence[Batch]) -> None:
+        if self.options.layout:
+            self._solve_layout(training)
+        if validation:
+            self._calibrate(validation)
+        for batch in training:
+            self.prototypes += self._targets(batch.action).T @ F.normalize(self.embed(batch), dim=1)
+        self.prototypes.copy_(F.normalize(self.prototypes, dim=1))
+        self.least_change.copy_(torch.cat([self.amount(batch) for batch in training]).quantile(_MISSED_CHANGES))
+        nearest = [self.likeness(batch).amax(dim=1) for batch in validation or training]
+        self.least_likeness.copy_(torch.cat(nearest).quantile(_MISSED_ACTIONS))
+
+    def _targets(self, action: Tensor) -> Tensor:
+        """One-hot, and minus one at the opposite action, of which the reversed pair is an example."""
+        places = torch.arange(len(self.actions), device=action.device)
+        return (action[:, None] == places).float() - (self.opposite[action, None] == places).float()
+
+    def _solve_layout(self, training: Sequence[Batch]) -> None:
+        """Ridge regression. Being linear in the change, it cannot use what stands beside the change."""
+        gram, moments = _RIDGE * torch.eye(len(self.layout_weights), device=self.mix.device), 0 * self.layout_weights
+        for batch in training:
+            layout, targets = self.finder.unpacked(batch.frames).layout, self._targets(batch.action)
+            gram.addmm_(layout.T, layout * targets.abs().sum(dim=1, keepdim=True))
+            moments.addmm_(layout.T, targets)
+        self.layout_weights.copy_(torch.cholesky_solve(moments.cpu(), torch.linalg.cholesky(gram.cpu())))
+
+    def _actions_are_tied_to_objects(self) -> bool:
+        """Whether training shows most actions on one object only, although there are several objects."""
+        shown = self.cell_sizes[:, :-1] > 0
+        return bool(shown.any(dim=0).sum() > 1 and (shown.sum(dim=1) == 1).sum() > shown.any(dim=1).sum() / 2)
+
+    def _calibrate(self, validation: Sequence[Batch]) -> None:
+        """The mix and the temperature with the least cross-entropy."""
+        what, where = (torch.cat(part) for part in zip(*map(self._scores, validation), strict=True))
+        action = torch.cat([batch.action for batch in validation])
+        # As if one more pair had been answered wrongly, so that a faultless validation set does not yield certainty.
+        smoothing = 1 / (len(action) + 1)
+        mixes: Sequence[float] = _MIXES if self.options.layout else (0.0,)
+        if self._actions_are_tied_to_objects():
+            # Validation then cannot show that the first reader leans on the object, so trust the layout as far as
+            # accuracy allows.
+            scores = {mix: ((what + mix * where).argmax(dim=1) == action).float().mean().item() for mix in mixes}
+            mixes = (max(mix for mix, score in scores.items() if score >= max(scores.values()) - _SPARED_ACCURACY),)
+        tries = [(mix, scale) for mix in mixes for scale in _SCALES.tolist()]
+        losses = [
+            F.cross_entropy(scale * (what + mix * where), action, label_smoothing=smoothing) for mix, scale in tries
+        ]
+        mix, scale = tries[int(torch.stack(losses).argmin())]
+        self.mix.fill_(mix)
+        self.scale.fill_(scale)

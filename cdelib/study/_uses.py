@@ -1,0 +1,173 @@
+"""Measuring what cde-plus offers besides the action. Every row has a plain control."""
+
+import tempfile
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image, ImageEnhance
+from scipy.ndimage import gaussian_filter
+from scipy.special import softmax
+from sklearn.metrics import average_precision_score, roc_auc_score
+
+from cdelib._errors import CdelibError
+from cdelib.analysis._calibration import calibration_error
+from cdelib.analysis._heat import enlarged
+from cdelib.analysis._prototypes import prototype, unit, with_taught
+from cdelib.data._images import mask_view
+from cdelib.data._split_catalog import UNUSED
+from cdelib.methods._cde_plus import CDEPlus
+from cdelib.study._subject import Subject
+from cdelib.training._activations import Activations, batch_size_for, encode
+from cdelib.training._pair_task import PairInputs
+
+Row = tuple[str, str, float, float]  # the use, the figure, ours and the control's
+_MOST_LOCATED, _MOST_STILL = 200, 48
+_SHOTS, _DRAWS, _FOUND = 5, 10, 5
+
+
+def uses(subject: Subject) -> list[dict[str, Any]]:
+    method = plus_of(subject)
+    inputs = subject.inputs(method)
+    rows = [row for part in (_located, _calibrated, _still, _searched) for row in part(subject, method, inputs)]
+    names = ("use", "figure", "cde-plus", "control")
+    return [dict(zip(names, (*row[:2], *map(float, row[2:])), strict=True)) for row in (*rows, *_new_action(subject))]
+
+
+def plus_of(subject: Subject) -> CDEPlus:
+    if not isinstance(subject.trained, CDEPlus):
+        raise CdelibError(f"This measure is for cde-plus, not {subject.plan.method.name}.")
+    return subject.trained
+
+
+def pixel_difference(before: np.ndarray, after: np.ndarray) -> np.ndarray:
+    """Blurred a little, which helps it."""
+    return gaussian_filter(np.abs(after.astype(float) - before).mean(axis=-1), len(before) / 56)
+
+
+def _pixels(subject: Subject, position: int) -> list[np.ndarray]:
+    return [subject.plan.pictures.pixels(view) for view in subject.plan.pictures.views[position]]
+
+
+def _located(subject: Subject, method: CDEPlus, inputs: PairInputs) -> Iterator[Row]:
+    masks, size = subject.pairs._masks, method.backbone.blueprint.size
+    tested = [at for at in subject.positions(subject.test_parts[-1]) if masks and masks[at]][:_MOST_LOCATED]
+    scores = []
+    for at, heat in zip(tested, inputs.apply(method.heat, np.array(tested)).numpy() if tested else (), strict=True):
+        region = subject.plan.pictures.views[at][0].region
+        truth = np.any([mask_view(mask, size, region) > 127 for mask in (masks or [])[at] or ()], axis=0)[
+            ::2, ::2
+        ].ravel()
+        maps = [found[::2, ::2].ravel() for found in (enlarged(heat, size), pixel_difference(*_pixels(subject, at)))]
+        if truth.any():
+            scores.append([[truth[found.argmax()], average_precision_score(truth, found)] for found in maps])
+    for figure, both in (
+        zip(("peak on the object", "average precision"), np.mean(scores, axis=0).T, strict=True) if scores else ()
+    ):
+        yield "where", figure, *both
+
+
+def _calibrated(subject: Subject, method: CDEPlus, inputs: PairInputs) -> Iterator[Row]:
+    for part in subject.test_parts:
+        logits = inputs.apply(method.predict, tested := subject.positions(part)).numpy()
+        right = logits.argmax(axis=1) == subject.catalog.action[tested]
+        ours, plain = (softmax(logits / scale, axis=1).max(axis=1) for scale in (1, method.scale.item()))
+        yield "calibration", f"error, {part.upper()}", calibration_error(ours, right), calibration_error(plain, right)
+        yield "calibration", f"overconfidence, {part.upper()}", ours.mean() - right.mean(), plain.mean() - right.mean()
+
+
+def _disturbed(pixels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """As if the camera and the light had moved: up to 5% off each edge, and 15% brighter or darker."""
+    image, margins = Image.fromarray(pixels), rng.uniform(0, 0.05, 4)
+    box = np.concatenate([margins[:2], 1 - margins[2:]]) * np.tile(image.size, 2)
+    moved = image.resize(image.size, Image.Resampling.BICUBIC, tuple(box))
+    return np.asarray(ImageEnhance.Brightness(moved).enhance(rng.uniform(0.85, 1.15)))
+
+
+def _still(subject: Subject, method: CDEPlus, inputs: PairInputs) -> Iterator[Row]:
+    rng, backbone = np.random.default_rng(0), method.backbone
+    tested = rng.permutation(subject.positions("iid", "ood"))
+    real = [_pixels(subject, at) for at in tested[:_MOST_STILL]]
+    still = [[before, _disturbed(before, rng)] for before, _ in real]
+    images, step = [image for pair in still for image in pair], batch_size_for(backbone)
+    values = torch.cat([encode(backbone, images[at : at + step]) for at in range(0, len(images), step)])
+    made = replace(inputs, frames=Activations(values, torch.arange(len(images)).view(-1, 2))).fixed_by(method)
+    quiet, moved = made.apply(method.amount, np.arange(len(still))).numpy(), inputs.apply(method.amount, tested).numpy()
+    plain = [pixel_difference(*pair).max() for pair in (*still, *real)]
+    truth = np.arange(2 * len(real)) >= len(real)
+    yield "no change", "AUROC", roc_auc_score(truth, [*quiet, *moved[: len(real)]]), roc_auc_score(truth, plain)
+    yield "no change", "said of still pairs", (quiet < method.least_change.item()).mean(), np.nan
+    yield "no change", "said of real pairs", (moved < method.least_change.item()).mean(), np.nan
+
+
+def _searched(subject: Subject, method: CDEPlus, inputs: PairInputs) -> Iterator[Row]:
+    action, training, tested = (
+        subject.catalog.action,
+        subject.positions("train"),
+        subject.positions(subject.test_parts[-1]),
+    )
+
+    def precision(function: Any) -> float:
+        known, asked = (unit(inputs.apply(function, positions).numpy()) for positions in (training, tested))
+        return float((action[training][np.argsort(-asked @ known.T)[:, :_FOUND]] == action[tested, None]).mean())
+
+    def frozen(batch: Any) -> Any:
+        return method.finder.unpacked(batch.frames).whole.diff(dim=1)[:, 0]
+
+    yield "search", f"same action among {_FOUND}", precision(method.embed), precision(frozen)
+
+
+def _new_action(subject: Subject) -> Iterator[Row]:
+    """Trains again without one action and its opposite, which the split's seed picks among those with enough pairs."""
+    catalog, split, rng = (
+        subject.catalog,
+        subject.plan.splits[0],
+        np.random.default_rng(subject.plan.settings.split_seed),
+    )
+    action, names, opposite = catalog.action, catalog.action_names, dict(subject.plan.settings.opposites or ())
+    counts = np.bincount(action[split.parts == "train"], minlength=len(names))
+    enough = np.flatnonzero(counts >= 2 * _SHOTS)
+    if len(enough) < 4 or "iid" not in subject.test_parts:
+        return
+    chosen = names[rng.choice(enough)]
+    held = [
+        at
+        for at in range(len(names))
+        if chosen in (names[at], opposite.get(names[at])) or opposite.get(chosen) == names[at]
+    ]
+    is_new = np.isin(action, held)
+    with tempfile.TemporaryDirectory() as work:
+        trainer = replace(subject._trainer, work=Path(work))
+        method: Any = trainer.fit(replace(split, parts=np.where(is_new, UNUSED, split.parts)), "test")[0]
+    inputs = subject.inputs(method)
+    old, new = (
+        np.flatnonzero((split.parts == "iid") & ~is_new),
+        np.flatnonzero(np.isin(split.parts, ["val", "iid"]) & is_new),
+    )
+    if not len(old) or not len(new):
+        return
+    tested = np.concatenate([old, new])
+    shares = softmax(inputs.apply(method.predict, tested).double().numpy(), axis=1)
+    nearest = inputs.apply(method.likeness, tested).numpy().max(axis=1)
+    yield "unknown action", "AUROC", *(roc_auc_score(is_new[tested], -score) for score in (nearest, shares.max(axis=1)))
+    for figure, members in (("said of new actions", is_new[tested]), ("said of known actions", ~is_new[tested])):
+        yield "unknown action", figure, (nearest[members] < method.least_likeness.item()).mean(), np.nan
+
+    taught = [at for at in held if counts[at] >= _SHOTS]
+    pools = [
+        inputs.apply(method.embed, np.flatnonzero((split.parts == "train") & (action == at))).numpy() for at in taught
+    ]
+    embeddings, answers, right = inputs.apply(method.embed, tested).numpy(), np.array([*range(len(names)), *taught]), []
+    for _ in range(_DRAWS):
+        prototypes = np.stack([prototype(rng.choice(pool, _SHOTS, replace=False)) for pool in pools])
+        said = with_taught(shares, embeddings, method.prototypes.cpu().numpy(), prototypes).argmax(axis=1)
+        right.append(answers[said] == action[tested])
+    before, after = shares.argmax(axis=1) == action[tested], np.mean(right, axis=0)
+    for figure, members in (
+        ("accuracy on new actions", is_new[tested]),
+        ("accuracy on known actions", ~is_new[tested]),
+    ):
+        yield "five examples", figure, after[members].mean(), before[members].mean()
