@@ -122,8 +122,10 @@ class Run(StoredRun):
 
     def predict_two(self, before: Any, after: Any, *, box: Any = None) -> list[str]:
         """Two actions that both happened between the frames, in no order of time. Needs `cde-plus`."""
-        prototypes = np.stack([*self._plus("Naming two actions").prototypes.cpu().numpy(), *self._taught.values()])
-        return [self.actions[at] for at in best_two(self.embed(before, after, box=box)[None], prototypes)[0]]
+        method = self._plus("Naming two actions")
+        prototypes = np.stack([*method.prototypes.cpu().numpy(), *self._taught.values()])
+        both = best_two(_each(self._one_pair(before, after, box), method.embed_two), prototypes)[0]
+        return [self.actions[at] for at in both]
 
     def timeline(self, video: Place, *, every: float = 1.0) -> pd.DataFrame:
         """The actions in a video, with `start` and `stop` in seconds. Needs `cde-plus`.

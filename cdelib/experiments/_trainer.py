@@ -23,8 +23,10 @@ from cdelib.training._diagnosis import diagnose
 from cdelib.training._loop import DivergedError, fit
 from cdelib.training._pair_task import Labelled, PairInputs, PairTask, masks_for
 from cdelib.training._pretraining import pretrain
+from cdelib.training._still import still_pairs
 
 FINAL = "final"
+_STILL_PAIRS = 32
 WATCHED = {"oracle": ("iid", "ood")}  # under any other rule, no test pair is read until training is over
 SELECTED_BY = {"validation": "val", "held-out-objects": "val", "oracle": "ood", "last": None}
 
@@ -77,8 +79,8 @@ class Trainer:
             title=f"Training ({name})" if settings.final_fit else "Training",
         )
 
-        with torch.no_grad():
-            method._conclude(*(Labelled(inputs, plan.catalog, split.positions(part)) for part in ("train", "val")))
+        if method._fixed_name() is not None:
+            self._conclude(method, inputs, split)
 
         used = np.flatnonzero(split.parts != UNUSED)
         logits = inputs.apply(method.predict, used)
@@ -107,6 +109,13 @@ class Trainer:
             return raw.fixed_by(method)
         key = (self.plan.pictures, encoding_key(method.backbone), self.device, name)
         return self.bench.latest("fixed", key, lambda: raw.fixed_by(method))
+
+    @torch.no_grad()
+    def _conclude(self, method: Method, inputs: PairInputs, split: Split) -> None:
+        shown = np.random.default_rng(0).permutation(split.positions("train"))[:_STILL_PAIRS]
+        still = still_pairs(self.plan.pictures, shown, method).batch(torch.arange(len(shown)))
+        training, validation = (Labelled(inputs, self.plan.catalog, split.positions(part)) for part in ("train", "val"))
+        method._conclude(training, validation, still)
 
     def _refuse_misshapen(self, method: Method, inputs: PairInputs, training: np.ndarray) -> None:
         shape = list(inputs.apply(method.eval().predict, training[:2]).shape)

@@ -12,12 +12,15 @@ from cdelib._files import digest
 from cdelib.losses import _contrastive_and_anchors
 from cdelib.methods._base import Batch, Method, Setup
 from cdelib.methods._options import PlusOptions
+from cdelib.models._alignment import centres
 from cdelib.models._change import Change, ChangeFinder
 
 _HIDDEN, _DROPOUT, _PATCH_DROPOUT = 128, 0.2, 0.2
 _RIDGE = 2.0
 _MIXES = (4.0, 0.0, 2.0, 8.0, 16.0, 32.0, 64.0)  # of the layout's scores into the logits; the first is the default
 _SPARED_ACCURACY = 0.02
+_FOCUS_RADIUS = 0.6  # of an image that is 2 wide
+_IDENTICAL = 0.01  # a peak change below this is rounding
 _SCALES = torch.logspace(-2, 1, 61)
 _MISSED_CHANGES, _MISSED_ACTIONS = 0.02, 0.05  # the shares of ordinary pairs that each doubt may fall on
 
@@ -36,6 +39,7 @@ class CDEPlus(Method):
     prototypes: Tensor
     mix: Tensor
     scale: Tensor
+    change_weights: Tensor
     least_change: Tensor
     least_likeness: Tensor
 
@@ -64,6 +68,7 @@ class CDEPlus(Method):
         self.register_buffer(
             "prototypes", torch.zeros(count, 3 * _HIDDEN + self.finder.width + self.finder.layout_width)
         )
+        self.register_buffer("change_weights", torch.zeros(3))
         starts = {"mix": _MIXES[0] * options.layout, "scale": 1.0, "least_change": 0.0, "least_likeness": -1.0}
         for name, value in starts.items():
             self.register_buffer(name, torch.tensor(value))
@@ -87,27 +92,37 @@ class CDEPlus(Method):
 
     def embed(self, batch: Batch) -> Tensor:
         """The learnt delta, the plain one, which also serves actions that were never trained, and the layout."""
+        return self._embedded(self.finder.unpacked(batch.frames))
+
+    def embed_two(self, batch: Batch) -> Tensor:
+        """Attention settles on the larger of two changes, so the embedding of a second look, away from it, is added."""
         change = self.finder.unpacked(batch.frames)
-        delta, attention = self._read(change)
-        plain = (attention @ (change.after - change.before)).sum(dim=1)
-        parts = [F.normalize(part, dim=1, eps=1e-2) for part in (delta, plain)]
-        return torch.cat([*parts, (self.mix / 8).sqrt() * change.layout], dim=1)
+        places = centres(self.finder.grid, change.places.device)[change.places]
+        focus = self._read(change)[1].mean(dim=1, keepdim=True) @ places
+        near = (places - focus).norm(dim=-1) < _FOCUS_RADIUS
+        return self._embedded(change) + self._embedded(change._replace(attention=change.attention - 8 * near[:, None]))
 
     def heat(self, batch: Batch) -> Tensor:
         """[B, rows, columns]: the attention on each patch, times the peak of the change."""
         change, grid = self.finder.unpacked(batch.frames), self.finder.grid
         attention = self._read(change)[1].mean(dim=1)
-        shown = (attention / attention.amax(dim=1, keepdim=True)) ** (1 / 3) * self.amount(batch)[:, None]
+        shown = (attention / attention.amax(dim=1, keepdim=True)) ** (1 / 3) * change.sizes[:, :1]
         return shown.new_zeros(len(shown), grid[0] * grid[1]).scatter(1, change.places, shown).unflatten(1, grid)
 
     def amount(self, batch: Batch) -> Tensor:
-        """How much the three most changed patches changed, beyond what a small shift explains."""
+        """Higher where something happened, and lower where only the camera or the light moved."""
         sizes = self.finder.unpacked(batch.frames).sizes
-        return sizes.topk(min(3, sizes.shape[1])).values.mean(dim=1)
+        return torch.where(sizes[:, 0] < _IDENTICAL, -1e6, sizes @ self.change_weights[:2] + self.change_weights[2])
 
     def likeness(self, batch: Batch) -> Tensor:
         """[B, actions]: the cosine to each action's prototype."""
         return F.normalize(self.embed(batch), dim=1) @ self.prototypes.T
+
+    def _embedded(self, change: Change) -> Tensor:
+        delta, attention = self._read(change)
+        plain = (attention @ (change.after - change.before)).sum(dim=1)
+        parts = [F.normalize(part, dim=1, eps=1e-2) for part in (delta, plain)]
+        return torch.cat([*parts, (self.mix / 8).sqrt() * change.layout], dim=1)
 
     def _read(self, change: Change) -> tuple[Tensor, Tensor]:
         """The delta, and the attention that pooled it. Swapping the frames negates the first and keeps the second."""
@@ -143,7 +158,7 @@ class CDEPlus(Method):
     def _fixed(self, frames: Tensor) -> Tensor:
         return self.finder(*self._patches(frames))
 
-    def _conclude(self, training: Sequence[Batch], validation: Sequence[Batch]) -> None:
+    def _conclude(self, training: Sequence[Batch], validation: Sequence[Batch], still: Batch) -> None:
         if self.options.layout:
             self._solve_layout(training)
         if validation:
@@ -151,9 +166,23 @@ class CDEPlus(Method):
         for batch in training:
             self.prototypes += self._targets(batch.action).T @ F.normalize(self.embed(batch), dim=1)
         self.prototypes.copy_(F.normalize(self.prototypes, dim=1))
-        self.least_change.copy_(torch.cat([self.amount(batch) for batch in training]).quantile(_MISSED_CHANGES))
+        self._learn_stillness(training, still)
         nearest = [self.likeness(batch).amax(dim=1) for batch in validation or training]
         self.least_likeness.copy_(torch.cat(nearest).quantile(_MISSED_ACTIONS))
+
+    def _learn_stillness(self, training: Sequence[Batch], still: Batch) -> None:
+        from sklearn.linear_model import LogisticRegression
+
+        real = torch.cat([self.finder.unpacked(batch.frames).sizes for batch in training])
+        quiet = F.pad(self.finder.unpacked(still.frames).sizes, (0, 0, 0, 4))  # and some pairs of equal frames
+        sizes = torch.cat([real, quiet]).double().cpu()
+        unit = sizes.square().mean().sqrt().item()
+        model = LogisticRegression(C=30, class_weight="balanced").fit(
+            sizes / unit, torch.arange(len(sizes)) < len(real)
+        )
+        self.change_weights.copy_(torch.tensor([*model.coef_[0] / unit, model.intercept_[0]]))
+        amounts = torch.cat([self.amount(batch) for batch in training])
+        self.least_change.copy_(amounts.quantile(_MISSED_CHANGES).clamp(-1e5, 0))
 
     def _targets(self, action: Tensor) -> Tensor:
         """One-hot, and minus one at the opposite action, of which the reversed pair is an example."""

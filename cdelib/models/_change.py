@@ -25,7 +25,7 @@ class Change(NamedTuple):
     layout: Tensor  # [B, cells * axes]: the change at each place of a fixed grid, at unit length
     whole: Tensor  # [B, 2, width]: both frames' global features, in order
     places: Tensor  # [B, kept]: which patches were kept
-    sizes: Tensor  # [B, kept]: their change, beyond what a small shift explains
+    sizes: Tensor  # [B, 2]: the change that a small shift does not explain, at its peak and at the median patch
 
 
 class ChangeFinder(nn.Module):
@@ -42,7 +42,7 @@ class ChangeFinder(nn.Module):
         self.register_buffer("usual", torch.zeros(_SURVEYED, 2 * min(_CHANGED, patches), size))
         self.width, self.layout_width = depths * size, _MAP_SIDE**2 * depths * min(_MAP_AXES, size)
         kept = min(_KEPT, patches)
-        self._shapes = [(kept, self.width), (2, kept), (self.layout_width,), (width,), (kept,), (kept,)]
+        self._shapes = [(kept, self.width), (2, kept), (self.layout_width,), (width,), (kept,), (2,)]
 
     def survey(self, pairs: Iterable[tuple[Tensor, Tensor]]) -> None:
         """Learn the features' main axes, and what changes in pair after pair, from the first training pairs."""
@@ -73,8 +73,9 @@ class ChangeFinder(nn.Module):
         attention = torch.stack([3 * size.log(), 4 * size.log() - self.rarity * common], dim=1)
         kept = attention.softmax(dim=-1).sum(dim=1).topk(self._shapes[0][0]).indices
         attention, places, layout = _at(attention.mT, kept).mT, _at(places, kept), self._layout(after - before)
+        summary = torch.stack([size[:, :3].mean(dim=1), sizes.median(dim=1).values], dim=1)
         sides = [
-            [_at(side, places), attention, sign * layout, whole, places, _at(sizes, places)]
+            [_at(side, places), attention, sign * layout, whole, places, summary]
             for side, sign, whole in zip((before, after), (-1, 1), wholes, strict=True)
         ]
         return torch.cat([torch.cat([part.flatten(1) for part in side], dim=1) for side in sides])

@@ -7,8 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
-from PIL import Image, ImageEnhance
 from scipy.ndimage import gaussian_filter
 from scipy.special import softmax
 from sklearn.metrics import average_precision_score, roc_auc_score
@@ -21,8 +19,8 @@ from cdelib.data._images import mask_view
 from cdelib.data._split_catalog import UNUSED
 from cdelib.methods._cde_plus import CDEPlus
 from cdelib.study._subject import Subject
-from cdelib.training._activations import Activations, batch_size_for, encode
 from cdelib.training._pair_task import PairInputs
+from cdelib.training._still import still_pairs, still_views
 
 Row = tuple[str, str, float, float]  # the use, the figure, ours and the control's
 _MOST_LOCATED, _MOST_STILL = 200, 48
@@ -79,22 +77,11 @@ def _calibrated(subject: Subject, method: CDEPlus, inputs: PairInputs) -> Iterat
         yield "calibration", f"overconfidence, {part.upper()}", ours.mean() - right.mean(), plain.mean() - right.mean()
 
 
-def _disturbed(pixels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """As if the camera and the light had moved: up to 5% off each edge, and 15% brighter or darker."""
-    image, margins = Image.fromarray(pixels), rng.uniform(0, 0.05, 4)
-    box = np.concatenate([margins[:2], 1 - margins[2:]]) * np.tile(image.size, 2)
-    moved = image.resize(image.size, Image.Resampling.BICUBIC, tuple(box))
-    return np.asarray(ImageEnhance.Brightness(moved).enhance(rng.uniform(0.85, 1.15)))
-
-
 def _still(subject: Subject, method: CDEPlus, inputs: PairInputs) -> Iterator[Row]:
-    rng, backbone = np.random.default_rng(0), method.backbone
-    tested = rng.permutation(subject.positions("iid", "ood"))
+    pictures, tested = subject.plan.pictures, np.random.default_rng(0).permutation(subject.positions("iid", "ood"))
     real = [_pixels(subject, at) for at in tested[:_MOST_STILL]]
-    still = [[before, _disturbed(before, rng)] for before, _ in real]
-    images, step = [image for pair in still for image in pair], batch_size_for(backbone)
-    values = torch.cat([encode(backbone, images[at : at + step]) for at in range(0, len(images), step)])
-    made = replace(inputs, frames=Activations(values, torch.arange(len(images)).view(-1, 2))).fixed_by(method)
+    still = [[pictures.pixels(view) for view in still_views(pictures, at)] for at in tested[:_MOST_STILL]]
+    made = still_pairs(pictures, tested[:_MOST_STILL], method)
     quiet, moved = made.apply(method.amount, np.arange(len(still))).numpy(), inputs.apply(method.amount, tested).numpy()
     plain = [pixel_difference(*pair).max() for pair in (*still, *real)]
     truth = np.arange(2 * len(real)) >= len(real)

@@ -1,0 +1,198 @@
+"""cde-plus: its parts against known answers, and each of its uses as a user meets it."""
+
+import io
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from PIL import Image, ImageDraw
+from toy import write_pairs
+
+import cdelib
+from cdelib.analysis._calibration import calibration_error
+from cdelib.analysis._heat import enlarged
+from cdelib.analysis._prototypes import best_two, with_taught
+from cdelib.methods._base import Batch
+from cdelib.models._alignment import centres, motion, resampling
+from cdelib.models._change import ChangeFinder
+from cdelib.study._steps import write_video
+
+SETTINGS = {"backbone": "random:test_vit", "image_size": 96, "min_steps": 120, "shift": "systematic", "batch_size": 32}
+GRID = (8, 10)
+
+
+def scene(*shapes):
+    image = Image.fromarray(np.random.default_rng(5).integers(70, 90, (64, 64, 3), dtype=np.uint8))
+    for x, y, colour in shapes:
+        ImageDraw.Draw(image).regular_polygon((x, y, 14), 6, fill=colour)
+    return image
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    return write_pairs(tmp_path_factory.mktemp("data") / "shapes", size=64)
+
+
+@pytest.fixture(scope="module")
+def run(data, tmp_path_factory):
+    return cdelib.load(cdelib.train(data, "cde-plus", out=tmp_path_factory.mktemp("plus"), **SETTINGS).path)
+
+
+def saved(folder, **images):
+    for name, image in images.items():
+        image.save(folder / f"{name}.png")
+    return [folder / f"{name}.png" for name in images]
+
+
+def shifted_maps():
+    """The second shows the first, moved two patches right and one down."""
+    world = torch.randn(9, 12, 32, generator=torch.Generator().manual_seed(0))
+    return world[1:, 2:].reshape(1, -1, 32).clone(), world[:-1, :-2].reshape(1, -1, 32).clone()
+
+
+def test_a_known_shift_is_recovered_although_some_patches_changed():
+    before, after = shifted_maps()
+    after[0, 33:36] = torch.randn(3, 32)
+    flow = motion(before, after, GRID)
+    torch.testing.assert_close(flow[0] * torch.tensor([5, 4]), torch.tensor([2.0, 1]).expand(80, 2), atol=0.1, rtol=0)
+    torch.testing.assert_close(motion(after, before, GRID), -flow)
+
+
+def test_resampling_is_pytorchs_bilinear():
+    torch.manual_seed(0)
+    values, places = torch.randn(2, 80, 3), torch.rand(2, 7, 2) * 2.4 - 1.2
+    maps = values.mT.unflatten(2, GRID)
+    expected = torch.nn.functional.grid_sample(maps, places[:, None], padding_mode="border", align_corners=False)
+    torch.testing.assert_close(resampling(places, GRID) @ values, expected[:, :, 0].mT, atol=1e-5, rtol=0)
+    assert centres(GRID, "cpu")[1].tolist() == pytest.approx([-0.7, -0.875])
+
+
+def framed(patches):
+    return torch.cat([patches[:, :1], patches], dim=1)[:, :, None]
+
+
+@pytest.mark.parametrize("align", [True, False])
+def test_only_aligned_frames_leave_the_median_patch_unchanged(align):
+    finder = ChangeFinder(1, 32, GRID, align=align, rarity=0)
+    median = finder.unpacked(finder(*map(framed, shifted_maps()))).sizes[0, 1]
+    assert median < 0.2 if align else median > 0.9
+
+
+def test_what_changes_in_every_pair_is_discounted():
+    torch.manual_seed(0)
+    before, arm = torch.randn(20, 80, 32), 3 * torch.randn(32)
+    after = before.clone()
+    after[:, 11], after[:, 55] = arm, 1.5 * torch.randn(20, 32)
+    finder = ChangeFinder(1, 32, GRID, align=False, rarity=16)
+    finder.survey([(framed(before[1:]), framed(after[1:]))])
+    change = finder.unpacked(finder(framed(before[:1]), framed(after[:1])))
+    assert change.places[0, change.attention[0].argmax(dim=1)].tolist() == [11, 55]
+
+
+def test_calibration_error_by_hand():
+    found = calibration_error(np.array([0.95, 0.95, 1.0, 0.55]), np.array([True, False, True, True]))
+    assert found == pytest.approx((abs(2.9 - 2) + 0.45) / 4)
+
+
+def test_prototypes_by_hand():
+    prototypes = np.array([[1.0, 0, 0], [-1, 0, 0], [0, 1, 0], [0, 0, 1]])
+    assert best_two(np.array([[-2.0, 0.1, 1.5], [0, 3, 0]]), prototypes).tolist() == [[1, 3], [2, 2]]
+    embeddings = np.array([[0.6, 0, 0.8], [0.8, 0, 0.6]])
+    shares = with_taught(np.full((2, 3), [0.3, 0.3, 0.4]), embeddings, prototypes[:3], prototypes[3:])
+    assert shares.argmax(axis=1).tolist() == [3, 2]
+    assert shares.sum(axis=1) == pytest.approx(1)
+
+
+def test_a_map_of_a_box_lands_in_that_box():
+    whole = enlarged(np.ones((2, 2)), (10, 20), (0.5, 0.2, 1, 0.6))
+    assert (whole[2:6, 10:].min(), whole.sum()) == pytest.approx((1, 40))
+
+
+def test_it_learns_and_a_stored_run_answers_as_it_did(run, data):
+    assert run.metrics["ood"]["accuracy"] > 0.9
+    stored = run.predictions.set_index("before")
+    again = run.predict_pairs(data).set_index("before").loc[stored.index]
+    assert again["confidence"].to_numpy() == pytest.approx(stored["confidence"].to_numpy(), abs=2e-3)
+    assert (again["doubt"] == "no change").mean() < 0.05
+
+
+def test_swapping_the_frames_negates_the_embedding(run):
+    dark, lit = scene((20, 30, "black")), scene((20, 30, "yellow"))
+    assert run.embed(dark, lit) == pytest.approx(-run.embed(lit, dark), abs=2e-3)
+
+
+def test_the_temperature_is_the_best_on_validation_pairs(run, data):
+    rows = run.predictions.query("split == 'val'")
+    inputs, method = run._inputs(cdelib.load_pairs(rows, root=data)), run._method
+    logits = method.predict(Batch(inputs.batch(torch.arange(len(rows))).frames))
+    action = torch.tensor([run.actions.index(name) for name in rows["action"]])
+    losses = [
+        torch.nn.functional.cross_entropy(logits * factor, action, label_smoothing=1 / (len(rows) + 1))
+        for factor in (1, 0.7, 1.4)
+    ]
+    assert losses[0] == min(losses)
+
+
+def test_predict_draws_the_change_and_spares_the_frames(cli, run, tmp_path):
+    frames = saved(tmp_path, a=scene((46, 18, "black")), b=scene((46, 18, "yellow")))
+    heat = run.locate(*frames)
+    assert heat[:32, 32:].mean() > 5 * max(heat[32:].mean(), heat[:, :32].mean())
+    assert cli("predict", run.path, *frames, "--draw", tmp_path / "where.png")[:2] == (0, "turn_on\n")
+    assert Image.open(tmp_path / "where.png").size == (128, 128)
+    assert "one of the two frames" in cli("predict", run.path, *frames, "--draw", frames[1])[2]
+    assert Image.open(frames[1]).size == (64, 64)
+
+
+def test_no_change_and_an_unknown_action_are_said_when_asked_for(cli, run, tmp_path):
+    dark, red = saved(tmp_path, a=scene((30, 30, "black")), b=scene((30, 30, "red")))
+    assert cli("predict", run.path, dark, dark, "--abstain")[1] == "no change\n"
+    answer = json.loads(cli("predict", run.path, dark, dark, "--json")[1])
+    assert (answer["doubt"], answer["action"] in run.actions) == ("no change", True)
+    assert run.locate(dark, dark).max() < 0.1
+    assert run.predict(dark, red, abstain=True).action == "unknown action"
+
+
+def test_five_examples_teach_an_action_and_leave_the_old_run_alone(cli, run, tmp_path):
+    for n in range(6):
+        saved(tmp_path, **{f"{n}a": scene((24 + 3 * n, 30, "black")), f"{n}b": scene((24 + 3 * n, 30, "red"))})
+    rows = pd.DataFrame({"before": [f"{n}a.png" for n in range(5)], "after": [f"{n}b.png" for n in range(5)]})
+    rows.assign(action="=rôtir").to_csv(tmp_path / "pairs.csv", index=False)
+    assert cli("teach", run.path, tmp_path, "--out", tmp_path / "more")[0] == 0
+    taught = cdelib.load(tmp_path / "more")
+    assert taught.predict(tmp_path / "5a.png", tmp_path / "5b.png", abstain=True).action == "=rôtir"
+    assert taught.predict(scene((30, 30, "black")), scene((30, 30, "yellow"))).action == "turn_on"
+    assert "=rôtir" not in cdelib.load(run.path).actions
+    assert "already exists" in cli("teach", run.path, tmp_path, "--out", tmp_path / "more")[2]
+    assert "already knows" in cli("teach", taught.path, tmp_path, "--out", tmp_path / "again")[2]
+
+
+def test_search_finds_the_pair_itself_and_then_its_like(cli, run, data):
+    frames = [data / f"images/4_{side}.png" for side in ("before", "after")]
+    found = pd.read_csv(io.StringIO(cli("search", run.path, *frames, "--among", data, "--count", 3)[1]))
+    assert (found["before"][0], found["similarity"][0]) == ("images/4_before.png", 1)
+    assert found["action"].tolist() == ["turn_off"] * 3
+
+
+def test_two_actions_in_one_pair(run):
+    before, after = scene((16, 16, "black"), (48, 48, "black")), scene((16, 16, "yellow"), (48, 48, "blue"))
+    assert sorted(run.predict_two(before, after)) == ["dirty", "turn_on"]
+
+
+def test_a_video_becomes_a_timeline(cli, run, tmp_path):
+    dark, lit = saved(tmp_path, a=scene((30, 30, "black")), b=scene((30, 30, "yellow")))
+    write_video(video := tmp_path / "a #1.mp4", [dark, dark, lit, lit, lit, dark, dark])
+    found = pd.read_csv(io.StringIO(cli("timeline", run.path, video)[1]))
+    assert found[["start", "stop", "action"]].to_numpy().tolist() == [[1, 2, "turn_on"], [4, 5, "turn_off"]]
+    assert "every must be" in cli("timeline", run.path, video, "--every", 0)[2]
+    assert "no video" in cli("timeline", run.path, tmp_path / "absent.mp4")[2]
+
+
+@pytest.mark.filterwarnings("ignore:The (model|embeddings) collapsed")
+def test_other_methods_say_that_these_uses_need_cde_plus(toy, tmp_path):
+    other, frame = cdelib.train(toy, "cde", out=tmp_path, profile="smoke"), scene()
+    with pytest.raises(cdelib.CdelibError, match="needs a run of cde-plus"):
+        other.predict(frame, frame, abstain=True)
+    with pytest.raises(cdelib.CdelibError, match="Set tuned_blocks to 0"):
+        cdelib.train(toy, "cde-plus", profile="smoke", tuned_blocks=1)
