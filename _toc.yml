@@ -25,6 +25,12 @@ parts:
       - file: notebooks/ablation_topk
       - file: notebooks/geometry
       - file: notebooks/properties
+  - caption: Beyond the paper
+    chapters:
+      - file: book/plus
+      - file: notebooks/cde_plus
+      - file: notebooks/cde_plus_parts
+      - file: notebooks/cde_plus_uses
   - caption: ACIA
     chapters:
       - file: book/acia
@@ -42,6 +48,7 @@ parts:
       - file: book/manual/install
       - file: book/manual/data
       - file: book/manual/training
+      - file: book/manual/plus
       - file: book/manual/images
       - file: book/manual/settings
       - file: book/manual/methods

@@ -39,6 +39,17 @@ def headline() -> str:
     return table(["Data", "Shift", "Majority class", "`linear`", "`vanilla`", "`cde`", "`cde-patch`"], rows)
 
 
+def plus_headline() -> str:
+    figures = cdelib.report(ROOT / "results/cde_plus.json").table.set_index("method")
+    methods, rows = ["cde", "cde-patch", "cde-plus"], []
+    for data, found in figures.groupby("data", sort=False):
+        cells = [
+            f"{row['ood']:.2f} ±{row['ood_sd']:.2f} ({row['iid']:.2f})" for _, row in found.loc[methods].iterrows()
+        ]
+        rows.append([f"`{data}`", *cells])
+    return table(["Data", *(f"`{method}`" for method in methods)], rows)
+
+
 def acia_headline() -> str:
     figures = cdelib.report([ROOT / "results" / f"acia_{name}.json" for name in ("cmnist", "rmnist", "ball")]).table
     rows = []
@@ -186,7 +197,7 @@ _BENCHMARKS = {
 }
 _WRITERS: dict[str, Any] = {
     writer.__name__: writer
-    for writer in (headline, acia_headline, claims, training_time, paper_status, settings, benchmark)
+    for writer in (headline, plus_headline, acia_headline, claims, training_time, paper_status, settings, benchmark)
 }
 
 

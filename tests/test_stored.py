@@ -29,6 +29,17 @@ def test_stored_runs_answer_as_they_did():
         assert "Held out: disc, square" in str(run)
 
 
+def test_a_taught_run_and_a_run_on_images_answer_as_they_did():
+    before = np.full((40, 48, 3), 80, np.uint8)
+    after = before.copy()
+    before[10:30, 10:30], after[10:30, 10:30] = (0, 0, 255), 0
+    taught, single = cdelib.load(STORED / "plus"), cdelib.load(STORED / "acia")
+    assert taught.predict(before, after).action == "wipe"
+    assert taught.embed(before, after)[:3] == pytest.approx([-0.0514, 0.0447, -0.0877], abs=1e-3)
+    assert single.predict(before).probabilities["on"] == pytest.approx(0.7121, abs=1e-3)
+    assert "Held out: west" in str(single)
+
+
 @pytest.mark.parametrize("name", ["sweep", "results/sweep.json"])
 def test_a_stored_sweep_and_its_summary_report_as_they_did(name):
     assert list(cdelib.report(STORED / name).table["ood"]) == pytest.approx([1 / 3, 1 / 3, 17 / 18, 1])

@@ -16,6 +16,7 @@ from cdelib.data._split_catalog import UNUSED, Split
 from cdelib.experiments._assembly import make_backbone, make_method
 from cdelib.experiments._plan import Plan, Workbench
 from cdelib.methods._base import Method
+from cdelib.methods._cde_plus import CDEPlus
 from cdelib.methods._object_centric import Slots
 from cdelib.models._backbones import Backbone
 from cdelib.training._activations import Activations, activations, encoding_key, mask_shares
@@ -59,7 +60,7 @@ class Trainer:
             checkpoint = self.work / f"pretraining-{name}.safetensors"
             learnt = pretrain(stage, raw.frames, raw.indices(training), settings.seed, checkpoint)
             inputs = self.bench.latest("fixed", (plan.pictures, learnt), lambda: raw.fixed_by(method))
-        elif method._fixed_name() is not None:
+        elif isinstance(method, CDEPlus):
             with torch.no_grad():
                 method._survey(Labelled(raw, plan.catalog, np.random.default_rng(0).permutation(training)))
             inputs = self.fixed_inputs(method)
@@ -79,8 +80,7 @@ class Trainer:
             title=f"Training ({name})" if settings.final_fit else "Training",
         )
 
-        if method._fixed_name() is not None:
-            self._conclude(method, inputs, split)
+        extras = self._conclude(method, inputs, split, like) if isinstance(method, CDEPlus) else {}
 
         used = np.flatnonzero(split.parts != UNUSED)
         logits = inputs.apply(method.predict, used)
@@ -88,7 +88,8 @@ class Trainer:
             raise DivergedError("The trained model gives non-finite answers. Lower lr, or use --precision fp32.")
         embeddings = inputs.apply(method.embed, np.random.default_rng(0).permutation(training)[:128])
         doubts = diagnose(embeddings, logits[split.parts[used] == "train"], result.history)
-        extras = self._slot_scores(method, raw, split.positions("iid")) if isinstance(method, Slots) else {}
+        if isinstance(method, Slots):
+            extras = self._slot_scores(method, raw, split.positions("iid"))
         return method, Outcome(logits, result.history, result.epoch, doubts, extras)
 
     def new_method(self, backbone: Backbone) -> Method:
@@ -105,17 +106,20 @@ class Trainer:
 
     def fixed_inputs(self, method: Method) -> PairInputs:
         raw = self.inputs(method.backbone)
-        if (name := method._fixed_name()) is None:
+        if not isinstance(method, CDEPlus):
             return raw.fixed_by(method)
-        key = (self.plan.pictures, encoding_key(method.backbone), self.device, name)
+        key = (self.plan.pictures, encoding_key(method.backbone), self.device, method._fixed_name())
         return self.bench.latest("fixed", key, lambda: raw.fixed_by(method))
 
     @torch.no_grad()
-    def _conclude(self, method: Method, inputs: PairInputs, split: Split) -> None:
+    def _conclude(self, method: CDEPlus, inputs: PairInputs, split: Split, like: Outcome | None) -> dict[str, Any]:
+        if like:  # a final fit has no validation pairs of its own
+            method.load_state_dict({n: torch.tensor(v) for n, v in like.extras.get("calibration", {}).items()}, False)
         shown = np.random.default_rng(0).permutation(split.positions("train"))[:_STILL_PAIRS]
         still = still_pairs(self.plan.pictures, shown, method).batch(torch.arange(len(shown)))
         training, validation = (Labelled(inputs, self.plan.catalog, split.positions(part)) for part in ("train", "val"))
         method._conclude(training, validation, still)
+        return {"calibration": {"mix": method.mix.item(), "scale": method.scale.item()}} if validation else {}
 
     def _refuse_misshapen(self, method: Method, inputs: PairInputs, training: np.ndarray) -> None:
         shape = list(inputs.apply(method.eval().predict, training[:2]).shape)

@@ -104,16 +104,6 @@ class Method(nn.Module):
         """An unsupervised first stage, which trains some of this method's layers on single frames."""
         return None
 
-    def _fixed_name(self) -> str | None:
-        """Equal for methods whose `_fixed` gives the same. Only a method that has one surveys and concludes."""
-        return None
-
-    def _survey(self, training: Sequence[Batch]) -> None:
-        """Learn from the training pairs what `_fixed` needs."""
-
-    def _conclude(self, training: Sequence[Batch], validation: Sequence[Batch], still: Batch) -> None:
-        """Fit what needs no gradient, after the epoch is chosen. In the pairs of `still`, nothing happened."""
-
     def _fixed(self, frames: Tensor) -> Tensor:
         """Work on `Batch.frames` that `update` cannot change, and that is therefore done once for each pair."""
         return frames

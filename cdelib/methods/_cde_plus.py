@@ -146,12 +146,14 @@ class CDEPlus(Method):
         return before, after
 
     def _survey(self, training: Sequence[Batch]) -> None:
+        """Learn from the training pairs what `_fixed` needs."""
         self.cell_sizes.zero_()
         for batch in training:
             self.cell_sizes.index_put_((batch.action, batch.object), self.mix.new_ones(()), accumulate=True)
         self.finder.survey(self._patches(batch.frames) for batch in training)
 
     def _fixed_name(self) -> str:
+        """Equal for runs whose `_fixed` gives the same, so that they can share that work."""
         learnt = [buffer.double().sum().item() for buffer in self.finder.buffers()]
         return digest(learnt, self.options.model_dump(include={"early_blocks", "align", "rarity"}))
 
@@ -159,6 +161,7 @@ class CDEPlus(Method):
         return self.finder(*self._patches(frames))
 
     def _conclude(self, training: Sequence[Batch], validation: Sequence[Batch], still: Batch) -> None:
+        """Fit what needs no gradient, after the epoch is chosen. In the pairs of `still`, nothing happened."""
         if self.options.layout:
             self._solve_layout(training)
         if validation:

@@ -22,7 +22,7 @@ from cdelib.study._subject import Subject
 from cdelib.training._pair_task import PairInputs
 from cdelib.training._still import still_pairs, still_views
 
-Row = tuple[str, str, float, float]  # the use, the figure, ours and the control's
+Row = tuple[Any, ...]  # the use, the figure, ours and the control's
 _MOST_LOCATED, _MOST_STILL = 200, 48
 _SHOTS, _DRAWS, _FOUND = 5, 10, 5
 

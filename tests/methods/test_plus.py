@@ -1,5 +1,6 @@
 """cde-plus: its parts against known answers, and each of its uses as a user meets it."""
 
+import copy
 import io
 import json
 
@@ -14,6 +15,7 @@ import cdelib
 from cdelib.analysis._calibration import calibration_error
 from cdelib.analysis._heat import enlarged
 from cdelib.analysis._prototypes import best_two, with_taught
+from cdelib.data._images import as_image
 from cdelib.methods._base import Batch
 from cdelib.models._alignment import centres, motion, resampling
 from cdelib.models._change import ChangeFinder
@@ -135,14 +137,31 @@ def test_the_temperature_is_the_best_on_validation_pairs(run, data):
     assert losses[0] == min(losses)
 
 
+def test_a_final_fit_keeps_the_calibration_of_the_tested_model(run, data, tmp_path):
+    final = cdelib.train(data, "cde-plus", out=tmp_path, final_fit=True, **SETTINGS)
+    kept = {name: getattr(final._method, name).item() for name in ("mix", "scale")}
+    assert kept == run.metrics["calibration"] != {"mix": 4, "scale": 1}
+
+
+@pytest.mark.parametrize(("tied", "mix"), [(True, 64), (False, 0)])
+def test_the_layout_is_trusted_where_each_action_has_one_object(run, monkeypatch, tied, mix):
+    method, action = copy.deepcopy(run._method), torch.arange(30) % 3
+    method.cell_sizes[:] = torch.eye(*method.cell_sizes.shape) if tied else 1
+    # Both readers are always right, but the layout's margin varies, which cross-entropy dislikes.
+    right = torch.nn.functional.one_hot(action).float()
+    monkeypatch.setattr(method, "_scores", lambda _: (5 * right, right * torch.arange(1.0, 31)[:, None]))
+    method._calibrate([Batch(None, action)])
+    assert method.mix == mix
+
+
 def test_predict_draws_the_change_and_spares_the_frames(cli, run, tmp_path):
     frames = saved(tmp_path, a=scene((46, 18, "black")), b=scene((46, 18, "yellow")))
     heat = run.locate(*frames)
     assert heat[:32, 32:].mean() > 5 * max(heat[32:].mean(), heat[:, :32].mean())
     assert cli("predict", run.path, *frames, "--draw", tmp_path / "where.png")[:2] == (0, "turn_on\n")
-    assert Image.open(tmp_path / "where.png").size == (128, 128)
+    assert as_image(tmp_path / "where.png").size == (128, 128)
     assert "one of the two frames" in cli("predict", run.path, *frames, "--draw", frames[1])[2]
-    assert Image.open(frames[1]).size == (64, 64)
+    assert as_image(frames[1]).size == (64, 64)
 
 
 def test_no_change_and_an_unknown_action_are_said_when_asked_for(cli, run, tmp_path):
