@@ -61,10 +61,8 @@ def plot_levels(rows: pd.DataFrame) -> None:
             if pd.api.types.is_numeric_dtype(points[by]):
                 dots = axes.scatter(points["x"], points["y"], c=points[by], s=9, cmap="viridis")
                 continue
-            if points[by].nunique() > 8:
-                axes.set_prop_cycle(color=plt.colormaps["tab10"](range(10)))
-            for value, members in points.groupby(by):
-                axes.scatter(members["x"], members["y"], s=9, label=str(value))
+            for number, (value, members) in enumerate(points.groupby(by)):  # there are more digits than safe colours
+                axes.scatter(members["x"], members["y"], s=10, marker="o^s"[number % 3], label=str(value))
         if pd.api.types.is_numeric_dtype(rows[by]):
             figure.colorbar(dots, ax=column[1], location="bottom", label="The label's first number")
         elif rows[by].nunique() <= 10:
