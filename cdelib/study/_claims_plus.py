@@ -41,8 +41,8 @@ def _keeps_iid(found: Sequence[Table], _: Sequence[Measurement]) -> Iterator[Fin
 
 PLUS_CLAIMS = {
     "cde_plus": [
-        Claim("cde-plus beats the better of cde and cde-patch", "ours", beats("cde-plus", *_RIVALS)),
-        Claim("It reaches its target; on the world, a third less error", "ours", _targets),
-        Claim("Its IID accuracy is at most 0.01 below that rival's", "ours", _keeps_iid),
+        Claim("cde-plus beats the better of cde and cde-patch", "not published", beats("cde-plus", *_RIVALS)),
+        Claim("It reaches its target; on the world, a third less error", "not published", _targets),
+        Claim("Its IID accuracy is at most 0.01 below that rival's", "not published", _keeps_iid),
     ]
 }
