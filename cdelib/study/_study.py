@@ -119,7 +119,7 @@ class Study:
         if rows.empty:
             return _Shown(Sheet(title, [["Result"], ["not run"]], []))
         numbers = list(rows.select_dtypes("float").columns)
-        cells = [[column[0].upper() + column[1:] if column.islower() else column for column in (*by, "runs", *numbers)]]
+        cells = [[_titled(column) for column in (*by, "runs", *numbers)]]
         for group, members in rows.groupby(list(by), sort=False):
             runs = members.groupby(["split_seed", "seed"])[numbers].mean()
             scores = [with_spread(*mean_and_spread(runs[column].dropna().tolist())) for column in numbers]
@@ -188,6 +188,10 @@ class Study:
     def _say_where_from(self) -> None:
         if account := self._gatherer.account():
             print(account)
+
+
+def _titled(column: str) -> str:
+    return column.capitalize() if column.islower() and column not in EVERY_METHOD else column
 
 
 def _options_of(methods: list[dict[str, Any]]) -> set[str]:
