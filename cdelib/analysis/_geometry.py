@@ -3,6 +3,9 @@
 import warnings
 
 import numpy as np
+import torch
+
+from cdelib.training._hardware import using
 
 
 def unit(vectors: np.ndarray) -> np.ndarray:
@@ -43,7 +46,8 @@ def projection(embeddings: np.ndarray, seed: int) -> np.ndarray:
     directions = unit(embeddings.astype(np.float64))
     distances = np.clip(1 - directions @ directions.T, 0, None)
     np.fill_diagonal(distances, 0)
-    with warnings.catch_warnings():
+    # UMAP leaves OpenMP at one thread for each core, which would change the rounding of every later run.
+    with using(torch.device("cpu"), None), warnings.catch_warnings():
         warnings.simplefilter("ignore")  # about TensorFlow, and that a precomputed metric has no inverse
         from umap import UMAP
 

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -30,7 +31,9 @@ def test_umap_repeats_and_keeps_clusters_apart():
     rng, labels = np.random.default_rng(0), np.arange(90) % 3
     points = np.eye(3, 10)[labels] + 0.02 * rng.normal(size=(90, 10))  # disconnected, where a spectral start varies
     points[3:30:3] = points[0]
+    threads = torch.get_num_threads()
     first = _geometry.projection(points, 0)
+    assert torch.get_num_threads() == threads
     assert np.array_equal(first, _geometry.projection(points.copy(), 0))
     distances = np.linalg.norm(first[:, None] - first, axis=2) + 1e9 * np.eye(90)
     assert (labels[distances.argmin(axis=1)] == labels).all()

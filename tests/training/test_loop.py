@@ -83,7 +83,7 @@ main(sys.argv[1:])
 
 @pytest.mark.skipif(not hasattr(signal, "SIGKILL"), reason="needs SIGKILL")
 def test_a_killed_process_resumes_to_the_same_bytes(toy, tmp_path, cli):
-    words = ["train", toy, "--profile", "smoke", "--epochs", "4", "--out"]
+    words = ["train", toy, "--profile", "smoke", "--epochs", "4", "--workers", "1", "--out"]
     assert subprocess.run([sys.executable, "-c", KILLED, *words, tmp_path / "killed"]).returncode == -signal.SIGKILL
     status, _, error = cli(*words, tmp_path / "killed", "--seed", 1)
     assert status == 1
