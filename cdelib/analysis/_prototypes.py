@@ -4,9 +4,7 @@ import itertools
 
 import numpy as np
 
-
-def unit(vectors: np.ndarray) -> np.ndarray:
-    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)
+from cdelib.analysis._geometry import unit
 
 
 def prototype(examples: np.ndarray) -> np.ndarray:

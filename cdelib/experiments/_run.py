@@ -14,8 +14,9 @@ from scipy.special import softmax
 
 from cdelib._errors import CdelibError, CdelibWarning
 from cdelib._progress import progress
+from cdelib.analysis._geometry import unit
 from cdelib.analysis._heat import draw_heat, enlarged
-from cdelib.analysis._prototypes import best_two, prototype, unit, with_taught
+from cdelib.analysis._prototypes import best_two, prototype, with_taught
 from cdelib.data._images import as_image, box_region, parse_box, view
 from cdelib.data._load import load_pairs
 from cdelib.data._wording import listed

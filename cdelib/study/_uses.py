@@ -13,8 +13,9 @@ from sklearn.metrics import average_precision_score, roc_auc_score
 
 from cdelib._errors import CdelibError
 from cdelib.analysis._calibration import calibration_error
+from cdelib.analysis._geometry import unit
 from cdelib.analysis._heat import enlarged
-from cdelib.analysis._prototypes import prototype, unit, with_taught
+from cdelib.analysis._prototypes import prototype, with_taught
 from cdelib.data._images import mask_view
 from cdelib.data._split_catalog import UNUSED
 from cdelib.methods._cde_plus import CDEPlus
