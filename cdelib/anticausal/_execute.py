@@ -20,6 +20,7 @@ from cdelib.experiments import _folder
 from cdelib.experiments._assembly import make_backbone, make_method
 from cdelib.experiments._plan import Workbench
 from cdelib.experiments._trainer import SELECTED_BY, WATCHED
+from cdelib.models._backbones import Backbone
 from cdelib.training._activations import Activations, encoding_key
 from cdelib.training._loop import DivergedError, fit
 
@@ -46,8 +47,7 @@ def train_images(
         _draw_inputs(samples, work / _folder.INPUTS)
     backbone = make_backbone(plan.method.cls, settings, plan.blueprint, plan.network, device)
     method: Any = make_method(plan.method.cls, settings, options, backbone, samples.label_names, plan.environments)
-    key = (samples, encoding_key(backbone), device)
-    inputs = bench.latest("frames", key, lambda: samples.inputs(backbone).resident_on(device))
+    inputs = inputs_of(samples, backbone, bench, device)
     task = ImageTask(
         samples,
         inputs,
@@ -77,6 +77,11 @@ def train_images(
         "seconds": round(time.perf_counter() - started, 2),
     }
     return method, predictions, metrics
+
+
+def inputs_of(samples: Samples, backbone: Backbone, bench: Workbench, device: torch.device) -> Activations:
+    key = (samples, encoding_key(backbone), device)
+    return bench.latest("frames", key, lambda: samples.inputs(backbone).resident_on(device))
 
 
 def levels_of(method: ERM, inputs: Activations, rows: torch.Tensor, device: torch.device) -> list[torch.Tensor]:

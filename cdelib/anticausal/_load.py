@@ -15,7 +15,7 @@ from cdelib.anticausal._images import Images
 from cdelib.anticausal._mnist import find_mnist
 from cdelib.anticausal._table import ALIASES, COLUMNS, ImageTable
 from cdelib.data import _pair_table
-from cdelib.data._load import _absolute, _as_text, _refuse_options, existing_folder, load_pairs
+from cdelib.data._load import _absolute, _as_text, _refuse_options, _table_in, existing_folder, load_pairs
 from cdelib.data._pairs import Pairs
 from cdelib.data._paths import names_in
 from cdelib.data._table import column_key, read_table
@@ -85,10 +85,7 @@ def _built_in(name: str, root: Path | None) -> Images:
 def _table_at(path: Path) -> Path | None:
     if not os.path.isdir(path):  # noqa: PTH112
         return path if os.path.exists(path) else None  # noqa: PTH110
-    found = [name for name in names_in(path) if name.lower() in _TABLE_NAMES]
-    if len(found) > 1:
-        raise CdelibError(f"{path} holds {' and '.join(found)}. Give the path of the one to use.")
-    return path / found[0] if found else find_metadata(path)
+    return _table_in(path, _TABLE_NAMES) or find_metadata(path)
 
 
 def holds_images(data: Any) -> bool:

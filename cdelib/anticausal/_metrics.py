@@ -3,9 +3,11 @@
 from typing import Any
 
 import numpy as np
+import torch
 from scipy.special import digamma, log_softmax
 
 from cdelib.analysis._metrics import interval
+from cdelib.anticausal._penalties import strata
 
 NEIGHBOURS = 3
 _MOST_IN_A_STRATUM = 500  # the estimator compares all pairs
@@ -57,11 +59,9 @@ def mutual_information(points: np.ndarray, groups: np.ndarray) -> float:
     return _information(_distances(points), groups)
 
 
-def environment_independence(
-    high: np.ndarray, label: np.ndarray, environment: np.ndarray, seed: int = 0
-) -> tuple[float, float]:
+def environment_independence(high: np.ndarray, label: np.ndarray, environment: np.ndarray) -> tuple[float, float]:
     """EI, the sum of p(y) I(z; E | Y = y), and its floor: the same with the environments shuffled within each label."""
-    rng, ways = np.random.default_rng(seed), _strata(label)
+    rng, ways = np.random.default_rng(0), strata(torch.from_numpy(label)).numpy()
     totals = np.zeros(2)
     for way in ways.T:
         for value in np.unique(way):
@@ -88,14 +88,6 @@ def intervention_robustness(output: np.ndarray, twin: np.ndarray, kept: np.ndarr
         return float(((output - twin) ** 2 * kept).sum(axis=1).mean() / 2)
     first, second = (log_softmax(logits.astype(float), axis=1) for logits in (output, twin))
     return float((np.exp(first) * (first - second)).sum(axis=1).mean())
-
-
-def _strata(label: np.ndarray) -> np.ndarray:
-    import torch
-
-    from cdelib.anticausal._penalties import strata
-
-    return strata(torch.from_numpy(label)).numpy()
 
 
 def _distances(points: np.ndarray) -> np.ndarray:

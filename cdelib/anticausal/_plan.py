@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,10 +11,9 @@ from cdelib._errors import CdelibError, CdelibWarning
 from cdelib.anticausal._images import Images, Request, Samples
 from cdelib.anticausal._table import ImageTable
 from cdelib.data._report import problem_lines
-from cdelib.experiments._plan import BasePlan, Workbench
+from cdelib.experiments._plan import BasePlan, Workbench, keeps_backbone, network_for
 from cdelib.experiments._profiles import resolve
 from cdelib.methods._registry import KnownMethod
-from cdelib.models._networks import pretrained
 
 
 @dataclass(frozen=True)
@@ -42,8 +40,7 @@ class ImagePlan(BasePlan):
 def plan_images(images: Images, given: Mapping[str, Any], method: KnownMethod, bench: Workbench) -> ImagePlan:
     options: Any
     settings, options = resolve(given, method, images)
-    source = (settings.backbone, settings.weights, settings.image_size)
-    blueprint, network = bench.kept(("network", *source), lambda: pretrained(*source))
+    blueprint, network = network_for(settings, bench)
     request = Request(
         blueprint.size,
         options.intervention,
@@ -64,7 +61,7 @@ def plan_images(images: Images, given: Mapping[str, Any], method: KnownMethod, b
     if options.continuous and options.tolerance is None:
         spread = float(samples.label[split.parts == "train"].std(axis=0).mean())
         options = options.model_copy(update={"tolerance": float(f"{spread / 10 or 1:.3g}")})
-    keep = settings.keep_backbone or settings.weights is not None or Path(settings.backbone).exists()
+    keep = keeps_backbone(settings)
     settings = settings.model_copy(update={"image_size": blueprint.size, "shift": split.shift, "keep_backbone": keep})
     return ImagePlan(settings, options, method, blueprint, network, images, samples.fingerprint, [split], samples)
 

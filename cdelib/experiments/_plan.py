@@ -135,8 +135,7 @@ def make_plan(data: Pairs | Images, given: Mapping[str, Any], bench: Workbench) 
 
 def _plan(pairs: Pairs, given: Mapping[str, Any], method: KnownMethod, bench: Workbench) -> Plan:
     settings, options = resolve(given, method, pairs)
-    source = (settings.backbone, settings.weights, settings.image_size)
-    blueprint, network = bench.kept(("network", *source), lambda: pretrained(*source))
+    blueprint, network = network_for(settings, bench)
     if method.cls._family not in (None, blueprint.family):
         raise CdelibError(
             f"{method.name} needs a {method.cls._family} backbone, not {settings.backbone}. Leave backbone out."
@@ -147,14 +146,23 @@ def _plan(pairs: Pairs, given: Mapping[str, Any], method: KnownMethod, bench: Wo
     pictures = bench.kept(("pictures", framing, blueprint.size), lambda: Pictures(pairs, blueprint.size, boxes))
     catalog, fingerprint = bench.kept(("catalog", pairs), lambda: _catalogued(pictures))
     opposites = resolve_opposites(settings.opposites, catalog.action_names)
-    # A local backbone cannot be found again by name, so its runs always keep it.
-    keep = settings.keep_backbone or settings.weights is not None or Path(settings.backbone).exists()
+    keep = keeps_backbone(settings)
     settings = settings.model_copy(update={"image_size": blueprint.size, "opposites": opposites, "keep_backbone": keep})
 
     drawn_by = settings.model_dump_json(include=_DECIDE_THE_SPLIT)
     splits = bench.kept(("splits", pairs, drawn_by), lambda: _draw(catalog, settings, pairs._labels("split")))
     settings = settings.model_copy(update={"shift": splits[0].shift})
     return Plan(settings, options, method, blueprint, network, pairs, fingerprint, splits, pictures, catalog)
+
+
+def network_for(settings: Settings, bench: Workbench) -> tuple[Blueprint, torch.nn.Module]:
+    source = (settings.backbone, settings.weights, settings.image_size)
+    return bench.kept(("network", *source), lambda: pretrained(*source))
+
+
+def keeps_backbone(settings: Settings) -> bool:
+    """A local backbone cannot be found again by name, so its runs always keep it."""
+    return settings.keep_backbone or settings.weights is not None or Path(settings.backbone).exists()
 
 
 def training_device(device: str, profile: str) -> torch.device:

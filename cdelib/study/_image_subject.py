@@ -6,13 +6,12 @@ import numpy as np
 from matplotlib.figure import Figure
 from sklearn.decomposition import PCA
 
-from cdelib.anticausal._execute import levels_of
+from cdelib.anticausal._execute import inputs_of, levels_of
 from cdelib.anticausal._plan import ImagePlan
 from cdelib.anticausal._run import ImageRun
 from cdelib.study._pictures import as_jpeg
 from cdelib.study._plots import WIDTH
 from cdelib.study._subject import BaseSubject
-from cdelib.training._activations import encoding_key
 
 _MOST_POINTS = 400
 _SHOWN = 8
@@ -24,8 +23,7 @@ class ImageSubject(BaseSubject):
     def levels(self, positions: np.ndarray) -> list[np.ndarray]:
         plan, samples = self.plan, self.plan.samples
         method: Any = ImageRun(self._folder, plan.method.cls, plan.settings.device, plan.network)._method
-        key = (samples, encoding_key(method.backbone), self._device)
-        inputs = self._bench.latest("frames", key, lambda: samples.inputs(method.backbone).resident_on(self._device))
+        inputs = inputs_of(samples, method.backbone, self._bench, self._device)
         return [level.numpy() for level in levels_of(method, inputs, inputs.rows[positions, 0], self._device)[:2]]
 
 
