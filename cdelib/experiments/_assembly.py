@@ -8,7 +8,6 @@ from cdelib.experiments._settings import Settings
 from cdelib.methods._base import Method, Setup
 from cdelib.methods._options import Options
 from cdelib.models._backbones import Backbone
-from cdelib.models._cut import cut_backbone
 from cdelib.models._networks import PIXELS, Blueprint
 from cdelib.training._hardware import DTYPES, can_compile_for, choose_precision
 
@@ -20,6 +19,8 @@ def make_backbone(
     network: torch.nn.Module,
     device: torch.device,
 ) -> Backbone:
+    from cdelib.models._cut import cut_backbone  # timm is slow to import
+
     reads_pixels = cls._takes == "images" and blueprint.family == PIXELS  # with its own network, so nothing is frozen
     fast = settings.fast and not reads_pixels
     backbone = cut_backbone(blueprint, network.to(device), cls.features, settings.tuned_blocks, fast=fast)

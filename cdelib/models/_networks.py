@@ -1,4 +1,7 @@
-"""From a backbone's name to a pretrained network, and from its stored blueprint back to an empty one."""
+"""From a backbone's name to a pretrained network, and from its stored blueprint back to an empty one.
+
+timm takes seconds to import, so only the functions that use it do. A notebook that shows stored runs calls none.
+"""
 
 import logging
 import math
@@ -6,9 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import timm
 import torch
-from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD, OPENAI_CLIP_MEAN, OPENAI_CLIP_STD
 from torch import Tensor, nn
 
 from cdelib._errors import CdelibError, did_you_mean
@@ -29,8 +30,8 @@ class Blueprint:
     architecture: str
     arguments: dict[str, Any]
     size: Size
-    mean: tuple[float, ...] = IMAGENET_DEFAULT_MEAN
-    std: tuple[float, ...] = IMAGENET_DEFAULT_STD
+    mean: tuple[float, ...] = (0.485, 0.456, 0.406)  # ImageNet's
+    std: tuple[float, ...] = (0.229, 0.224, 0.225)
     weights: str = ""  # fingerprint of the pretrained weights
 
 
@@ -121,6 +122,8 @@ def _dinov2_network(config: dict[str, Any], file: Path, size: Size) -> tuple[Blu
 
 
 def _vision_language_network(family: str, network: Any) -> tuple[Blueprint, nn.Module]:
+    from timm.data import OPENAI_CLIP_MEAN, OPENAI_CLIP_STD
+
     side = network.config.image_size  # these are only ever used frozen, at the size that they were trained on
     arguments = _vision_language.arguments(family, network)
     if family == "clip":
@@ -129,6 +132,8 @@ def _vision_language_network(family: str, network: Any) -> tuple[Blueprint, nn.M
 
 
 def _timm_config(name: str) -> Any:
+    import timm
+
     if not timm.is_model(name):
         hint = did_you_mean(name, [*timm.list_models(), *timm.list_pretrained()])
         raise CdelibError(f"timm has no backbone named {name!r}.{hint} timm.list_pretrained() lists the names.")
@@ -152,6 +157,8 @@ def _timm_blueprint(name: str, size: Size, arguments: dict[str, Any] | None = No
 
 
 def _create(blueprint: Blueprint, state: dict[str, Tensor] | None = None) -> nn.Module:
+    import timm
+
     _timm_config(blueprint.architecture)  # refuses timm's "hf-hub:" and "local-dir:" forms
     arguments = {key: tuple(v) if isinstance(v, list) else v for key, v in blueprint.arguments.items()}
     arguments["num_classes"] = 0

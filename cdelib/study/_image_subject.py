@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
-from sklearn.decomposition import PCA
 
 from cdelib.anticausal._execute import inputs_of, levels_of
 from cdelib.anticausal._plan import ImagePlan
@@ -29,6 +28,8 @@ class ImageSubject(BaseSubject):
 
 def levels(subject: ImageSubject) -> list[dict[str, Any]]:
     """Test images on the first two principal axes of each level. A continuous label is shown by its first number."""
+    from sklearn.decomposition import PCA  # slow to import
+
     samples = subject.plan.samples
     shown = np.random.default_rng(0).permutation(subject.positions("iid", "ood"))[:_MOST_POINTS]
     labels = [samples.label_names[at] if at.ndim == 0 else round(float(at[0]), 1) for at in samples.label[shown]]

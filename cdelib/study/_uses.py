@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 from scipy.ndimage import gaussian_filter
 from scipy.special import softmax
-from sklearn.metrics import average_precision_score, roc_auc_score
 
 from cdelib._errors import CdelibError
 from cdelib.analysis._calibration import calibration_error
@@ -52,6 +51,8 @@ def _pixels(subject: Subject, position: int) -> list[np.ndarray]:
 
 
 def _located(subject: Subject, method: CDEPlus, inputs: PairInputs) -> Iterator[Row]:
+    from sklearn.metrics import average_precision_score  # slow to import
+
     masks, size = subject.pairs._masks, method.backbone.blueprint.size
     tested = [at for at in subject.positions(subject.test_parts[-1]) if masks and masks[at]][:_MOST_LOCATED]
     scores = []
@@ -79,6 +80,8 @@ def _calibrated(subject: Subject, method: CDEPlus, inputs: PairInputs) -> Iterat
 
 
 def _still(subject: Subject, method: CDEPlus, inputs: PairInputs) -> Iterator[Row]:
+    from sklearn.metrics import roc_auc_score  # slow to import
+
     pictures, tested = subject.plan.pictures, np.random.default_rng(0).permutation(subject.positions("iid", "ood"))
     real = [_pixels(subject, at) for at in tested[:_MOST_STILL]]
     still = [[pictures.pixels(view) for view in still_views(pictures, at)] for at in tested[:_MOST_STILL]]
@@ -110,6 +113,8 @@ def _searched(subject: Subject, method: CDEPlus, inputs: PairInputs) -> Iterator
 
 def _new_action(subject: Subject) -> Iterator[Row]:
     """Trains again without one action and its opposite, which the split's seed picks among those with enough pairs."""
+    from sklearn.metrics import roc_auc_score  # slow to import
+
     catalog, split, rng = (
         subject.catalog,
         subject.plan.splits[0],

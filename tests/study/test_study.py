@@ -1,4 +1,6 @@
 import shutil
+import subprocess
+import sys
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -178,3 +180,13 @@ def test_reproduce_retrains_with_the_recorded_settings_and_notices_a_moved_score
     record.write_text(record.read_text().replace('"iid":{"accuracy":', '"iid":{"accuracy":0.123,"was":'))
     assert reproduce.main(words) == 1
     assert "0.123 -> " in capsys.readouterr().out
+
+
+def test_stored_runs_show_without_the_packages_that_are_slow_to_import(empty_cache):
+    program = (
+        "import sys, cdelib; study = cdelib.Study('quickstart', {'data': 'world-single', 'profile': 'laptop', "
+        "'shift': 'systematic'}); print(study.sweep(), *sys.modules)"
+    )
+    said = subprocess.check_output([sys.executable, "-c", program], text=True)
+    assert "2 runs from the book's stored results" in said
+    assert not {"timm", "sklearn"} & set(said.split())
