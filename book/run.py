@@ -99,16 +99,17 @@ def paper_plan(procthor: str, epic: str | None, profile: str, settings: dict[str
 def paper(procthor: Path, epic: Path | None, profile: str, settings: dict[str, Any], names: list[str]) -> None:
     from cdelib.experiments._plan import training_device
 
+    plan = paper_plan(str(procthor.absolute()), str(epic.absolute()) if epic else None, profile, settings)
+    if others := [name for name in names if name not in plan]:
+        raise cdelib.CdelibError(f"{others[0]} does not run on these folders. Choose from {', '.join(plan)}.")
     if "slurm" not in settings:
         training_device(settings.get("device", "auto"), profile)
     for folder in filter(None, (procthor, epic)):
         cdelib.load_pairs(folder)  # a wrong folder stops here, not hours later
     if epic and profile != "smoke" and (status := command(["score-epic", str(epic)])):
         sys.exit(status)
-    plan = paper_plan(str(procthor.absolute()), str(epic.absolute()) if epic else None, profile, settings)
-    for name, parameters in plan.items():
-        if name in names:
-            execute(name, parameters, keep=ROOT / "paper" / f"{name}.ipynb")
+    for name in names or plan:
+        execute(name, plan[name], keep=ROOT / "paper" / f"{name}.ipynb")
 
 
 def main() -> None:
@@ -127,7 +128,7 @@ def main() -> None:
         if not given.procthor:
             parser.error("give the folder of Causal Triplet's ProcTHOR data: make paper PROCTHOR=DIR [EPIC=DIR]")
         epic = Path(given.epic).expanduser() if given.epic else None
-        paper(Path(given.procthor).expanduser(), epic, given.profile, given.settings, names)
+        paper(Path(given.procthor).expanduser(), epic, given.profile, given.settings, given.names)
     elif given.job == "retrain":
         retrain(names, given.settings)
     else:

@@ -12,7 +12,7 @@ from data.makers import write_csv
 from PIL import Image
 
 import cdelib
-from book.run import ROOT, paper_plan
+from book.run import ROOT, paper, paper_plan
 
 
 def as_procthor(toy, folder):
@@ -92,3 +92,9 @@ def test_the_real_route_asks_for_the_papers_recipe_and_filter():
     assert {parameters["profile"] for parameters in plan.values()} == {"paper"}
     assert plan["real_world"]["settings"] == {"min_score": 0.45}
     assert "real_world" not in paper_plan("thor", None, "paper", {})
+
+
+@pytest.mark.parametrize("name", ["acia_cmnist", "real_world"])
+def test_a_notebook_that_has_no_place_on_those_folders_is_refused(tmp_path, name):
+    with pytest.raises(cdelib.CdelibError, match=f"{name} does not run on these folders"):
+        paper(tmp_path, None, "smoke", {}, [name])
