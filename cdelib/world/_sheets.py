@@ -10,18 +10,17 @@ from cdelib.world._catalogue import KINDS
 from cdelib.world._settings import SCENES, Settings
 from cdelib.world._story import Step, story
 
-_CAPTION = 16
-
 
 def contact_sheet(steps: Iterable[Step], columns: int, size: int) -> Image.Image:
     """Each step's before and after frames side by side, under its action and class."""
-    tiles = []
+    letters = columns * size // 24  # by the sheet's width, so that they stay legible when it is shrunk to a page
+    tiles, top = [], letters * 4 // 3
     for step in steps:
-        tile = Image.new("RGB", (2 * size + 8, size + _CAPTION + 2), "white")
+        tile = Image.new("RGB", (2 * size + 8, size + top + 2), "white")
         for side, frame in enumerate((step.before, step.after)):
-            tile.paste(Image.fromarray(frame.picture(size).colours), (3 + side * (size + 1), _CAPTION))
+            tile.paste(Image.fromarray(frame.picture(size).colours), (3 + side * (size + 1), top))
         caption = f"{step.action} {step.before.moment.layout.items[step.index].kind.name}"
-        ImageDraw.Draw(tile).text((4, 1), caption.replace("_", " "), "black", ImageFont.load_default(12))
+        ImageDraw.Draw(tile).text((4, 1), caption.replace("_", " "), "black", ImageFont.load_default(letters))
         tiles.append(tile)
     width, height = tiles[0].size
     sheet = Image.new("RGB", (columns * width, -(-len(tiles) // columns) * height), "white")
@@ -42,7 +41,7 @@ def write_sheets(folder: Path) -> None:
         if kind.affords(action)
     ]
     classes = (story(Settings(), number, cell)[0] for number, cell in enumerate(cells))
-    contact_sheet(classes, 7, 112).save(folder / "world-classes.jpg", quality=74, optimize=True)
+    contact_sheet(classes, 4, 112).save(folder / "world-classes.jpg", quality=74, optimize=True)
 
 
 if __name__ == "__main__":
