@@ -17,7 +17,7 @@ from cdelib.analysis._summary import machine_name
 from cdelib.experiments._entries import read_entries
 from cdelib.experiments._profiles import PROFILES
 from cdelib.experiments._settings import Settings, shown_as
-from cdelib.methods._environment_options import EVERY_METHOD
+from cdelib.methods._environment_options import EVERY_METHOD, EnvironmentOptions
 from cdelib.study._claims import claims_sheet
 from cdelib.study._stored import Stored
 
@@ -101,16 +101,22 @@ def settings(kind: str) -> str:
         if get_origin(field.annotation) is Literal:
             meaning += f" One of {', '.join(f'`{value}`' for value in get_args(field.annotation))}."
         if kind != "shared":
-            meaning += (
-                f" For {', '.join(f'`{m}`' for m, (_, own) in EVERY_METHOD.items() if name in own.model_fields)}."
-            )
+            meaning += f" For {_methods_with(name)}."
         values = [field.default, *(PROFILES[profile].get(name) for profile in ("paper", "smoke"))]
         shown = ["" if v is None else shown_as(list(v) if isinstance(v, tuple) else v) for v in values]
         meaning += "".join(
-            f" Under `{p}`: `{value}`." for p, value in zip(("paper", "smoke"), shown[1:], strict=True) if value
+            f" Under `{p}`: `{value}`."
+            for p, value in zip(("paper", "smoke"), shown[1:], strict=True)
+            if value not in ("", shown[0])
         )
         rows.append([f"`{name}`", shown[0] and f"`{shown[0]}`", meaning])
     return table(["Setting", "Default", "Meaning"], rows)
+
+
+def _methods_with(option: str) -> str:
+    if option in EnvironmentOptions.model_fields:
+        return "single images"
+    return ", ".join(f"`{method}`" for method, (_, own) in EVERY_METHOD.items() if option in own.model_fields)
 
 
 def benchmark(case: str) -> str:
@@ -118,7 +124,7 @@ def benchmark(case: str) -> str:
     for found in json.loads((ROOT / "results/measures/benchmarks.json").read_bytes()).get(case, {}).values():
         source = f"`{found['command']}` on {machine_name(found['hardware'])}, PyTorch {found['hardware']['torch']}."
         parts.append(f"{table(*_BENCHMARKS[case](found))}\n\n{source}")
-    return "\n\n".join(parts) or "Not measured."
+    return "\n\n".join(parts) or "**Not run.** We had no machine for it."
 
 
 def _verdict(met: bool) -> str:

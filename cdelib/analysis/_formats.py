@@ -28,7 +28,7 @@ class Sheet:
 
 
 def with_spread(mean: float | None, spread: float | None) -> str:
-    return "" if mean is None else f"{mean:.3f}" if spread is None else f"{mean:.3f} ± {spread:.3f}"
+    return "" if mean is None else f"{mean:z.3f}" if spread is None else f"{mean:z.3f} ± {spread:.3f}"
 
 
 def as_text(sheet: Sheet) -> str:

@@ -125,7 +125,7 @@ class Report:
         rows = [self._figures(table, row, part) for row in _with_majority(table)]
         scores = [name for name in titles if any(row[name] is not None for row in rows)] or ["iid"]
         compared = [f"{part.upper()} minus {self._baseline} (95%)"] if self._baseline else []
-        cells = [["Method", "Backbone", "Pixels", "Tuned", "Runs", *(titles[n] for n in scores), *compared]]
+        cells = [["Method", "Backbone", "Pixels", "Tuned blocks", "Runs", *(titles[n] for n in scores), *compared]]
         for row in rows:
             described = [row[name] for name in ("method", "backbone", "image_size", "tuned_blocks")]
             count = f"{row['runs']}" + (f" ({row['missing']} missing)" if row["missing"] else "")
@@ -166,8 +166,8 @@ def _difference(row: dict[str, Any]) -> str:
     if row["difference"] is None:
         return ""
     if row["difference_low"] is None:
-        return f"{row['difference']:+.3f} (one pair of runs)"
-    return f"{row['difference']:+.3f} ({row['difference_low']:+.3f} to {row['difference_high']:+.3f})"
+        return f"{row['difference']:+z.3f} (one pair of runs)"
+    return f"{row['difference']:+z.3f} ({row['difference_low']:+.3f} to {row['difference_high']:+.3f})"
 
 
 def _problems(row: Row) -> list[str]:

@@ -96,7 +96,7 @@ def _for_images(settings: Mapping[str, Any], parts: Mapping[str, Any], most_rows
     names = [name for name in ("accuracy", *titles) if any(name in found for found in parts.values())]
     rows = [["", *(titles[name] for name in dict.fromkeys(names)), "images"]]
     for part, found in parts.items():
-        scores = [f"{found[name]:.3f}" if name in found else "-" for name in dict.fromkeys(names)]
+        scores = [f"{found[name]:z.3f}" if name in found else "-" for name in dict.fromkeys(names)]
         rows.append([part.upper(), *scores, f"{found['n']:,}"])
     each = _breakdown(
         "environment", {part: found["environments"] for part, found in parts.items()}, most_rows, "images"

@@ -84,7 +84,8 @@ def _panel(axes: Axes, table: Table, published: Published | None) -> None:
             axes.plot(sum(seen) / len(seen), y, "s", color="0.3", fillstyle="none", label="IID, mean")
         if published and part == "ood" and row.label in published.rows:
             label = f"OOD, published on {published.data}"
-            axes.plot(published.rows[row.label].ood, y, "D", color=ORANGE, markersize=5, label=label)
+            marker = "v" if published.data == "EPIC" else "D"
+            axes.plot(published.rows[row.label].ood, y, marker, color=ORANGE, markersize=5, label=label)
     if majority := table.majority().values(part, "accuracy"):
         axes.axvline(
             sum(majority) / len(majority), color="0.4", linestyle=":", label=table.majority().label.capitalize()

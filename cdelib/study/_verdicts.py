@@ -35,7 +35,7 @@ def verdict(low: float | None, high: float | None, margin: float = 0) -> str:
 
 
 def signed(mean: float | None, low: float | None, high: float | None) -> str:
-    return f"{mean:+.3f}" + (f" ({low:+.3f} to {high:+.3f})" if low is not None else "")
+    return f"{mean:+z.3f}" + (f" ({low:+.3f} to {high:+.3f})" if low is not None else "")
 
 
 def beats(ours: str, *rivals: str, shift: str = "systematic", part: str = "ood", margin: float = 0) -> Judge:

@@ -9,6 +9,7 @@ from scipy.stats import ttest_rel
 from toy import BARELY_TRAINED
 
 import cdelib
+from cdelib.analysis._formats import with_spread
 
 pytestmark = pytest.mark.filterwarnings(BARELY_TRAINED)
 
@@ -106,3 +107,8 @@ def test_mistakes_are_named(write, tmp_path):
     write(1, 0.5)
     with pytest.raises(cdelib.CdelibError, match="Did you mean 'cde'"):
         cdelib.report(tmp_path, baseline="cdee")
+
+
+def test_a_mean_that_rounds_to_zero_has_no_minus_sign():
+    assert with_spread(-0.0004, 0.002) == "0.000 ± 0.002"
+    assert with_spread(-0.0006, None) == "-0.001"

@@ -56,9 +56,9 @@ def test_every_notebook_trains_from_nothing(papermill, name):
 
 def test_a_new_weight_is_the_only_new_run(papermill, empty_cache, toy):
     words = ["-p", "profile", "smoke", "-p", "data", str(toy), "-p", "alpha_contrast"]
-    assert "Trained 2 runs" in papermill("ablation_alpha", *words, "4")[1]
+    assert "Trained 3 runs" in papermill("ablation_alpha", *words, "4")[1]
     said = papermill("ablation_alpha", *words, "[4, 8]")[1]
-    assert "Reusing 2 runs that this machine finished earlier. Trained 1 run." in said
+    assert "Reusing 3 runs that this machine finished earlier. Trained 1 run." in said
     assert "α = (8, 1)" in said
 
 
