@@ -1,7 +1,7 @@
 """A notebook's parameters, runs, figures and verdicts."""
 
 from collections.abc import MutableMapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import matplotlib.pyplot as plt
@@ -38,7 +38,8 @@ class _Shown:
         return as_text(self.sheet).strip()
 
     def _repr_markdown_(self) -> str:
-        return as_markdown(self.sheet)
+        cells = [[cell.replace("± ", "±") for cell in row] for row in self.sheet.cells]  # no line break after the sign
+        return as_markdown(replace(self.sheet, cells=cells))
 
 
 class Study:

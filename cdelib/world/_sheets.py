@@ -13,7 +13,7 @@ from cdelib.world._story import Step, story
 
 def contact_sheet(steps: Iterable[Step], columns: int, size: int) -> Image.Image:
     """Each step's before and after frames side by side, under its action and class."""
-    letters = columns * size // 24  # by the sheet's width, so that they stay legible when it is shrunk to a page
+    letters = columns * size // 22  # by the sheet's width, so that they stay legible when it is shrunk to a page
     tiles, top = [], letters * 4 // 3
     for step in steps:
         tile = Image.new("RGB", (2 * size + 8, size + top + 2), "white")
