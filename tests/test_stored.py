@@ -1,5 +1,6 @@
 """What an earlier release stored still opens whole. Never regenerate these files: add a folder for a new format."""
 
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -43,3 +44,8 @@ def test_a_taught_run_and_a_run_on_images_answer_as_they_did():
 @pytest.mark.parametrize("name", ["sweep", "results/sweep.json"])
 def test_a_stored_sweep_and_its_summary_report_as_they_did(name):
     assert list(cdelib.report(STORED / name).table["ood"]) == pytest.approx([1 / 3, 1 / 3, 17 / 18, 1])
+
+
+def test_a_summary_is_read_whatever_the_case_of_its_extension(tmp_path):
+    renamed = shutil.copy(STORED / "results/sweep.json", tmp_path / "SWEEP.JSON")
+    assert list(cdelib.report(renamed).table["ood"]) == pytest.approx([1 / 3, 1 / 3, 17 / 18, 1])

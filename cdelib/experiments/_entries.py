@@ -43,7 +43,7 @@ def run_folder(sweep: Path, identity: str) -> Path:
 
 def read_entries(path: Path) -> list[Entry]:
     if path.is_file() and path.name not in (SWEEP, _folder.RECORD, _folder.METRICS):
-        return _stored(path, _SUMMARY_FORMAT) if path.suffix == ".json" else []
+        return _stored(path, _SUMMARY_FORMAT) if path.suffix.lower() == ".json" else []
     folder = path.parent if path.is_file() else path
     if (folder / SWEEP).is_file():
         return [with_outcome(entry, folder) for entry in _stored(folder / SWEEP, SWEEP_FORMAT)]

@@ -75,7 +75,8 @@ def _open(name: str, weights: str | None, size: Size) -> tuple[Blueprint, nn.Mod
             )
         return _from_repository(str(path.parent), path.name, size)
     if not path.is_dir():
-        if path.is_absolute() or name.startswith(".") or path.suffix in (".safetensors", ".pt", ".pth", ".bin"):
+        names_weights = path.suffix.lower() in (".safetensors", ".pt", ".pth", ".bin")
+        if path.is_absolute() or name.startswith(".") or names_weights:
             raise CdelibError(f"The backbone {name} does not exist. Check the path.")
         if "/" not in name:
             name = _timm_repository(name)
