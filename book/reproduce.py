@@ -3,7 +3,7 @@
 import argparse
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -53,6 +53,15 @@ def retrained(runs: list[Entry], out: Path, devices: list[str] | None) -> dict[s
     return found
 
 
+def differences(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
+    """What, besides the code, can have moved a row."""
+    found = ["other pixels"] if old["data"]["fingerprint"] != new["data"]["fingerprint"] else []
+    for name in ("precision", "threads"):
+        if (then := old["hardware"][name]) != (now := new["hardware"][name]):
+            found.append(f"{name} {then} -> {now}")
+    return found
+
+
 def compare(recorded: list[Recorded], new: dict[str | None, Entry], tolerance: float) -> tuple[list[str], int, int]:
     """The report's lines, how many rows moved by more than `tolerance`, and how many failed."""
     cells, moved, failed = [["Notebook", "Data", "Shift", "Row", "IID", "OOD", ""]], 0, 0
@@ -70,8 +79,7 @@ def compare(recorded: list[Recorded], new: dict[str | None, Entry], tolerance: f
         far = any(abs(one - other) > tolerance for one, other in scores.values())
         moved += far
         shown = ["{:.3f} -> {:.3f}".format(*scores[part]) if part in scores else "" for part in ("iid", "ood")]
-        remarks = {"MOVED": far, "other pixels": old.record["data"]["fingerprint"] != now.record["data"]["fingerprint"]}
-        cells.append([*named, *shown, ", ".join(remark for remark, true in remarks.items() if true)])
+        cells.append([*named, *shown, ", ".join(["MOVED"] * far + differences(old.record, now.record))])
     machines = [
         "; ".join(sorted({machine_name(run.record["hardware"]) for run in runs if run.record})) or "none"
         for runs in ([one.run for one in recorded], list(new.values()))

@@ -1,3 +1,4 @@
+import re
 import shutil
 import subprocess
 import sys
@@ -174,12 +175,15 @@ def test_reproduce_retrains_with_the_recorded_settings_and_notices_a_moved_score
     publish(tune=2, split_seeds=[1, 2])
     words = ["--results", str(book / "results/smoke"), "--out", str(tmp_path / "again"), "--tolerance", "0", "--strict"]
     assert reproduce.main(words) == 0
-    assert "Of 2 rows, 0 moved" in capsys.readouterr().out
+    said = capsys.readouterr().out
+    assert "Of 2 rows, 0 moved" in said
+    assert "precision" not in said
     record = book / "results/smoke/ablation_alpha.json"
     assert all(run.name in record.read_text() for run in (tmp_path / "again/runs").iterdir())
     record.write_text(record.read_text().replace('"iid":{"accuracy":', '"iid":{"accuracy":0.123,"was":'))
+    record.write_text(re.sub(r'"precision":"(bf16|fp32)"', '"precision":"fp16"', record.read_text()))
     assert reproduce.main(words) == 1
-    assert "0.123 -> " in capsys.readouterr().out
+    assert re.search(r"0\.123 -> .*MOVED, precision fp16 -> ", capsys.readouterr().out)
 
 
 def test_stored_runs_show_without_the_packages_that_are_slow_to_import(empty_cache):
