@@ -118,3 +118,6 @@ if __name__ == "__main__":
         sys.exit(main())
     except cdelib.CdelibError as error:
         sys.exit(str(error))
+    except KeyboardInterrupt:
+        print("\nInterrupted. The same command goes on from here.", file=sys.stderr)
+        sys.exit(130)

@@ -2,6 +2,7 @@
 
 import argparse
 import functools
+import logging
 import os
 import re
 import sys
@@ -18,6 +19,7 @@ from cdelib.cli import main as command
 ROOT = Path(__file__).parents[1]
 NOTEBOOKS = sorted(path.stem for path in (ROOT / "notebooks").glob("*.ipynb"))
 KERNEL_DID_NOT_START = "Kernel died before replying"  # now and then, one of its ports is taken first
+_ECHO_ONCE = "--IPKernelApp.capture_fd_output=False"  # or a worker's lines come both directly and through papermill
 _MIN_SCORE = 0.45  # the paper's threshold for Grounding DINO
 
 
@@ -26,13 +28,14 @@ def execute(name: str, parameters: dict[str, Any], *, keep: Path | None = None) 
     print(f"Running {name}.", file=sys.stderr)
     os.environ.update(CDELIB_BOOK=str(ROOT), CDELIB_QUIET="1" if keep else "0")
     source = ROOT / "notebooks" / f"{name}.ipynb"
-    run = functools.partial(papermill.execute_notebook, source, None, parameters, progress_bar=False)
+    options = {"progress_bar": False, "stderr_file": sys.stderr, "extra_arguments": [_ECHO_ONCE]}
+    run = functools.partial(papermill.execute_notebook, source, None, parameters, **options)
     try:
-        notebook = run(stderr_file=sys.stderr)
+        notebook = run()
     except RuntimeError as error:
         if KERNEL_DID_NOT_START not in str(error):
             raise
-        notebook = run(stderr_file=sys.stderr)
+        notebook = run()
     if keep:
         nbformat.write(_tidied(notebook), keep)
 
@@ -142,3 +145,7 @@ if __name__ == "__main__":
         sys.exit(str(error))
     except papermill.PapermillExecutionError as error:
         sys.exit(f"{error.ename}: {error.evalue}")
+    except KeyboardInterrupt:
+        logging.disable()  # or asyncio prints the interrupted cell's traceback while the kernel is shut down
+        print("\nInterrupted. The same command goes on from here.", file=sys.stderr)
+        sys.exit(130)

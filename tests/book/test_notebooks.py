@@ -10,7 +10,7 @@ import nbformat
 import pytest
 
 from book import refresh
-from book.run import KERNEL_DID_NOT_START, NOTEBOOKS, ROOT
+from book.run import KERNEL_DID_NOT_START, NOTEBOOKS, ROOT, execute
 from cdelib._cache_folder import cache_folder
 
 
@@ -60,6 +60,14 @@ def test_a_new_weight_is_the_only_new_run(papermill, empty_cache, toy):
     said = papermill("ablation_alpha", *words, "[4, 8]")[1]
     assert "Reusing 3 runs that this machine finished earlier. Trained 1 run." in said
     assert "α = (8, 1)" in said
+
+
+def test_each_workers_line_reaches_the_terminal_once(empty_cache, toy, capfd, monkeypatch):
+    monkeypatch.delenv("PYTEST_CURRENT_TEST")  # with it, the kernel would not capture the workers' output anyway
+    monkeypatch.setenv("CDELIB_BOOK", str(ROOT))  # execute sets these two, and the fixture restores them
+    monkeypatch.setenv("CDELIB_QUIET", "0")
+    execute("quickstart", {"profile": "smoke", "data": str(toy), "settings": {"devices": ["cpu", "cpu"]}})
+    assert capfd.readouterr().err.count("is done.") == 3
 
 
 def test_a_misspelt_parameter_fails_before_any_work(papermill, empty_cache):
