@@ -2,6 +2,7 @@
 
 import os
 import sys
+import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -23,6 +24,11 @@ def silenced() -> Iterator[None]:
         yield
     finally:
         _silenced.reset(token)
+
+
+def lock_bars_within_this_process() -> None:
+    """tqdm's own lock is a system semaphore. A killed process would leak it, and Python would warn."""
+    tqdm.set_lock(threading.RLock())
 
 
 def _is_live() -> bool:

@@ -15,7 +15,7 @@ from typing import Any
 
 from cdelib._errors import CdelibError, CdelibWarning
 from cdelib._files import replacing
-from cdelib._progress import progress, say, silenced
+from cdelib._progress import lock_bars_within_this_process, progress, say, silenced
 from cdelib.anticausal._load import load_data
 from cdelib.experiments import _folder
 from cdelib.experiments._entries import FAILURE, run_folder
@@ -129,6 +129,7 @@ class _Worker:
         self.jobs = json.dumps(described)
 
     def __call__(self) -> None:
+        lock_bars_within_this_process()
         bench = Workbench()
         jobs = json.loads(self.jobs)
         for number, job in enumerate(jobs, start=1):

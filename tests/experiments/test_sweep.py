@@ -1,5 +1,7 @@
 import json
 import shutil
+import subprocess
+import sys
 
 import pytest
 from toy import BARELY_TRAINED, OWN_METHOD
@@ -90,6 +92,13 @@ def test_a_run_that_kills_its_process_stops_no_other(toy, tmp_path):
     result = cdelib.sweep(data=toy, methods=methods, profile="smoke", devices=["cpu"], out=tmp_path / "s")
     assert list(result.table["runs"]) == [1, 0, 1]
     assert "crashed" in result.left[0]
+
+
+def test_stopped_workers_leave_nothing_for_python_to_warn_of(toy, tmp_path):
+    words = ["--data", toy, "--methods", "cde", "--profile", "smoke", "--devices", "cpu", "--out", tmp_path]
+    done = subprocess.run([sys.executable, "-m", "cdelib", "sweep", *words], capture_output=True, text=True)
+    assert done.returncode == 0
+    assert "leaked" not in done.stderr
 
 
 @pytest.mark.parametrize("name", BUILT_IN)
