@@ -46,6 +46,10 @@ class _PackedLinear:
         if self.onednn:
             self.weight = torch.ops.mkldnn._reorder_linear_weight(self.weight, _USUAL_ROWS)
 
+    def __deepcopy__(self, memo: dict[int, Any]) -> "_PackedLinear":
+        """oneDNN's weights cannot be copied. They never change, so copies share them."""
+        return self
+
     def __call__(self, values: Tensor, then: str = "none") -> Tensor:
         if self.onednn:
             return torch.ops.mkldnn._linear_pointwise(values.to(self.dtype), self.weight, self.bias, then, [], "none")

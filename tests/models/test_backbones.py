@@ -1,3 +1,4 @@
+import copy
 from dataclasses import replace
 
 import pytest
@@ -69,7 +70,7 @@ def test_frozen_blocks_equal_timms_whichever_kernels_the_cpu_gets(onednn, monkey
     backbone = cut_backbone(blueprint, network, "patches", 0)
     expected = by_timm(network, blueprint, pixels(), "patches")
     torch.testing.assert_close(backbone(backbone.frozen(pixels())), expected, atol=1e-3, rtol=1e-3)
-    assert backbone._packed[0].qkv.onednn == onednn
+    assert copy.deepcopy(backbone)._packed[0].qkv.onednn == onednn  # a packed network can still be copied
 
 
 @pytest.mark.parametrize("kind", NETWORKS)
