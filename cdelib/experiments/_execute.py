@@ -28,18 +28,11 @@ from cdelib.training._loop import DivergedError
 
 
 def execute(
-    plan: Plan | ImagePlan,
-    folder: Path,
-    bench: Workbench,
-    *,
-    overwrite: bool = False,
-    wait: bool = False,
-    draw: bool = True,
+    plan: Plan | ImagePlan, folder: Path, bench: Workbench, *, overwrite: bool = False, draw: bool = True
 ) -> None:
+    """The caller holds the folder's lock."""
     device = training_device(plan.settings.device, plan.settings.profile)
-    with _folder.locked(folder, wait=wait), using(device, plan.settings.workers):
-        if not overwrite and _folder.holds(folder, plan.identity):
-            return  # another process finished it while this one waited
+    with using(device, plan.settings.workers):
         record = _results.record_of(plan, device)
         work = _folder.open_work(folder, record, overwrite=overwrite)
         say("\n".join([heading(record), *split_lines(record["split"])]))

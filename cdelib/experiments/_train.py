@@ -40,5 +40,7 @@ def train(
     if not overwrite and _folder.holds(folder, plan.identity):
         say("This run is already finished, so nothing was trained. --overwrite trains it again.")
     else:
-        execute(plan, folder, bench, overwrite=overwrite, wait=out is None)
+        with _folder.locked(folder, wait=out is None):
+            if overwrite or not _folder.holds(folder, plan.identity):  # another process may have finished it by now
+                execute(plan, folder, bench, overwrite=overwrite)
     return open_run(folder, plan.method.cls, plan.settings.device, plan.network)

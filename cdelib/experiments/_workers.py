@@ -9,6 +9,7 @@ import traceback
 import warnings
 from collections.abc import Mapping, Sequence
 from concurrent.futures import as_completed
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -165,18 +166,22 @@ class _Worker:
 
 def _attempt(name: str, folder: Path, planned: Any, bench: Workbench, *, wait: bool) -> None:
     """One run's failure is written down, and stops no other."""
-    try:
-        with silenced(), warnings.catch_warnings():
-            warnings.simplefilter("ignore", CdelibWarning)  # the report names each run's own
-            execute(planned(), folder, bench, wait=wait, draw=False)
-    except _folder.BusyError:
-        return
-    except Exception as error:
-        cause = str(error) if isinstance(error, CdelibError) else f"{type(error).__name__}: {error}"
-        _write_failure(folder, cause, traceback.format_exc())
-        say(f"{name} failed: {cause}")
-    else:
-        say(f"{name} is done.")
+    with ExitStack() as held:  # until the outcome is written, so that no other process repeats the run
+        try:
+            held.enter_context(_folder.locked(folder, wait=wait))
+            if not _is_open(folder):
+                return
+            with silenced(), warnings.catch_warnings():
+                warnings.simplefilter("ignore", CdelibWarning)  # the report names each run's own
+                execute(planned(), folder, bench, draw=False)
+        except _folder.BusyError:
+            return
+        except Exception as error:
+            cause = str(error) if isinstance(error, CdelibError) else f"{type(error).__name__}: {error}"
+            _write_failure(folder, cause, traceback.format_exc())
+            say(f"{name} failed: {cause}")
+        else:
+            say(f"{name} is done.")
 
 
 def _is_open(folder: Path) -> bool:

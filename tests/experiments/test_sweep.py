@@ -7,7 +7,7 @@ import pytest
 from toy import BARELY_TRAINED, OWN_METHOD
 
 import cdelib
-from cdelib.experiments import _workers
+from cdelib.experiments import _folder, _workers
 from cdelib.experiments._entries import read_entries
 from cdelib.experiments._profiles import resolve
 from cdelib.experiments._search import candidates
@@ -84,6 +84,39 @@ def test_failures_neither_stop_the_rest_nor_vanish(toy, tmp_path, cli):
         assert "ZeroDivisionError" in report
         assert "no backbone named" in report
     assert list(cdelib.report(tmp_path / "s").table["runs"]) == [1, 0, 0, 1]
+
+
+@pytest.mark.parametrize(("step", "outcome"), [("self.step(self.optimizer, loss)", "is done."), ("1 / 0", "failed:")])
+def test_a_run_that_another_worker_ends_first_is_not_repeated(
+    toy, tmp_path, trained, monkeypatch, capsys, step, outcome
+):
+    (tmp_path / "own.py").write_text(OWN_METHOD.replace("self.step(self.optimizer, loss)", step))
+    grid = {"data": toy, "methods": f"{tmp_path}/own.py:Concatenate", "profile": "smoke", "out": tmp_path / "s"}
+    locked = _folder.locked
+
+    def overtaken(folder, wait):
+        monkeypatch.setattr(_folder, "locked", locked)
+        cdelib.sweep(**grid)
+        return locked(folder, wait=wait)
+
+    monkeypatch.setattr(_folder, "locked", overtaken)
+    cdelib.sweep(**grid)
+    assert len(trained) == 1
+    assert capsys.readouterr().err.count(outcome) == 1
+
+
+def test_a_failure_is_written_before_another_worker_can_take_the_run(toy, tmp_path, monkeypatch):
+    written = []
+
+    def write_failure(folder, cause, details):
+        with pytest.raises(_folder.BusyError), _folder.locked(folder, wait=False):
+            pass
+        written.append(cause)
+
+    monkeypatch.setattr(_workers, "execute", lambda *a, **k: 1 / 0)
+    monkeypatch.setattr(_workers, "_write_failure", write_failure)
+    cdelib.sweep(data=toy, methods="linear", profile="smoke", out=tmp_path)
+    assert written == ["ZeroDivisionError: division by zero"]
 
 
 def test_a_run_that_kills_its_process_stops_no_other(toy, tmp_path):
