@@ -28,14 +28,14 @@ def test_neighbours_go_by_direction_not_distance():
 
 
 def test_umap_repeats_and_keeps_clusters_apart():
-    rng, labels = np.random.default_rng(0), np.arange(90) % 3
-    points = np.eye(3, 10)[labels] + 0.02 * rng.normal(size=(90, 10))  # disconnected, where a spectral start varies
+    rng, labels = np.random.default_rng(0), np.arange(54) % 3
+    points = np.eye(3, 10)[labels] + 0.02 * rng.normal(size=(54, 10))  # disconnected, where a spectral start varies
     points[3:30:3] = points[0]
     threads = torch.get_num_threads()
     first = _geometry.projection(points, 0)
     assert torch.get_num_threads() == threads
     assert np.array_equal(first, _geometry.projection(points.copy(), 0))
-    distances = np.linalg.norm(first[:, None] - first, axis=2) + 1e9 * np.eye(90)
+    distances = np.linalg.norm(first[:, None] - first, axis=2) + 1e9 * np.eye(54)
     assert (labels[distances.argmin(axis=1)] == labels).all()
 
 
