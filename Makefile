@@ -1,6 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+INSTALL := $(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt --editable
+# pip would compile on one core, and also the packages' own tests and hundreds of models that nothing here imports.
+# A few packages ship files that do not compile, which pip passes over too.
+COMPILE := $(BIN)/python -W ignore -m compileall -qq -j 0 -x '/tests/|/transformers/models/.+/' .venv/lib || true
 PROFILE ?= paper
 # These reach the commands through the environment, so that any character in a path is safe.
 export PROCTHOR EPIC PROFILE
@@ -29,10 +32,12 @@ $(BIN)/pip:
 
 .venv/installed: pyproject.toml constraints.txt | $(BIN)/pip
 	$(INSTALL) .
+	$(COMPILE)
 	touch $@
 
 .venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/pip
 	$(INSTALL) '.[dev]'
+	$(COMPILE)
 	touch $@ .venv/installed
 
 book: .venv/installed-dev
