@@ -1,5 +1,6 @@
 """What an earlier release stored still opens whole. Never regenerate these files: add a folder for a new format."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -49,3 +50,17 @@ def test_a_stored_sweep_and_its_summary_report_as_they_did(name):
 def test_a_summary_is_read_whatever_the_case_of_its_extension(tmp_path):
     renamed = shutil.copy(STORED / "results/sweep.json", tmp_path / "SWEEP.JSON")
     assert list(cdelib.report(renamed).table["ood"]) == pytest.approx([1 / 3, 1 / 3, 17 / 18, 1])
+
+
+@pytest.mark.parametrize(("name", "answer"), json.loads((STORED / "methods/answers.json").read_bytes()).items())
+def test_each_kind_of_method_answers_as_it_did(name, answer, toy):
+    before = np.full((40, 48, 3), 80, np.uint8)
+    after = before.copy()
+    before[10:30, 10:30], after[10:30, 10:30] = 0, (255, 255, 0)
+    run = cdelib.load(STORED / "methods" / name, method=f"{STORED}/methods/mine.py:Concatenate")
+    if name == "oracle-mask":  # only a table has masks
+        assert run.embed_pairs(toy)[0, :6] == pytest.approx(answer["embedding"], abs=1e-3)
+        return
+    frames = (before, after) if isinstance(run, cdelib.Run) else (before,)
+    assert run.embed(*frames)[:6] == pytest.approx(answer["embedding"], abs=1e-3)
+    assert run.predict(*frames).probabilities == pytest.approx(answer["probabilities"], abs=1e-3)
