@@ -9,19 +9,28 @@ PROFILE ?= paper
 export PROCTHOR EPIC PROFILE
 export SETTINGS ?= {}
 
-.PHONY: quickstart test lint install book outputs paper reproduce reproduce-all benchmark
+.PHONY: quickstart test test-slow hashes lint install book outputs paper reproduce reproduce-all benchmark
 
 quickstart: install
 	$(BIN)/python examples/quickstart.py
 
 # One thread each, or the two processes would spend their time waiting for each other.
 # loadscope keeps a notebook's cells, and a file's fixtures, in one process. In file order, the longest start first.
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadscope --no-loadscope-reorder
 test: .venv/installed-dev
-	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --nbval --numprocesses 2 --dist loadscope --no-loadscope-reorder
+	$(PYTEST) -m "not slow" tests
+
+test-slow: .venv/installed-dev
+	$(PYTEST) -m slow --nbval tests notebooks
+
+# After an edit to the library that you mean to keep. See "Edits count" in the manual.
+hashes: .venv/installed-dev
+	$(BIN)/python -m scripts.hashes
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports --no-logo
 	$(BIN)/mypy
 
 install: .venv/installed
@@ -42,6 +51,7 @@ $(BIN)/pip:
 
 book: .venv/installed-dev
 	$(BIN)/python -m book.refresh
+	$(BIN)/python -m book.notebook_cells
 	$(BIN)/jupyter-book build --quiet --all --warningiserror --keep-going .
 
 outputs: .venv/installed-dev

@@ -10,8 +10,8 @@ from typing import Any
 import torch
 
 from benchmarks.cases import ON_A_CPU, ON_A_GPU, Setup
-from cdelib._files import read_json, write_json
-from cdelib._progress import silenced
+from cdelib._util.console import silenced
+from cdelib._util.files import read_json, write_json
 from cdelib.training._hardware import choose_device, choose_precision, describe_hardware
 
 cases = {case.__name__: case for case in (*ON_A_CPU, *ON_A_GPU)}

@@ -21,8 +21,8 @@ from cdelib.models._heads import mlp
 
 class _Pairs(Dataset):
     def __init__(self, plan: Plan, positions: Sequence[int]) -> None:
-        pairs, network = plan.pictures.pairs, plan.blueprint
-        self.rows = [(pairs._before[at].path, pairs._after[at].path, plan.catalog.action[at]) for at in positions]
+        pairs, network = plan.pictures.pairs, plan.spec
+        self.rows = [(pairs._before[at].path, pairs._after[at].path, plan.index.action[at]) for at in positions]
         self.size = network.size[::-1]
         self.mean, self.std = torch.tensor(network.mean).view(3, 1, 1), torch.tensor(network.std).view(3, 1, 1)
 
@@ -56,7 +56,7 @@ class Baseline(nn.Module):
                 part.requires_grad_(True)
         torch.manual_seed(settings.seed)
         self.projector = mlp(self.vit.embed_dim, hidden, width)
-        self.classifier = mlp(width, hidden, len(plan.catalog.action_names))
+        self.classifier = mlp(width, hidden, len(plan.index.action_names))
         self.to(device)
         groups = [
             {"params": [*self.projector.parameters(), *self.classifier.parameters()], "lr": settings.lr},

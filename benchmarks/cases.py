@@ -14,9 +14,9 @@ import cdelib
 from benchmarks.baseline import Baseline, estimated_seconds
 from benchmarks.measuring import generated_pairs, timed, timed_run
 from cdelib.experiments._assembly import make_backbone
-from cdelib.experiments._plan import Plan, Workbench, make_plan
+from cdelib.experiments._plan import Plan, SharedResources, make_plan
 from cdelib.training._activations import batch_size_for
-from cdelib.training._hardware import choose_device, using
+from cdelib.training._hardware import choose_device, compute_context
 
 
 @dataclass(frozen=True)
@@ -84,17 +84,17 @@ def accuracy(setup: Setup) -> dict[str, Any]:
 def frozen_blocks(setup: Setup) -> dict[str, Any]:
     """GFLOP/s of the frozen pass, beside a large `F.linear` and timm's own blocks in the same precision."""
     plan, device, found = _plan(setup.generated(60, 112), setup.settings()), torch.device("cpu"), {}
-    with using(device, None):
+    with compute_context(device, None):
         for precision in ("auto", "fp32"):
             settings = plan.settings.model_copy(update={"precision": precision})
-            backbone = make_backbone(plan.method.cls, settings, plan.blueprint, plan.network, device)
+            backbone = make_backbone(plan.method.cls, settings, plan.spec, plan.network, device)
             found[str(backbone.precision).removeprefix("torch.")] = _rates(backbone)
     return found
 
 
 def _rates(backbone: Any) -> dict[str, float]:
     vit, dtype, count = backbone.network, backbone.precision, batch_size_for(backbone)
-    pixels = torch.randint(256, (count, *backbone.blueprint.size, 3), dtype=torch.uint8)
+    pixels = torch.randint(256, (count, *backbone.spec.size, 3), dtype=torch.uint8)
     blocks, patches = vit.blocks[: backbone.frozen_count], vit.patch_embed.num_patches
     tokens = patches + vit.num_prefix_tokens
     weights = sum(parameter.numel() for parameter in blocks.parameters() if parameter.ndim == 2)
@@ -148,7 +148,7 @@ ON_A_GPU = (paper_recipe,)
 
 
 def _plan(data: Path, settings: dict[str, Any]) -> Plan:
-    return make_plan(cdelib.load_pairs(data), settings, Workbench())
+    return make_plan(cdelib.load_pairs(data), settings, SharedResources())
 
 
 def _median_seconds(calls: dict[str, Callable[[], Any]]) -> dict[str, float]:

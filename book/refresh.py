@@ -9,17 +9,15 @@ import shlex
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
-import yaml
-
 import cdelib
 from cdelib.analysis._formats import as_markdown
 from cdelib.analysis._summary import machine_name
-from cdelib.experiments._entries import read_entries
 from cdelib.experiments._profiles import PROFILES
-from cdelib.experiments._settings import Settings, shown_as
 from cdelib.methods._environment_options import EVERY_METHOD, EnvironmentOptions
+from cdelib.records import read_entries
+from cdelib.settings import Settings, shown_as
 from cdelib.study._claims import claims_sheet
-from cdelib.study._stored import Stored
+from cdelib.study._stored import StoredResults
 
 ROOT = Path(__file__).parents[1]
 _PART = re.compile(r"(<!-- begin (.+?) -->\n).*?(<!-- end -->)", re.DOTALL)
@@ -63,7 +61,7 @@ def acia_headline() -> str:
 
 
 def claims(notebook: str) -> str:
-    stores = [Stored(notebook, profile, ROOT) for profile in ("laptop", "paper")]
+    stores = [StoredResults(notebook, profile, ROOT) for profile in ("laptop", "paper")]
     entries = [entry for store in stores for entry in store.entries]
     return as_markdown(claims_sheet(notebook, entries, [one for store in stores for one in store.measurements]))
 
@@ -211,13 +209,6 @@ def pages() -> list[Path]:
     return [ROOT / "README.md", ROOT / "paper/README.md", *sorted((ROOT / "book").rglob("*.md"))]
 
 
-def with_repository(notebook: str) -> str:
-    """The text of a notebook whose install cell has the address from `_config.yml`."""
-    url = yaml.safe_load((ROOT / "_config.yml").read_bytes())["repository"]["url"]
-    line = json.dumps(f"repository = {json.dumps(url)}")[:-1]
-    return re.sub(r'"repository = \\".*?\\"', lambda _: line, notebook)
-
-
 def refreshed(text: str) -> str:
     def part(match: re.Match[str]) -> str:
         name, *arguments = shlex.split(match[2])
@@ -227,7 +218,6 @@ def refreshed(text: str) -> str:
 
 
 if __name__ == "__main__":
-    for paths, renewed in ((pages(), refreshed), (ROOT.glob("notebooks/*.ipynb"), with_repository)):
-        for path in paths:
-            if (new := renewed(old := path.read_text(encoding="utf-8"))) != old:
-                path.write_text(new, encoding="utf-8")
+    for path in pages():
+        if (new := refreshed(old := path.read_text(encoding="utf-8"))) != old:
+            path.write_text(new, encoding="utf-8")

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import cdelib
 from cdelib.analysis._comparison import tables
 from cdelib.analysis._summary import aligned, machine_name
-from cdelib.experiments._entries import Entry, read_entries
-from cdelib.experiments._settings import OUTSIDE_IDENTITY, shown_as
+from cdelib.records import Entry, read_entries
+from cdelib.settings import OUTSIDE_IDENTITY, shown_as
 from cdelib.study._names import source_of
 from cdelib.study._stored import book_root
 

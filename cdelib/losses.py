@@ -6,7 +6,7 @@ from typing import Literal
 import torch
 from torch import Tensor
 
-from cdelib._errors import CdelibError, CdelibWarning
+from cdelib._util import CdelibError, CdelibWarning
 
 __all__ = ["sparsity", "supervised_contrastive"]
 

@@ -7,6 +7,10 @@ import pytest
 _CACHE = tempfile.TemporaryDirectory()
 
 
+def pytest_itemcollected(item):
+    item.add_marker("slow")
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_setup(item):
     if item.path.stem == "your_own_data" and not _has_the_backbone():

@@ -11,9 +11,9 @@ import torch
 import cdelib
 from benchmarks.baseline import Baseline
 from cdelib.experiments._assembly import make_backbone, make_method
-from cdelib.experiments._plan import Workbench, make_plan
+from cdelib.experiments._plan import SharedResources, make_plan
+from cdelib.tasks._pair_inputs import PairInputs
 from cdelib.training._activations import activations
-from cdelib.training._pair_task import PairInputs
 
 ABSENT_ON_A_BARE_GPU_MACHINE = (
     "av charset_normalizer matplotlib mitsuba openpyxl pillow_heif platformdirs submitit transformers"
@@ -23,9 +23,9 @@ ABSENT_ON_A_BARE_GPU_MACHINE = (
 @pytest.mark.parametrize(("method", "tuned"), [("cde", 1), ("cde-patch", 0), ("cde-patch", 1), ("cde", "all")])
 def test_the_baseline_is_the_same_model(toy, method, tuned):
     given = {"profile": "smoke", "method": method, "tuned_blocks": tuned, "precision": "fp32", "image_size": 64}
-    plan, cpu = make_plan(cdelib.load_pairs(toy)._take(range(36)), given, Workbench()), torch.device("cpu")
-    backbone = make_backbone(plan.method.cls, plan.settings, plan.blueprint, plan.network, cpu)
-    ours = make_method(plan.method.cls, plan.settings, plan.options, backbone, plan.catalog.action_names, [])
+    plan, cpu = make_plan(cdelib.load_pairs(toy)._take(range(36)), given, SharedResources()), torch.device("cpu")
+    backbone = make_backbone(plan.method.cls, plan.settings, plan.spec, plan.network, cpu)
+    ours = make_method(plan.method.cls, plan.settings, plan.options, backbone, plan.index.action_names, [])
     baseline = Baseline(plan, cpu)
     before, after, _ = torch.utils.data.default_collate(list(baseline.loader(range(8), training=False).dataset))
     found = PairInputs(activations(plan.pictures, backbone), None, cpu).apply(ours.eval().embed, torch.arange(8))

@@ -2,7 +2,7 @@ import sys
 
 import pytest
 
-from cdelib._progress import progress, say, silenced
+from cdelib._util.console import progress, say, silenced
 
 
 def shown(capsys):

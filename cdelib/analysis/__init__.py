@@ -1,3 +1,6 @@
-"""Metrics, tables and plots. Private: use the names in `cdelib.__all__`."""
+"""Tables, intervals and plots, from records and arrays only. Use `cdelib.report`."""
 
+import lazy_loader
+
+__getattr__, __dir__, _ = lazy_loader.attach_stub(__name__, __file__)
 __all__: list[str] = []

@@ -8,10 +8,10 @@ from typing import Any, TypeVar
 import numpy as np
 from scipy.special import stdtrit
 
-from cdelib._files import digest
+from cdelib._util import digest
 from cdelib.analysis._summary import caveats
-from cdelib.experiments._entries import Entry
-from cdelib.experiments._settings import OUTSIDE_IDENTITY, shown_as
+from cdelib.records import Entry
+from cdelib.settings import OUTSIDE_IDENTITY, shown_as
 
 T = TypeVar("T")
 _REPEATS = {"seed", "split_seed"}

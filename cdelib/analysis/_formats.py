@@ -21,7 +21,7 @@ _LATEX = {
 
 
 @dataclass(frozen=True)
-class Sheet:
+class TextTable:
     title: str
     cells: list[list[str]]  # the first row is the header
     notes: list[str]
@@ -31,12 +31,12 @@ def with_spread(mean: float | None, spread: float | None) -> str:
     return "" if mean is None else f"{mean:z.3f}" if spread is None else f"{mean:z.3f} ± {spread:.3f}"
 
 
-def as_text(sheet: Sheet) -> str:
+def as_text(sheet: TextTable) -> str:
     cells = [[_one_line(cell) for cell in row] for row in sheet.cells]
     return "\n".join([sheet.title, "", *aligned(cells), *([""] if sheet.notes else []), *sheet.notes])
 
 
-def as_markdown(sheet: Sheet) -> str:
+def as_markdown(sheet: TextTable) -> str:
     def escaped(text: str) -> str:
         return re.sub(r"([\\`*_\[\]<>|$&~#{}])", r"\\\1", _one_line(text))
 
@@ -47,7 +47,7 @@ def as_markdown(sheet: Sheet) -> str:
     return "\n".join([*title, header, rule, *rows, *notes])
 
 
-def as_latex(sheet: Sheet) -> str:
+def as_latex(sheet: TextTable) -> str:
     def escaped(text: str) -> str:
         return "".join(_LATEX.get(sign, sign) for sign in _one_line(text))
 

@@ -5,8 +5,6 @@ import warnings
 import numpy as np
 import torch
 
-from cdelib.training._hardware import using
-
 
 def unit(vectors: np.ndarray) -> np.ndarray:
     """A zero vector stays zero, and so is similar to nothing."""
@@ -17,7 +15,7 @@ def cosine(one: np.ndarray, other: np.ndarray) -> np.ndarray:
     return (unit(one) * unit(other)).sum(axis=-1)
 
 
-def prototypes(deltas: np.ndarray, actions: np.ndarray, count: int) -> np.ndarray:
+def mean_deltas(deltas: np.ndarray, actions: np.ndarray, count: int) -> np.ndarray:
     """Each action's mean delta; zero for one without pairs."""
     members = actions == np.arange(count)[:, None]
     return members @ deltas / np.maximum(members.sum(axis=1, keepdims=True), 1)
@@ -41,17 +39,19 @@ def nearest_neighbours(known: np.ndarray, actions: np.ndarray, asked: np.ndarray
     return KNeighborsClassifier(min(k, len(known)), metric="cosine").fit(known, actions).predict(asked)
 
 
-def projection(embeddings: np.ndarray, seed: int) -> np.ndarray:
+def umap_projection(embeddings: np.ndarray, seed: int) -> np.ndarray:
     """UMAP's two coordinates under the cosine distance, the same on every call."""
     directions = unit(embeddings.astype(np.float64))
     distances = np.clip(1 - directions @ directions.T, 0, None)
     np.fill_diagonal(distances, 0)
-    # UMAP leaves OpenMP at one thread for each core, which would change the rounding of every later run.
-    with using(torch.device("cpu"), None), warnings.catch_warnings():
+    threads = torch.get_num_threads()
+    with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # about TensorFlow, and that a precomputed metric has no inverse
         from umap import UMAP
 
         # A seed alone is not enough: the spectral start and the approximate neighbour search both ignore it.
         neighbours = min(15, len(embeddings) - 1)
         umap = UMAP(neighbours, metric="precomputed", init="random", random_state=seed, n_jobs=1)
-        return umap.fit_transform(distances)
+        points = umap.fit_transform(distances)
+    torch.set_num_threads(threads)  # UMAP leaves one for each core, which would change the rounding of later runs
+    return points

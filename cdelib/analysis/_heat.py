@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from cdelib._files import replacing
-from cdelib.data._images import Box
+from cdelib._util import atomic_write
+from cdelib.data import Box
 
 
 def enlarged(heat: np.ndarray, size: tuple[int, int], region: Box | None = None) -> np.ndarray:
@@ -33,5 +33,5 @@ def highlighted(pixels: np.ndarray, heat: np.ndarray) -> np.ndarray:
 def draw_heat(before: Image.Image, after: Image.Image, heat: np.ndarray, path: Path) -> None:
     frames = [np.asarray(before), np.asarray(after.resize(before.size))]
     picture = np.vstack([np.hstack(frames), np.hstack([highlighted(frame, heat) for frame in frames])])
-    with replacing(path) as scratch:
+    with atomic_write(path) as scratch:
         Image.fromarray(picture).save(scratch, format="jpeg" if path.suffix.lower() in (".jpg", ".jpeg") else "png")

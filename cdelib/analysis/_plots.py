@@ -10,7 +10,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from cdelib._files import replacing
+from cdelib._util import atomic_write
 
 _MOST_ACTIONS = 40
 _LONGEST_LABEL = 28
@@ -38,7 +38,7 @@ def confusion_picture(predictions: pd.DataFrame, title: str, path: Path) -> None
         _matrix(axes, tested[tested["split"] == part], actions, part.upper(), item)
         axes.set_ylabel(f"True {answer}")
     figure.suptitle(title, parse_math=False, usetex=False, fontsize=10, wrap=False)
-    with replacing(path) as scratch, without_glyph_warnings():
+    with atomic_write(path) as scratch, without_glyph_warnings():
         figure.savefig(scratch, format="png", dpi=110)
 
 

@@ -9,14 +9,13 @@ from typing import Any
 
 import pandas as pd
 
-from cdelib._errors import CdelibError, did_you_mean
+from cdelib._util import CdelibError, counted, did_you_mean, listed
 from cdelib.analysis import _formats
 from cdelib.analysis._comparison import Row, Table, labelled, mean_and_spread, paired_difference, tables
 from cdelib.analysis._summary import IMAGE_SCORES, intervention_note, machine_name
-from cdelib.data._table import csv_text
-from cdelib.data._wording import counted, listed
-from cdelib.experiments._entries import UNFINISHED, Entry, read_entries
-from cdelib.experiments._settings import shown_as
+from cdelib.data import csv_text
+from cdelib.records import UNFINISHED, Entry, read_entries
+from cdelib.settings import shown_as
 
 _SCORES = {
     "iid": ("IID", "iid", "accuracy"),
@@ -109,17 +108,21 @@ class Report:
             )
         return figures | {"note": " ".join(_problems(row))}
 
-    def _sheets(self) -> Iterator[_formats.Sheet]:
+    def _sheets(self) -> Iterator[_formats.TextTable]:
         for table in self._tables:
             if not table.of_images:
                 titles = {name: title for name, (title, *_) in _SCORES.items()} | {"gap": "Gap"}
-                yield _formats.Sheet(self._title(table), self._cells(table, titles, table.compared_on), _notes(table))
+                yield _formats.TextTable(
+                    self._title(table), self._cells(table, titles, table.compared_on), _notes(table)
+                )
                 continue
             parts = [part for part in _PARTS if any(part in run.metrics for run in table.runs)]
             for part in parts:
                 titles = {f"{part}_{name}".removesuffix("_accuracy"): title for name, title in IMAGE_SCORES.items()}
                 notes = _notes(table) if part == parts[-1] else []
-                yield _formats.Sheet(f"{self._title(table)}: {_PARTS[part]}", self._cells(table, titles, part), notes)
+                yield _formats.TextTable(
+                    f"{self._title(table)}: {_PARTS[part]}", self._cells(table, titles, part), notes
+                )
 
     def _cells(self, table: Table, titles: dict[str, str], part: str) -> list[list[str]]:
         rows = [self._figures(table, row, part) for row in _with_majority(table)]
@@ -143,7 +146,7 @@ class Report:
         return f"{name}, shift {table.shift}, profile {table.profile}{benchmark}"
 
 
-def _narrowed(sheet: _formats.Sheet) -> _formats.Sheet:
+def _narrowed(sheet: _formats.TextTable) -> _formats.TextTable:
     """For a page: the scores come first, and what all the trained rows share moves to the notes."""
     header, *rows = sheet.cells
     trained, described = [row for row in rows if row[1]], range(1, 5)
@@ -155,7 +158,7 @@ def _narrowed(sheet: _formats.Sheet) -> _formats.Sheet:
         [row[at].rpartition("/")[2] if at == 1 else row[at].replace("± ", "±") for at in order] for row in sheet.cells
     ]
     note = " ".join(f"{header[at]}: {trained[0][at]}." for at in shared)
-    return _formats.Sheet(sheet.title, cells, [note, *sheet.notes] if note else sheet.notes)
+    return _formats.TextTable(sheet.title, cells, [note, *sheet.notes] if note else sheet.notes)
 
 
 def _with_majority(table: Table) -> list[Row]:

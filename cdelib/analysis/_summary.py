@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from cdelib.data._wording import listed
-from cdelib.methods._environment_options import ADAPTATIONS
+from cdelib._util import listed
+from cdelib.methods import ADAPTATIONS
 
 _SELECTIONS = {
     "validation": "chosen on validation data",

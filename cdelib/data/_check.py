@@ -8,13 +8,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 from PIL import Image
 
-from cdelib._errors import CdelibError
-from cdelib._progress import progress
+from cdelib._util import CdelibError, progress
 from cdelib.data._check_labels import label_errors, label_warnings, rows_by
-from cdelib.data._frames import Frame, FrameError, read_frame
-from cdelib.data._images import box_region
 from cdelib.data._pairs import Pairs
-from cdelib.data._report import CheckReport, FrameInfo, Problem
+from cdelib.data._problems import CheckReport, FrameInfo, Problem
+from cdelib.data.media._frame_error import FrameError
+from cdelib.data.media._frames import Frame, read_frame
+from cdelib.data.media._views import box_region
 
 __all__ = ["CheckReport", "FrameInfo", "check_pairs", "describe"]
 

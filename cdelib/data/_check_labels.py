@@ -5,11 +5,10 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator
 from typing import TypeVar
 
-from cdelib._errors import did_you_mean
-from cdelib.data._labels import SPLITS, label, likeness
+from cdelib._util import counted, did_you_mean, listed, rows_named
 from cdelib.data._pairs import Pairs
-from cdelib.data._report import Problem
-from cdelib.data._wording import counted, listed, rows_named
+from cdelib.data._problems import Problem
+from cdelib.data.tables._labels import SPLITS, comparable_label, label
 
 FEW_PAIRS = 10  # below this, a 15% test set holds at most one pair of the action
 
@@ -69,7 +68,7 @@ def _lookalikes(pairs: Pairs, column: str) -> Iterator[Problem]:
     rows = _rows_by_label(pairs, column)
     families = defaultdict(list)
     for name in sorted(rows, key=lambda name: -len(rows[name])):
-        families[likeness(name)].append(name)
+        families[comparable_label(name)].append(name)
     for usual, *others in families.values():
         if others:
             yield Problem(

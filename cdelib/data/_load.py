@@ -8,16 +8,14 @@ from typing import Any
 
 import pandas as pd
 
-from cdelib._errors import CdelibError, did_you_mean
-from cdelib._files import read_json
-from cdelib.data._epic import GET_ANNOTATIONS, find_annotations, load_epic
-from cdelib.data._frames import Frame
-from cdelib.data._pair_table import ALIASES, COLUMNS, pairs_from_table
+from cdelib._util import CdelibError, did_you_mean, listed, read_json
 from cdelib.data._pairs import Pairs
-from cdelib.data._paths import names_in
-from cdelib.data._procthor import EXPECTED, find_houses, load_procthor
-from cdelib.data._table import read_table
-from cdelib.data._wording import listed
+from cdelib.data.media._frames import Frame
+from cdelib.data.public._epic import GET_ANNOTATIONS, find_annotations, load_epic
+from cdelib.data.public._procthor import EXPECTED, find_houses, load_procthor
+from cdelib.data.tables._pair_table import ALIASES, COLUMNS, pairs_from_table
+from cdelib.data.tables._paths import names_in
+from cdelib.data.tables._table import read_table
 
 TABLE_NAMES = ("pairs.csv", "pairs.tsv", "pairs.xlsx")
 
@@ -74,7 +72,7 @@ def _locate(data: str | os.PathLike[str]) -> Path:
     if os.path.exists(path):  # noqa: PTH110
         return path
     if isinstance(data, str) and data.startswith("world"):
-        from cdelib.world._named import is_world_name, named_world
+        from cdelib.world import is_world_name, named_world
 
         if is_world_name(data):
             return Path(named_world(data)).absolute()

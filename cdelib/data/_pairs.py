@@ -6,10 +6,10 @@ from typing import Any, Literal, TypeVar
 
 import pandas as pd
 
-from cdelib.data._frames import Frame
-from cdelib.data._images import Box
-from cdelib.data._labels import label, split_label
-from cdelib.data._wording import counted
+from cdelib._util import counted
+from cdelib.data.media._frames import Frame
+from cdelib.data.media._views import Box
+from cdelib.data.tables._labels import label, split_label
 
 T = TypeVar("T")
 

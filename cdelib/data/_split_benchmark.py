@@ -4,69 +4,69 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from cdelib.data._split import ImpossibleShiftError
-from cdelib.data._split_catalog import Catalog, Split, no_parts
-from cdelib.data._wording import counted
+from cdelib._util import counted
+from cdelib.data._split_index import PairIndex, Split, no_parts
+from cdelib.data.splits import ImpossibleShiftError
 
 _MOST_TESTED = 5000
 
 
-def benchmark_split(catalog: Catalog, shift: str, seed: int, opposites: Sequence[tuple[str, str]]) -> Split:
+def benchmark_split(index: PairIndex, shift: str, seed: int, opposites: Sequence[tuple[str, str]]) -> Split:
     rng = np.random.default_rng(seed)
-    kept = _balanced(catalog, rng)
+    kept = _balanced(index, rng)
     if shift == "auto":
-        shift = "systematic" if len(catalog.object_names) > 1 else "none"
-    held, names = np.zeros(catalog.size, bool), []
+        shift = "systematic" if len(index.object_names) > 1 else "none"
+    held, names = np.zeros(index.size, bool), []
     if shift == "systematic":
-        things = _middle_objects(catalog, kept)
+        things = _middle_objects(index, kept)
         held, names = (
-            np.isin(catalog.object, things),
-            [catalog.object_names[thing] for thing in sorted(things)],
+            np.isin(index.object, things),
+            [index.object_names[thing] for thing in sorted(things)],
         )
     elif shift == "compositional":
-        cells = _cells_with_a_seen_opposite(catalog, kept, opposites, rng)
-        held, names = np.isin(catalog.cell, cells), [catalog.cell_name(cell) for cell in sorted(cells)]
+        cells = _cells_with_a_seen_opposite(index, kept, opposites, rng)
+        held, names = np.isin(index.cell, cells), [index.cell_name(cell) for cell in sorted(cells)]
     unseen, rest = rng.permutation(np.flatnonzero(kept & held)), rng.permutation(np.flatnonzero(kept & ~held))
     if shift != "none" and not len(unseen):
         needs = "three or more objects" if shift == "systematic" else "an object with two opposite actions"
         raise ImpossibleShiftError(shift, f"the benchmark's rule needs {needs}, and held nothing out")
 
     tested = min(len(rest) if shift == "none" else len(unseen), _MOST_TESTED, len(rest) // 2)
-    parts = no_parts(catalog.size)
+    parts = no_parts(index.size)
     parts[unseen[:tested]] = "ood"
     parts[rest[:tested]] = "iid"
     parts[rest[tested:]] = "train"
     notes = []
-    if leaky := int((np.isin(parts, ["iid", "ood"]) & catalog.shares_image(parts == "train")).sum()):
+    if leaky := int((np.isin(parts, ["iid", "ood"]) & index.shares_image(parts == "train")).sum()):
         notes.append(f"The benchmark's split leaks: {counted(leaky, 'test pair')} share an image with training.")
     return Split(shift, parts, names, notes)
 
 
-def _balanced(catalog: Catalog, rng: np.random.Generator) -> np.ndarray:
+def _balanced(index: PairIndex, rng: np.random.Generator) -> np.ndarray:
     """At most two thirds of the mean count of each action."""
-    cap = max(1, 2 * catalog.size // (3 * len(catalog.action_names)))
-    kept = np.zeros(catalog.size, bool)
-    for action in range(len(catalog.action_names)):
-        kept[rng.permutation(np.flatnonzero(catalog.action == action))[:cap]] = True
+    cap = max(1, 2 * index.size // (3 * len(index.action_names)))
+    kept = np.zeros(index.size, bool)
+    for action in range(len(index.action_names)):
+        kept[rng.permutation(np.flatnonzero(index.action == action))[:cap]] = True
     return kept
 
 
-def _middle_objects(catalog: Catalog, kept: np.ndarray) -> list[int]:
+def _middle_objects(index: PairIndex, kept: np.ndarray) -> list[int]:
     """The middle 40% of the objects, ranked by count."""
-    things, counts = np.unique(catalog.object[kept & (catalog.object >= 0)], return_counts=True)
+    things, counts = np.unique(index.object[kept & (index.object >= 0)], return_counts=True)
     ranked = things[np.argsort(-counts, kind="stable")].tolist()
     return ranked[3 * len(ranked) // 10 : 7 * len(ranked) // 10]
 
 
 def _cells_with_a_seen_opposite(
-    catalog: Catalog, kept: np.ndarray, opposites: Sequence[tuple[str, str]], rng: np.random.Generator
+    index: PairIndex, kept: np.ndarray, opposites: Sequence[tuple[str, str]], rng: np.random.Generator
 ) -> list[int]:
-    codes = [[catalog.action_names.index(name) for name in pair] for pair in opposites]
+    codes = [[index.action_names.index(name) for name in pair] for pair in opposites]
     opposite = {one: other for pair in codes for one, other in (pair, pair[::-1])}
-    cells = np.unique(catalog.cell[kept & (catalog.cell >= 0)]).tolist()
+    cells = np.unique(index.cell[kept & (index.cell >= 0)]).tolist()
     held: list[int] = []
     for cell in rng.permutation(cells)[: round(0.3 * len(cells))].tolist():
-        action = cell % len(catalog.action_names)
+        action = cell % len(index.action_names)
         if action in opposite and (partner := cell - action + opposite[action]) in cells and partner not in held:
             held.append(cell)
     return held

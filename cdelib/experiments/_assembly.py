@@ -4,26 +4,24 @@ from collections.abc import Sequence
 
 import torch
 
-from cdelib.experiments._settings import Settings
-from cdelib.methods._base import Method, Setup
-from cdelib.methods._options import Options
-from cdelib.models._backbones import Backbone
-from cdelib.models._networks import PIXELS, Blueprint
-from cdelib.training._hardware import DTYPES, can_compile_for, choose_precision
+from cdelib.methods import Method, Setup
+from cdelib.models import PIXELS, Backbone, NetworkSpec
+from cdelib.settings import Options, Settings
+from cdelib.training import DTYPES, can_compile_for, choose_precision
 
 
 def make_backbone(
     cls: type[Method],
     settings: Settings,
-    blueprint: Blueprint,
+    spec: NetworkSpec,
     network: torch.nn.Module,
     device: torch.device,
 ) -> Backbone:
-    from cdelib.models._cut import cut_backbone  # timm is slow to import
+    from cdelib.models import cut_backbone  # timm is slow to import
 
-    reads_pixels = cls._takes == "images" and blueprint.family == PIXELS  # with its own network, so nothing is frozen
+    reads_pixels = cls._takes == "images" and spec.family == PIXELS  # with its own network, so nothing is frozen
     fast = settings.fast and not reads_pixels
-    backbone = cut_backbone(blueprint, network.to(device), cls.features, settings.tuned_blocks, fast=fast)
+    backbone = cut_backbone(spec, network.to(device), cls.features, settings.tuned_blocks, fast=fast)
     backbone.precision = DTYPES[choose_precision(settings.precision, device)]
     backbone.checkpointing = settings.checkpointing
     compiles = settings.compile

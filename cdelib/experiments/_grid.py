@@ -9,15 +9,12 @@ from typing import Annotated, Any
 
 from pydantic import Field, field_validator
 
-from cdelib._errors import CdelibError
-from cdelib.anticausal._images import Images
-from cdelib.anticausal._load import holds_images, load_data
-from cdelib.data._pairs import Pairs
+from cdelib._util import CdelibError
+from cdelib.data import Images, Pairs, holds_images, load_data
 from cdelib.experiments._profiles import refuse_unknown
-from cdelib.experiments._settings import Seed, Settings, shown_as, validated
 from cdelib.experiments._sweep_file import read_sweep_file
-from cdelib.methods._options import Options
-from cdelib.methods._registry import KnownMethod, find_method
+from cdelib.methods import MethodSpec, find_method
+from cdelib.settings import Options, Seed, Settings, shown_as, validated
 
 _SWEEP_FILE_FORMAT = 1
 _MOST_RUNS = 100_000
@@ -47,7 +44,7 @@ class Cell:
 
     pairs: Pairs | Images
     label: str
-    method: KnownMethod
+    method: MethodSpec
     given: dict[str, Any]
 
 
@@ -91,7 +88,7 @@ def _load(source: Mapping[str, Any]) -> Pairs | Images:
     return load_data(**{name: source[name] for name in _DATA_KEYS if name in source})
 
 
-def _method_entry(entry: Any) -> tuple[str | None, KnownMethod, dict[str, Any]]:
+def _method_entry(entry: Any) -> tuple[str | None, MethodSpec, dict[str, Any]]:
     own = dict(entry) if isinstance(entry, Mapping) else {"method": entry}
     if "method" not in own:
         raise CdelibError(f"The method entry {own} names no method. Add method = ... to it.")
@@ -103,8 +100,8 @@ def _method_entry(entry: Any) -> tuple[str | None, KnownMethod, dict[str, Any]]:
 
 
 def _rows(
-    label: str | None, method: KnownMethod, own: dict[str, Any], shared: Mapping[str, Any]
-) -> Iterator[tuple[str, KnownMethod, dict[str, Any]]]:
+    label: str | None, method: MethodSpec, own: dict[str, Any], shared: Mapping[str, Any]
+) -> Iterator[tuple[str, MethodSpec, dict[str, Any]]]:
     options = method.cls.Options
     # A method that exists only with its own backbone, or frozen, keeps that against a sweep-wide setting.
     kept = method.cls.defaults.keys() & {"backbone", "tuned_blocks"}

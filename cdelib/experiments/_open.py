@@ -6,10 +6,10 @@ from typing import Any
 
 import torch
 
-from cdelib.anticausal._run import ImageRun
-from cdelib.experiments import _folder
+from cdelib import records
+from cdelib.experiments._image_run import ImageRun
 from cdelib.experiments._run import Run
-from cdelib.methods._base import Method
+from cdelib.methods import Method
 
 
 def load(path: str | os.PathLike[str], *, method: str | type[Method] | None = None, device: str = "auto") -> Any:
@@ -23,5 +23,5 @@ def load(path: str | os.PathLike[str], *, method: str | type[Method] | None = No
 def open_run(
     path: Path, method: str | type[Method] | None, device: str, network: torch.nn.Module | None = None
 ) -> Run | ImageRun:
-    kind = ImageRun if "labels" in _folder.read_run(path)[0] else Run
+    kind = ImageRun if "labels" in records.read_run(path)[0] else Run
     return kind(path, method, device, network)

@@ -9,29 +9,35 @@ from typing import Any, TypeVar
 import numpy as np
 import torch
 
-from cdelib._errors import CdelibError, CdelibWarning
-from cdelib._files import digest
-from cdelib.anticausal._images import Images
-from cdelib.data import _split
-from cdelib.data._frames import content_key
-from cdelib.data._pairs import Pairs
-from cdelib.data._report import problem_lines
-from cdelib.data._split_benchmark import benchmark_split
-from cdelib.data._split_catalog import PARTS, Catalog, Split
-from cdelib.experiments._opposites import resolve_opposites
+from cdelib._util import CdelibError, CdelibWarning, digest
+from cdelib.data import (
+    PARTS,
+    Images,
+    PairIndex,
+    Pairs,
+    PairViews,
+    Split,
+    benchmark_split,
+    content_key,
+    draw_folds,
+    draw_split,
+    problem_lines,
+    resolve_opposites,
+    with_train_size,
+    with_unseen_validation,
+    with_validation,
+)
 from cdelib.experiments._profiles import default_method, resolve
-from cdelib.experiments._settings import OUTSIDE_IDENTITY, Settings
-from cdelib.methods._options import Options
-from cdelib.methods._registry import KnownMethod, find_method
-from cdelib.models._networks import Blueprint, pretrained
-from cdelib.training._hardware import choose_device
-from cdelib.training._pictures import Pictures
+from cdelib.methods import MethodSpec, find_method
+from cdelib.models import NetworkSpec, pretrained
+from cdelib.settings import OUTSIDE_IDENTITY, Options, Settings
+from cdelib.training import choose_device
 
 RESULTS_VERSION = 1  # raised whenever a change moves results, so that older runs are not taken for new ones
 T = TypeVar("T")
 
 
-class Workbench:
+class SharedResources:
     """What the runs of one call share: networks, checked pictures and, one set at a time, activations."""
 
     def __init__(self) -> None:
@@ -60,8 +66,8 @@ class Workbench:
 class BasePlan:
     settings: Settings
     options: Options
-    method: KnownMethod
-    blueprint: Blueprint
+    method: MethodSpec
+    spec: NetworkSpec
     network: torch.nn.Module
     data: Pairs | Images
     fingerprint: str
@@ -71,7 +77,7 @@ class BasePlan:
     def identity(self) -> str:
         # Shared settings at their defaults are left out, so that adding a setting keeps old identities.
         settings = self.settings.model_dump(mode="json", exclude={*OUTSIDE_IDENTITY, "backbone"}, exclude_defaults=True)
-        plan = self.blueprint
+        plan = self.spec
         network = (plan.architecture, plan.arguments, plan.mean, plan.std, plan.weights)
         code = (RESULTS_VERSION, self.method.source)
         return digest(settings, self.options.model_dump(mode="json"), self.fingerprint, self.split_id, network, code)[
@@ -120,44 +126,46 @@ class BasePlan:
 
 @dataclass(frozen=True)
 class Plan(BasePlan):
-    pictures: Pictures
-    catalog: Catalog
+    pictures: PairViews
+    index: PairIndex
 
 
-def make_plan(data: Pairs | Images, given: Mapping[str, Any], bench: Workbench) -> Any:
+def make_plan(data: Pairs | Images, given: Mapping[str, Any], resources: SharedResources) -> Any:
     """A `Plan` for pairs, and an `ImagePlan` for single images."""
-    from cdelib.anticausal._plan import plan_images  # it builds on this module
+    from cdelib.experiments._image_plan import plan_images  # it builds on this module
 
     method = find_method(given.get("method") or default_method(data))
     rest = {name: value for name, value in given.items() if name != "method"}
-    return plan_images(data, rest, method, bench) if isinstance(data, Images) else _plan(data, rest, method, bench)
+    return (
+        plan_images(data, rest, method, resources) if isinstance(data, Images) else _plan(data, rest, method, resources)
+    )
 
 
-def _plan(pairs: Pairs, given: Mapping[str, Any], method: KnownMethod, bench: Workbench) -> Plan:
+def _plan(pairs: Pairs, given: Mapping[str, Any], method: MethodSpec, resources: SharedResources) -> Plan:
     settings, options = resolve(given, method, pairs)
-    blueprint, network = network_for(settings, bench)
-    if method.cls._family not in (None, blueprint.family):
+    spec, network = network_for(settings, resources)
+    if method.cls._family not in (None, spec.family):
         raise CdelibError(
             f"{method.name} needs a {method.cls._family} backbone, not {settings.backbone}. Leave backbone out."
         )
 
     boxes = boxes_for(pairs, settings)
     framing = (pairs, settings.crop, boxes is pairs._boxes)
-    pictures = bench.kept(("pictures", framing, blueprint.size), lambda: Pictures(pairs, blueprint.size, boxes))
-    catalog, fingerprint = bench.kept(("catalog", pairs), lambda: _catalogued(pictures))
-    opposites = resolve_opposites(settings.opposites, catalog.action_names)
+    pictures = resources.kept(("pictures", framing, spec.size), lambda: PairViews(pairs, spec.size, boxes))
+    index, fingerprint = resources.kept(("index", pairs), lambda: _indexed(pictures))
+    opposites = resolve_opposites(settings.opposites, index.action_names)
     keep = keeps_backbone(settings)
-    settings = settings.model_copy(update={"image_size": blueprint.size, "opposites": opposites, "keep_backbone": keep})
+    settings = settings.model_copy(update={"image_size": spec.size, "opposites": opposites, "keep_backbone": keep})
 
     drawn_by = settings.model_dump_json(include=_DECIDE_THE_SPLIT)
-    splits = bench.kept(("splits", pairs, drawn_by), lambda: _draw(catalog, settings, pairs._labels("split")))
+    splits = resources.kept(("splits", pairs, drawn_by), lambda: _draw(index, settings, pairs._labels("split")))
     settings = settings.model_copy(update={"shift": splits[0].shift})
-    return Plan(settings, options, method, blueprint, network, pairs, fingerprint, splits, pictures, catalog)
+    return Plan(settings, options, method, spec, network, pairs, fingerprint, splits, pictures, index)
 
 
-def network_for(settings: Settings, bench: Workbench) -> tuple[Blueprint, torch.nn.Module]:
+def network_for(settings: Settings, resources: SharedResources) -> tuple[NetworkSpec, torch.nn.Module]:
     source = (settings.backbone, settings.weights, settings.image_size)
-    return bench.kept(("network", *source), lambda: pretrained(*source))
+    return resources.kept(("network", *source), lambda: pretrained(*source))
 
 
 def keeps_backbone(settings: Settings) -> bool:
@@ -182,43 +190,43 @@ def boxes_for(pairs: Pairs, settings: Settings) -> Any:
     return (settings.protocol == "benchmark" and pairs._after_boxes) or pairs._boxes
 
 
-def _catalogued(pictures: Pictures) -> tuple[Catalog, str]:
+def _indexed(pictures: PairViews) -> tuple[PairIndex, str]:
     pairs = pictures.pairs
     if pictures.report.warnings:
         lines = [f"The data {pairs.name!r} may need a look:", *problem_lines(pictures.report.warnings)]
         warnings.warn("\n".join(lines), CdelibWarning, stacklevel=2)
     actions, objects, groups, own = (pairs._labels(name) for name in ("action", "object", "group", "split"))
     images = [(before.pixels, after.pixels) for before, after in pictures.views]
-    catalog = Catalog(actions or [], objects, groups, images)
-    if len(catalog.action_names) < 2:
+    index = PairIndex(actions or [], objects, groups, images)
+    if len(index.action_names) < 2:
         raise CdelibError(
             f"The data {pairs.name!r} has only one action, so there is nothing to tell apart. Add another."
         )
     masks = [both and [content_key(mask) for mask in both] for both in pairs._masks or ()]
-    return catalog, digest(images, actions, objects, groups, own, pairs._boxes, masks)
+    return index, digest(images, actions, objects, groups, own, pairs._boxes, masks)
 
 
 _DECIDE_THE_SPLIT = {"shift", "split_seed", "selection", "protocol", "train_size", "folds", "opposites"}
 
 
-def _draw(catalog: Catalog, settings: Settings, own: list[str] | None) -> list[Split]:
+def _draw(index: PairIndex, settings: Settings, own: list[str] | None) -> list[Split]:
     seed = settings.split_seed
     if settings.folds:
-        splits = _split.draw_folds(catalog, settings.folds, seed)
+        splits = draw_folds(index, settings.folds, seed)
         if own is not None:
             splits[0] = replace(splits[0], notes=["The table's split column is not used."])
-        return [_split.with_train_size(catalog, split, settings.train_size, seed) for split in splits]
+        return [with_train_size(index, split, settings.train_size, seed) for split in splits]
 
     if settings.protocol == "benchmark" and settings.shift != "table":
-        split = benchmark_split(catalog, settings.shift, seed, settings.opposites or ())
+        split = benchmark_split(index, settings.shift, seed, settings.opposites or ())
     else:
-        split = _split.draw_split(catalog, settings.shift, seed, own)
+        split = draw_split(index, settings.shift, seed, own)
     if settings.selection == "validation":
-        split = _split.with_validation(catalog, split, seed)
+        split = with_validation(index, split, seed)
     elif settings.selection == "held-out-objects":
-        split = _split.with_unseen_validation(catalog, split, seed)
+        split = with_unseen_validation(index, split, seed)
     elif settings.selection == "oracle" and not len(split.positions("ood")):
         raise CdelibError("selection=oracle reads the OOD set, and this split has none. Use --selection validation.")
     if len(split.positions("train")) < 2:
         raise CdelibError("The split leaves fewer than two pairs to train on. Add pairs.")
-    return [_split.with_train_size(catalog, split, settings.train_size, seed)]
+    return [with_train_size(index, split, settings.train_size, seed)]

@@ -3,16 +3,15 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from cdelib._errors import CdelibError, did_you_mean
-from cdelib.anticausal import _recipe as for_images
-from cdelib.anticausal._images import Images
-from cdelib.experiments._settings import Settings, validated
-from cdelib.methods._environment_options import EVERY_METHOD, FOR_ENVIRONMENTS
-from cdelib.methods._options import BUILT_IN, Options
+from cdelib._util import CdelibError, did_you_mean
+from cdelib.data import Images
+from cdelib.experiments import _image_recipe as for_images
+from cdelib.methods import BUILT_IN, EVERY_METHOD, FOR_ENVIRONMENTS
+from cdelib.settings import Options, Settings, validated
 
 if TYPE_CHECKING:
-    from cdelib.data._pairs import Pairs
-    from cdelib.methods._registry import KnownMethod
+    from cdelib.data import Pairs
+    from cdelib.methods import MethodSpec
 
 # An option here applies to the methods that have it.
 PROFILES: dict[str, dict[str, Any]] = {
@@ -60,7 +59,7 @@ _BENCHMARK_BASELINE = {
 }
 
 
-def resolve(given: Mapping[str, Any], method: "KnownMethod", pairs: "Pairs | Images") -> tuple[Settings, Options]:
+def resolve(given: Mapping[str, Any], method: "MethodSpec", pairs: "Pairs | Images") -> tuple[Settings, Options]:
     options = method.cls.Options
     _refuse_other_kind(method, pairs)
     given = {name: value for name, value in given.items() if value is not None or name == "train_size"}
@@ -92,7 +91,7 @@ def default_method(data: "Pairs | Images") -> str:
     return "acia" if isinstance(data, Images) else "cde"
 
 
-def _refuse_other_kind(method: "KnownMethod", data: "Pairs | Images") -> None:
+def _refuse_other_kind(method: "MethodSpec", data: "Pairs | Images") -> None:
     kinds = {"pairs": "before and after pairs", "images": "single images with a label and an environment"}
     held = "images" if isinstance(data, Images) else "pairs"
     if method.cls._takes != held:
@@ -102,7 +101,7 @@ def _refuse_other_kind(method: "KnownMethod", data: "Pairs | Images") -> None:
         )
 
 
-def refuse_unknown(names: list[str], method: "KnownMethod") -> None:
+def refuse_unknown(names: list[str], method: "MethodSpec") -> None:
     own = method.cls.Options.model_fields
     if clash := own.keys() & Settings.model_fields.keys():
         raise CdelibError(f"{method.name} has an option {min(clash)}, which is already a setting. Rename it.")
@@ -115,7 +114,7 @@ def refuse_unknown(names: list[str], method: "KnownMethod") -> None:
         raise CdelibError(f"There is no setting {name!r}.{hint} `cdelib train --help` lists them.")
 
 
-def _recipe(asked: Settings, method: "KnownMethod", pairs: "Pairs") -> dict[str, Any]:
+def _recipe(asked: Settings, method: "MethodSpec", pairs: "Pairs") -> dict[str, Any]:
     cls, epic = method.cls, pairs._kind == "epic"
     values = PROFILES[asked.profile] | {"crop": pairs._crop}
     if asked.profile == "laptop" and pairs._whole_scene:
@@ -136,14 +135,14 @@ def _recipe(asked: Settings, method: "KnownMethod", pairs: "Pairs") -> dict[str,
     return values
 
 
-def _backbone_share(settings: Settings, method: "KnownMethod") -> float:
+def _backbone_share(settings: Settings, method: "MethodSpec") -> float:
     if settings.protocol == "benchmark" and method.cls._benchmark is not None:
         return 1
     # One block learns too slowly at the paper's tenth; a whole network forgets at more.
     return 0.5 if settings.profile != "paper" and settings.tuned_blocks in (0, 1) else 0.1
 
 
-def _refuse_contradictions(settings: Settings, method: "KnownMethod", pairs: "Pairs") -> None:
+def _refuse_contradictions(settings: Settings, method: "MethodSpec", pairs: "Pairs") -> None:
     if settings.shift == "environment":
         raise CdelibError("shift=environment is for single images. To hold out objects, use shift=systematic.")
     if settings.crop and pairs._boxes is None:

@@ -12,23 +12,16 @@ import pandas as pd
 import torch
 from scipy.special import softmax
 
-from cdelib._errors import CdelibError, CdelibWarning
-from cdelib._progress import progress
-from cdelib.analysis._geometry import unit
-from cdelib.analysis._heat import draw_heat, enlarged
-from cdelib.analysis._prototypes import best_two, prototype, with_taught
-from cdelib.data._images import as_image, box_region, parse_box, view
-from cdelib.data._load import load_pairs
-from cdelib.data._wording import listed
+from cdelib._util import CdelibError, CdelibWarning, listed, progress
+from cdelib.analysis import best_two, draw_heat, enlarged, prototype, unit, with_taught
+from cdelib.data import PairViews, as_image, box_region, load_pairs, parse_box, view
 from cdelib.experiments._plan import boxes_for
 from cdelib.experiments._stored_run import StoredRun, with_columns
 from cdelib.experiments._taught import read_taught, write_taught
 from cdelib.experiments._timeline import NO_CHANGE, UNKNOWN, timeline, windows
-from cdelib.methods._base import Batch
-from cdelib.methods._cde_plus import CDEPlus
-from cdelib.training._activations import Activations, activations, encode
-from cdelib.training._pair_task import PairInputs, masks_for
-from cdelib.training._pictures import Pictures
+from cdelib.methods import Batch, CDEPlus
+from cdelib.tasks import PairInputs, masks_for
+from cdelib.training import Activations, activations, encode
 
 Place = str | os.PathLike[str]
 
@@ -186,7 +179,7 @@ class Run(StoredRun):
         self._warn_unless(box is not None)
         images = [as_image(before), as_image(after)]
         region = None if box is None else box_region(parse_box(box), *images[0].size)
-        values = encode(backbone, [view(image, backbone.blueprint.size, region) for image in images])
+        values = encode(backbone, [view(image, backbone.spec.size, region) for image in images])
         return PairInputs(Activations(values, torch.tensor([[0, 1]])), None, backbone.mean.device).fixed_by(method)
 
     def _inputs(self, pairs: Any) -> PairInputs:
@@ -195,7 +188,7 @@ class Run(StoredRun):
         crop = self._settings.crop or (pairs._crop and not self._record["data"]["boxes"])
         boxes = boxes_for(pairs, self._settings.model_copy(update={"crop": crop}))
         self._warn_unless(boxes is not None)
-        pictures = Pictures(pairs, backbone.blueprint.size, boxes, need_actions=False)
+        pictures = PairViews(pairs, backbone.spec.size, boxes, need_actions=False)
         masks = masks_for(type(method), pictures, backbone.grid)
         return PairInputs(activations(pictures, backbone), masks, backbone.mean.device).fixed_by(method)
 

@@ -4,9 +4,8 @@ import itertools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from cdelib.experiments._settings import Settings
-from cdelib.methods._environment_options import EnvironmentOptions
-from cdelib.methods._options import Options
+from cdelib.methods import EnvironmentOptions
+from cdelib.settings import Options, Settings
 
 _LR_FACTORS = (1, 3, 1 / 3, 10, 1 / 10, 30, 1 / 30)
 

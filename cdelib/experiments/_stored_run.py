@@ -10,19 +10,15 @@ from typing import Any
 import pandas as pd
 import torch
 
-from cdelib._errors import CdelibError, CdelibWarning
-from cdelib._files import cannot_write
-from cdelib.analysis._summary import heading, summary
-from cdelib.data._table import read_table
-from cdelib.experiments import _folder
+from cdelib import records
+from cdelib._util import CdelibError, CdelibWarning, cannot_write
+from cdelib.analysis import heading, summary
+from cdelib.data import read_table
 from cdelib.experiments._assembly import make_backbone, make_method
-from cdelib.experiments._settings import Settings, validated
-from cdelib.methods._base import Method
-from cdelib.methods._environment_options import EVERY_METHOD
-from cdelib.methods._registry import find_method
-from cdelib.models._hub import read_tensors
-from cdelib.models._networks import Blueprint, build, pretrained
-from cdelib.training._hardware import choose_device, using
+from cdelib.methods import EVERY_METHOD, Method, find_method
+from cdelib.models import NetworkSpec, build, pretrained, read_tensors
+from cdelib.settings import Settings, validated
+from cdelib.training import choose_device, compute_context
 
 
 class StoredRun:
@@ -34,7 +30,7 @@ class StoredRun:
         network: torch.nn.Module | None = None,
     ) -> None:
         self.path = path.absolute()
-        self._record, self.metrics = _folder.read_run(path)
+        self._record, self.metrics = records.read_run(path)
         self.settings: dict[str, Any] = self._record["settings"]
         self._named_method, self._device, self._network = method, device, network
 
@@ -50,7 +46,7 @@ class StoredRun:
     @property
     def predictions(self) -> pd.DataFrame:
         """The run's answer, `predicted`, for every pair that it used or image that it tested, with its `split`."""
-        table = read_table(self.path / _folder.PREDICTIONS).reset_index(drop=True)
+        table = read_table(self.path / records.PREDICTIONS).reset_index(drop=True)
         return table.astype({"confidence": float}) if "confidence" in table else table
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -60,7 +56,7 @@ class StoredRun:
             raise CdelibError(f"{target} already exists. Choose a new folder.")
         try:
             target.mkdir(parents=True)
-            for name in _folder.FILES:
+            for name in records.FILES:
                 if (self.path / name).exists():
                     shutil.copyfile(self.path / name, target / name)
         except OSError as error:
@@ -74,27 +70,29 @@ class StoredRun:
     @cached_property
     def _settings(self) -> Settings:
         shared = {name: value for name, value in self.settings.items() if name in Settings.model_fields}
+        if self._record["hardware"]["precision"] == "fp32":  # then every machine can give the same answers
+            shared["precision"] = "fp32"
         return validated(Settings, shared | {"compile": False})
 
     @cached_property
     def _method(self) -> Method:
-        if not _folder.holds(self.path, self._record["id"]):
+        if not records.has_finished_run(self.path, self._record["id"]):
             raise CdelibError(f"The run in {self.path} was moved or replaced after it was opened. Load it again.")
         cls, device = self._method_class(), choose_device(self._device)
         options = validated(cls.Options, {n: v for n, v in self.settings.items() if n in cls.Options.model_fields})
         stored = self._record["network"]
-        blueprint = Blueprint(**stored | {name: tuple(stored[name]) for name in ("size", "mean", "std")})
-        with using(device, None):
+        spec = NetworkSpec(**stored | {name: tuple(stored[name]) for name in ("size", "mean", "std")})
+        with compute_context(device, None):
             if self._settings.keep_backbone and self._network is None:
-                network, frozen = build(blueprint), read_tensors(self.path / _folder.BACKBONE)
+                network, frozen = build(spec), read_tensors(self.path / records.BACKBONE)
             else:
-                network = self._network or self._pretrained_again(blueprint)
+                network = self._network or self._pretrained_again(spec)
                 frozen = network.state_dict()
-            backbone = make_backbone(cls, self._settings, blueprint, network, device)
+            backbone = make_backbone(cls, self._settings, spec, network, device)
             method = make_method(cls, self._settings, options, backbone, *self._names)
         state = {f"backbone.network.{name}": tensor for name, tensor in frozen.items() if not backbone.is_tuned(name)}
         try:
-            method.load_state_dict(state | read_tensors(self.path / _folder.WEIGHTS))
+            method.load_state_dict(state | read_tensors(self.path / records.WEIGHTS))
         except RuntimeError as error:
             raise CdelibError(
                 f"The weights in {self.path} do not fit its settings and method. Restore the run's files and, for "
@@ -102,9 +100,9 @@ class StoredRun:
             ) from error
         return method.eval()
 
-    def _pretrained_again(self, blueprint: Blueprint) -> torch.nn.Module:
-        found, network = pretrained(self._settings.backbone, None, blueprint.size)
-        if found.weights != blueprint.weights:
+    def _pretrained_again(self, spec: NetworkSpec) -> torch.nn.Module:
+        found, network = pretrained(self._settings.backbone, None, spec.size)
+        if found.weights != spec.weights:
             raise CdelibError(
                 f"{self._settings.backbone} is no longer the backbone that {self.path} was trained on, and the run "
                 "did not keep its own. Train it again with keep_backbone."

@@ -10,19 +10,18 @@ from typing import Any
 
 import torch
 
-from cdelib._errors import CdelibError
-from cdelib._progress import say
-from cdelib.analysis._report import Report
-from cdelib.data._wording import counted
-from cdelib.experiments import _entries, _folder, _workers
-from cdelib.experiments._entries import FAILURE, Entry, run_folder
+from cdelib import records
+from cdelib._util import CdelibError, counted, say
+from cdelib.analysis import Report
+from cdelib.experiments import _workers
 from cdelib.experiments._grid import Cell, cells, read_grid
-from cdelib.experiments._plan import Workbench, make_plan, training_device
+from cdelib.experiments._plan import SharedResources, make_plan, training_device
 from cdelib.experiments._profiles import resolve
 from cdelib.experiments._search import candidates
-from cdelib.experiments._settings import Settings
 from cdelib.experiments._workers import Job
-from cdelib.training._hardware import choose_device
+from cdelib.records import FAILURE, Entry, run_folder
+from cdelib.settings import Settings
+from cdelib.training import choose_device
 
 _PLACING = ("profile", "shift", "protocol", "split_seed", "seed")
 
@@ -50,25 +49,27 @@ def sweep(
     folder = Path(out).expanduser().absolute()
     spec, shared = read_grid(file, grid)
     chosen = devices_for(devices, spec.slurm, shared)
-    if (folder / _entries.SWEEP).exists():
-        _entries.read_entries(folder)  # refuses to replace a file that is not ours
+    if (folder / records.SWEEP).exists():
+        records.read_entries(folder)  # refuses to replace a file that is not ours
 
-    bench = Workbench()
-    planned = [found for cell in cells(spec, shared) for found in plan_cell(cell, spec.tune, bench)]
+    resources = SharedResources()
+    planned = [found for cell in cells(spec, shared) for found in plan_cell(cell, spec.tune, resources)]
     entries = [entry for entry, _ in planned]
     jobs = {job.plan.identity: job for _, job in planned if job}
-    left = [job for identity, job in jobs.items() if not _folder.holds(run_folder(folder, identity), identity)]
+    left = [
+        job for identity, job in jobs.items() if not records.has_finished_run(run_folder(folder, identity), identity)
+    ]
     blocked = Counter(entry.problem for entry in entries if entry.problem)
     say(f"{counted(len(jobs), 'run')}: {len(jobs) - len(left):,} finished, {len(left):,} to do.")
     for problem, count in blocked.items():
         say(f"{count:,} more cannot run: {problem}")
 
     if not dry_run:
-        _entries.write_sweep(folder, entries)
-        carry_out(left, folder, bench, chosen, spec.slurm)
-    entries = [_entries.with_outcome(entry, folder) for entry in entries]
+        records.write_sweep(folder, entries)
+        run_jobs(left, folder, resources, chosen, spec.slurm)
+    entries = [records.with_outcome(entry, folder) for entry in entries]
     if publish and not dry_run:
-        _entries.write_summary(Path("results") / f"{folder.name}.json", entries)
+        records.write_summary(Path("results") / f"{folder.name}.json", entries)
     return Report(entries, None)
 
 
@@ -77,12 +78,12 @@ def entry_for(cell: Cell, budget: int) -> Entry:
     return Entry(label=cell.label, data=cell.pairs.name, asked=asked, budget=budget)
 
 
-def plan_cell(cell: Cell, budget: int, bench: Workbench) -> Iterator[tuple[Entry, Job | None]]:
+def plan_cell(cell: Cell, budget: int, resources: SharedResources) -> Iterator[tuple[Entry, Job | None]]:
     entry = entry_for(cell, budget)
     given = {"keep_backbone": False} | cell.given  # or every run would hold a copy of the backbone
     try:
         tries = candidates(*resolve(given, cell.method, cell.pairs), cell.method.cls.search, cell.given, budget)
-        plans = [make_plan(cell.pairs, given | tried | {"method": cell.method}, bench) for tried in tries]
+        plans = [make_plan(cell.pairs, given | tried | {"method": cell.method}, resources) for tried in tries]
         if len(tries) > 1 and plans[0].settings.selection != "oracle" and not (plans[0].parts == "val").any():
             raise CdelibError("tune chooses on validation pairs, and this split has none. Use selection=validation.")
     except CdelibError as error:
@@ -98,13 +99,13 @@ def _inputs_of(job: Job) -> tuple[Any, ...]:
     plan, settings = job.plan, job.plan.settings
     # Frozen ones come last: their features follow cheaply from what a tuned last block has cached.
     tuned = (settings.tuned_blocks == 0, str(settings.tuned_blocks))
-    inputs = (plan.blueprint.weights, settings.image_size, tuned, plan.method.cls.features)
+    inputs = (plan.spec.weights, settings.image_size, tuned, plan.method.cls.features)
     drawn = (settings.split_seed, settings.shift, getattr(plan.options, "strength", 0))
     return (plan.fingerprint, *inputs, *drawn, settings.seed)
 
 
-def carry_out(
-    jobs: list[Job], folder: Path, bench: Workbench, devices: list[str], slurm: Mapping[str, Any] | None
+def run_jobs(
+    jobs: list[Job], folder: Path, resources: SharedResources, devices: list[str], slurm: Mapping[str, Any] | None
 ) -> None:
     jobs = sorted(jobs, key=_inputs_of)
     if slurm is None:
@@ -113,14 +114,14 @@ def carry_out(
     for job in jobs:
         run = run_folder(folder, job.plan.identity)
         (run / FAILURE).unlink(missing_ok=True)  # a failed run is tried again
-        if _folder.is_finished(run) and not _folder.holds(run, job.plan.identity):  # damaged
+        if records.is_finished(run) and not records.has_finished_run(run, job.plan.identity):  # damaged
             shutil.rmtree(run)
     if jobs and slurm is not None:
         _workers.run_on_slurm(jobs, folder, slurm)
     elif jobs and devices:
         _workers.run_on_devices(jobs, folder, devices)
     else:
-        _workers.run_here(jobs, folder, bench)
+        _workers.run_here(jobs, folder, resources)
 
 
 def devices_for(given: str | Sequence[str] | None, slurm: Any, shared: Mapping[str, Any]) -> list[str]:

@@ -8,7 +8,7 @@ from typing import Any
 
 import yaml
 
-from cdelib._errors import CdelibError
+from cdelib._util import CdelibError
 
 
 def read_sweep_file(path: Path) -> dict[str, Any]:

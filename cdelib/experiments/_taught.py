@@ -4,9 +4,8 @@ from pathlib import Path
 
 import numpy as np
 
-from cdelib._errors import CdelibError
-from cdelib._files import read_json, write_json
-from cdelib.experiments._folder import TAUGHT, refuse_other_format
+from cdelib._util import CdelibError, read_json, write_json
+from cdelib.records import TAUGHT, refuse_other_format
 
 _FORMAT = 1
 

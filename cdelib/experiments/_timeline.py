@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from cdelib._errors import CdelibError
-from cdelib.data._video import duration
+from cdelib._util import CdelibError
+from cdelib.data import duration
 
 NO_CHANGE, UNKNOWN = "no change", "unknown action"
 _MOST_WINDOWS = 20_000

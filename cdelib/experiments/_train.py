@@ -4,14 +4,14 @@ import os
 from pathlib import Path
 from typing import Any
 
-from cdelib._cache_folder import cache_folder
-from cdelib._progress import say
-from cdelib.anticausal._load import load_data
+from cdelib import records
+from cdelib._util import cache_folder, say
+from cdelib.data import load_data
 from cdelib.experiments import _folder
 from cdelib.experiments._execute import execute
 from cdelib.experiments._open import open_run
-from cdelib.experiments._plan import Workbench, make_plan, training_device
-from cdelib.methods._base import Method
+from cdelib.experiments._plan import SharedResources, make_plan, training_device
+from cdelib.methods import Method
 
 
 def train(
@@ -34,13 +34,15 @@ def train(
         **settings: Any setting or option of the method, such as `shift="systematic"` or `alpha_contrast=4`.
     """
     training_device(str(settings.get("device") or "auto"), settings.get("profile", ""))  # before any slow work
-    bench = Workbench()
-    plan = make_plan(load_data(pairs), settings | {"method": method}, bench)
+    resources = SharedResources()
+    plan = make_plan(load_data(pairs), settings | {"method": method}, resources)
     folder = cache_folder() / "runs" / plan.identity if out is None else Path(out).expanduser()
-    if not overwrite and _folder.holds(folder, plan.identity):
+    if not overwrite and records.has_finished_run(folder, plan.identity):
         say("This run is already finished, so nothing was trained. --overwrite trains it again.")
     else:
         with _folder.locked(folder, wait=out is None):
-            if overwrite or not _folder.holds(folder, plan.identity):  # another process may have finished it by now
-                execute(plan, folder, bench, overwrite=overwrite)
+            if overwrite or not records.has_finished_run(
+                folder, plan.identity
+            ):  # another process may have finished it by now
+                execute(plan, folder, resources, overwrite=overwrite)
     return open_run(folder, plan.method.cls, plan.settings.device, plan.network)

@@ -9,22 +9,15 @@ import numpy as np
 import torch
 from PIL import Image
 
-from cdelib._errors import CdelibError
-from cdelib.analysis._segments import best_overlap, foreground_agreement, tiles
-from cdelib.data._frames import read_stored
-from cdelib.data._split_catalog import UNUSED, Split
+from cdelib._util import CdelibError
+from cdelib.analysis import best_overlap, foreground_agreement, tiles
+from cdelib.data import UNUSED, Split, read_stored
 from cdelib.experiments._assembly import make_backbone, make_method
-from cdelib.experiments._plan import Plan, Workbench
-from cdelib.methods._base import Method
-from cdelib.methods._cde_plus import CDEPlus
-from cdelib.methods._object_centric import Slots
-from cdelib.models._backbones import Backbone
-from cdelib.training._activations import Activations, activations, encoding_key, mask_shares
-from cdelib.training._diagnosis import diagnose
-from cdelib.training._loop import DivergedError, fit
-from cdelib.training._pair_task import Labelled, PairInputs, PairTask, masks_for
-from cdelib.training._pretraining import pretrain
-from cdelib.training._still import still_pairs
+from cdelib.experiments._plan import Plan, SharedResources
+from cdelib.methods import CDEPlus, Method, Slots
+from cdelib.models import Backbone
+from cdelib.tasks import LabelledBatches, PairInputs, PairTask, masks_for, still_pairs
+from cdelib.training import Activations, DivergedError, activations, diagnose, encoding_key, fit, mask_shares, pretrain
 
 FINAL = "final"
 _STILL_PAIRS = 32
@@ -46,28 +39,28 @@ class Outcome:
 @dataclass(frozen=True)
 class Trainer:
     plan: Plan
-    bench: Workbench
+    resources: SharedResources
     device: torch.device
     work: Path
 
     def fit(self, split: Split, name: str, like: Outcome | None = None) -> tuple[Method, Outcome]:
         """`like` is an earlier fit whose schedule and chosen epoch this one repeats."""
         plan, settings, training = self.plan, self.plan.settings, split.positions("train")
-        backbone = make_backbone(plan.method.cls, settings, plan.blueprint, plan.network, self.device)
+        backbone = make_backbone(plan.method.cls, settings, plan.spec, plan.network, self.device)
         method = self.new_method(backbone)
         inputs = raw = self.inputs(backbone)
         if (stage := method._pretrainer()) is not None:
             checkpoint = self.work / f"pretraining-{name}.safetensors"
             learnt = pretrain(stage, raw.frames, raw.indices(training), settings.seed, checkpoint)
-            inputs = self.bench.latest("fixed", (plan.pictures, learnt), lambda: raw.fixed_by(method))
+            inputs = self.resources.latest("fixed", (plan.pictures, learnt), lambda: raw.fixed_by(method))
         elif isinstance(method, CDEPlus):
             with torch.no_grad():
-                method._survey(Labelled(raw, plan.catalog, np.random.default_rng(0).permutation(training)))
+                method._survey(LabelledBatches(raw, plan.index, np.random.default_rng(0).permutation(training)))
             inputs = self.fixed_inputs(method)
         self._refuse_misshapen(method, inputs, training)
 
         watched = WATCHED.get(settings.selection, ("val",))
-        task = PairTask(inputs, plan.catalog.action, plan.catalog.object, split, settings.batch_size, watched)
+        task = PairTask(inputs, plan.index.action, plan.index.object, split, settings.batch_size, watched)
         epochs = max(settings.epochs, math.ceil(settings.min_steps / task.steps_per_epoch))
         result = fit(
             method,
@@ -93,15 +86,15 @@ class Trainer:
         return method, Outcome(logits, result.history, result.epoch, doubts, extras)
 
     def new_method(self, backbone: Backbone) -> Method:
-        plan, catalog = self.plan, self.plan.catalog
-        names = (catalog.action_names, catalog.object_names)
+        plan, index = self.plan, self.plan.index
+        names = (index.action_names, index.object_names)
         return make_method(plan.method.cls, plan.settings, plan.options, backbone, *names)
 
     def inputs(self, backbone: Backbone) -> PairInputs:
         cls, pictures, grid = self.plan.method.cls, self.plan.pictures, backbone.grid
-        masks = self.bench.kept(("masks", pictures, grid, cls.needs), lambda: masks_for(cls, pictures, grid))
+        masks = self.resources.kept(("masks", pictures, grid, cls.needs), lambda: masks_for(cls, pictures, grid))
         key = (pictures, encoding_key(backbone), self.device)
-        frames = self.bench.latest("frames", key, lambda: activations(pictures, backbone).resident_on(self.device))
+        frames = self.resources.latest("frames", key, lambda: activations(pictures, backbone).resident_on(self.device))
         return PairInputs(frames, masks and masks.resident_on(frames.values.device), self.device)
 
     def fixed_inputs(self, method: Method) -> PairInputs:
@@ -109,7 +102,7 @@ class Trainer:
         if not isinstance(method, CDEPlus):
             return raw.fixed_by(method)
         key = (self.plan.pictures, encoding_key(method.backbone), self.device, method._fixed_name())
-        return self.bench.latest("fixed", key, lambda: raw.fixed_by(method))
+        return self.resources.latest("fixed", key, lambda: raw.fixed_by(method))
 
     @torch.no_grad()
     def _conclude(self, method: CDEPlus, inputs: PairInputs, split: Split, like: Outcome | None) -> dict[str, Any]:
@@ -117,7 +110,9 @@ class Trainer:
             method.load_state_dict({n: torch.tensor(v) for n, v in like.extras.get("calibration", {}).items()}, False)
         shown = np.random.default_rng(0).permutation(split.positions("train"))[:_STILL_PAIRS]
         still = still_pairs(self.plan.pictures, shown, method).batch(torch.arange(len(shown)))
-        training, validation = (Labelled(inputs, self.plan.catalog, split.positions(part)) for part in ("train", "val"))
+        training, validation = (
+            LabelledBatches(inputs, self.plan.index, split.positions(part)) for part in ("train", "val")
+        )
         method._conclude(training, validation, still)
         return {"calibration": {"mix": method.mix.item(), "scale": method.scale.item()}} if validation else {}
 
@@ -143,7 +138,7 @@ class Trainer:
             "untrained slots": segments(self.new_method(method.backbone).eval()),
             "fixed tiles": tiles(grid, method.options.slots, len(tested)),
         }
-        shares: Activations = self.bench.kept(("shares", pictures, grid), lambda: mask_shares(pictures, grid))
+        shares: Activations = self.resources.kept(("shares", pictures, grid), lambda: mask_shares(pictures, grid))
         masks = shares.values[shares.rows[tested, 0]].numpy()
         scores = {"best IoU": {name: best_overlap(division, masks) for name, division in found.items()}}
         if (maps := pictures.pairs._instances) and not self.plan.settings.crop:

@@ -14,15 +14,22 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from cdelib._errors import CdelibError, CdelibWarning
-from cdelib._files import replacing
-from cdelib._progress import lock_bars_within_this_process, progress, say, silenced
-from cdelib.anticausal._load import load_data
+from cdelib import records
+from cdelib._util import (
+    CdelibError,
+    CdelibWarning,
+    atomic_write,
+    lock_bars_within_this_process,
+    progress,
+    say,
+    silenced,
+)
+from cdelib.data import load_data
 from cdelib.experiments import _folder
-from cdelib.experiments._entries import FAILURE, run_folder
 from cdelib.experiments._execute import execute
-from cdelib.experiments._plan import BasePlan, Workbench, make_plan
-from cdelib.methods._registry import KnownMethod
+from cdelib.experiments._plan import BasePlan, SharedResources, make_plan
+from cdelib.methods import MethodSpec
+from cdelib.records import FAILURE, run_folder
 
 _MOST_ARRAY_TASKS = 1000  # Slurm's usual MaxArraySize
 
@@ -34,9 +41,9 @@ class Job:
     given: dict[str, Any]
 
 
-def run_here(jobs: Sequence[Job], sweep: Path, bench: Workbench) -> None:
+def run_here(jobs: Sequence[Job], sweep: Path, resources: SharedResources) -> None:
     for job in progress(jobs, "Sweep", unit="run"):
-        _attempt(job.name, run_folder(sweep, job.plan.identity), lambda job=job: job.plan, bench, wait=True)
+        _attempt(job.name, run_folder(sweep, job.plan.identity), lambda job=job: job.plan, resources, wait=True)
 
 
 def run_on_devices(jobs: Sequence[Job], sweep: Path, devices: Sequence[str]) -> None:
@@ -64,7 +71,7 @@ def run_on_devices(jobs: Sequence[Job], sweep: Path, devices: Sequence[str]) -> 
                     raise CdelibError(f"The process for {device} could not start: {crash}") from crash
                 if crash:
                     culprit = [job for job in jobs if job.plan.identity == note.read_text()]
-                    _blame(culprit, sweep, f"Its process on {device} crashed or was killed, perhaps for memory.")
+                    _mark_failed(culprit, sweep, f"Its process on {device} crashed or was killed, perhaps for memory.")
                     start(device)
         finally:
             for pool in pools:
@@ -88,7 +95,7 @@ def run_on_slurm(jobs: Sequence[Job], sweep: Path, given: Mapping[str, Any]) -> 
     say(f"Submitted {len(submitted)} Slurm jobs, from {submitted[0].job_id}. They go on if you stop this command.")
     for chunk, job in progress(list(zip(chunks, submitted, strict=True)), "Slurm", unit="job"):
         _wait_for(job)
-        _blame(chunk, sweep, f"The Slurm job {job.job_id} ended early. See slurm/{job.paths.stderr.name}.")
+        _mark_failed(chunk, sweep, f"The Slurm job {job.job_id} ended early. See slurm/{job.paths.stderr.name}.")
 
 
 def _wait_for(job: Any) -> None:
@@ -115,7 +122,7 @@ class _Worker:
     ) -> None:
         """A local worker leaves when its `parent` does, and keeps the run that it is on in the file `note`."""
         self.sweep, self.parent, self.note = sweep, parent, note
-        self.classes: dict[str, KnownMethod] = {}
+        self.classes: dict[str, MethodSpec] = {}
         described = []
         for job in jobs:
             method, source = job.plan.method, job.plan.data._source
@@ -131,7 +138,7 @@ class _Worker:
 
     def __call__(self) -> None:
         lock_bars_within_this_process()
-        bench = Workbench()
+        resources = SharedResources()
         jobs = json.loads(self.jobs)
         for number, job in enumerate(jobs, start=1):
             job["name"] = f"[{number}/{len(jobs)}] {job['name']}"
@@ -144,8 +151,8 @@ class _Worker:
                 _attempt(
                     job["name"],
                     folder,
-                    lambda job=job: self._plan(job, bench),
-                    bench,
+                    lambda job=job: self._plan(job, resources),
+                    resources,
                     wait=self.parent is None,
                 )
 
@@ -155,16 +162,16 @@ class _Worker:
 
         return submitit.helpers.DelayedSubmission(self)
 
-    def _plan(self, job: dict[str, Any], bench: Workbench) -> BasePlan:
-        pairs = bench.kept(("data", json.dumps(job["data"])), lambda: load_data(**job["data"]))
+    def _plan(self, job: dict[str, Any], resources: SharedResources) -> BasePlan:
+        pairs = resources.kept(("data", json.dumps(job["data"])), lambda: load_data(**job["data"]))
         method = self.classes.get(job["id"], job["settings"]["method"])
-        plan = make_plan(pairs, job["settings"] | {"method": method}, bench)
+        plan = make_plan(pairs, job["settings"] | {"method": method}, resources)
         if plan.identity != job["id"]:
             raise CdelibError("The data, weights or code changed after the sweep started. Start it again.")
         return plan
 
 
-def _attempt(name: str, folder: Path, planned: Any, bench: Workbench, *, wait: bool) -> None:
+def _attempt(name: str, folder: Path, planned: Any, resources: SharedResources, *, wait: bool) -> None:
     """One run's failure is written down, and stops no other."""
     with ExitStack() as held:  # until the outcome is written, so that no other process repeats the run
         try:
@@ -173,7 +180,7 @@ def _attempt(name: str, folder: Path, planned: Any, bench: Workbench, *, wait: b
                 return
             with silenced(), warnings.catch_warnings():
                 warnings.simplefilter("ignore", CdelibWarning)  # the report names each run's own
-                execute(planned(), folder, bench, draw=False)
+                execute(planned(), folder, resources, draw=False)
         except _folder.BusyError:
             return
         except Exception as error:
@@ -185,10 +192,10 @@ def _attempt(name: str, folder: Path, planned: Any, bench: Workbench, *, wait: b
 
 
 def _is_open(folder: Path) -> bool:
-    return not (_folder.is_finished(folder) or (folder / FAILURE).exists())
+    return not (records.is_finished(folder) or (folder / FAILURE).exists())
 
 
-def _blame(jobs: Sequence[Job], sweep: Path, cause: str) -> None:
+def _mark_failed(jobs: Sequence[Job], sweep: Path, cause: str) -> None:
     for job in jobs:
         folder = run_folder(sweep, job.plan.identity)
         if _is_open(folder):
@@ -196,5 +203,5 @@ def _blame(jobs: Sequence[Job], sweep: Path, cause: str) -> None:
 
 
 def _write_failure(folder: Path, cause: str, details: str) -> None:
-    with replacing(folder / FAILURE) as scratch:
+    with atomic_write(folder / FAILURE) as scratch:
         scratch.write_text(f"{' '.join(cause.split())}\n\n{details}", encoding="utf-8")

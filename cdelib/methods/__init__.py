@@ -1,3 +1,6 @@
-"""The methods, one small class each. Private: use the names in `cdelib.__all__`."""
+"""One small class for each method. `cde.py` has the paper's."""
 
+import lazy_loader
+
+__getattr__, __dir__, _ = lazy_loader.attach_stub(__name__, __file__)
 __all__: list[str] = []

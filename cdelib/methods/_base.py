@@ -9,8 +9,8 @@ import torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
-from cdelib.methods import _options
-from cdelib.models._backbones import Backbone, Features
+from cdelib import settings
+from cdelib.models import Backbone, Features
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class Method(nn.Module):
     Optimisers kept as attributes follow the learning-rate schedule and are saved for resuming.
     """
 
-    Options: ClassVar[type[_options.Options]] = _options.Options
+    Options: ClassVar[type[settings.Options]] = settings.Options
     features: ClassVar[Features] = "global"
     needs: ClassVar[tuple[str, ...]] = ()  # "objects", "masks"
     defaults: ClassVar[Mapping[str, Any]] = {}  # settings that replace the profile's

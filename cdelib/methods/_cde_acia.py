@@ -5,10 +5,10 @@ from typing import Any, ClassVar
 
 from torch import Tensor
 
-from cdelib.anticausal._penalties import independence
 from cdelib.methods._base import Batch
-from cdelib.methods._cde import CDE
 from cdelib.methods._options import CDEACIAOptions
+from cdelib.methods._penalties import independence
+from cdelib.methods.cde import CDE
 
 
 class IndependentCDE(CDE):

@@ -7,13 +7,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from cdelib._errors import CdelibError
-from cdelib._files import digest
+from cdelib._util import CdelibError, digest
 from cdelib.losses import _contrastive_and_anchors
 from cdelib.methods._base import Batch, Method, Setup
 from cdelib.methods._options import PlusOptions
-from cdelib.models._alignment import centres
-from cdelib.models._change import Change, ChangeFinder
+from cdelib.models import Change, ChangeFinder, centres
 
 _HIDDEN, _DROPOUT, _PATCH_DROPOUT = 128, 0.2, 0.2
 _RIDGE = 2.0

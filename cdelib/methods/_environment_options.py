@@ -4,7 +4,8 @@ from typing import Literal
 
 from pydantic import Field
 
-from cdelib.methods._options import BUILT_IN, Options
+from cdelib.methods._options import BUILT_IN
+from cdelib.settings import Options
 
 
 class EnvironmentOptions(Options):
@@ -62,17 +63,17 @@ class ACTIROptions(PenaltyOptions):
 # name: (module and class, options)
 FOR_ENVIRONMENTS: dict[str, tuple[str, type[Options]]] = {
     "acia": ("_acia:ACIA", ACIAOptions),
-    "erm": ("_method:ERM", EnvironmentOptions),
-    "gdro": ("_by_risk:GDRO", GDROOptions),
-    "mmd": ("_by_features:MMD", PenaltyOptions),
-    "coral": ("_by_features:CORAL", PenaltyOptions),
-    "dann": ("_by_features:DANN", PenaltyOptions),
-    "irm": ("_by_risk:IRM", WarmUpOptions),
-    "rex": ("_by_risk:Rex", WarmUpOptions),
-    "vrex": ("_by_risk:VREx", WarmUpOptions),
-    "causalda": ("_by_features:CausalDA", PenaltyOptions),
-    "actir": ("_by_parts:ACTIR", ACTIROptions),
-    "leci": ("_by_parts:LECI", PenaltyOptions),
+    "erm": ("_erm:ERM", EnvironmentOptions),
+    "gdro": ("_risk_based:GDRO", GDROOptions),
+    "mmd": ("_feature_matching:MMD", PenaltyOptions),
+    "coral": ("_feature_matching:CORAL", PenaltyOptions),
+    "dann": ("_feature_matching:DANN", PenaltyOptions),
+    "irm": ("_risk_based:IRM", WarmUpOptions),
+    "rex": ("_risk_based:Rex", WarmUpOptions),
+    "vrex": ("_risk_based:VREx", WarmUpOptions),
+    "causalda": ("_feature_matching:CausalDA", PenaltyOptions),
+    "actir": ("_invariant_parts:ACTIR", ACTIROptions),
+    "leci": ("_invariant_parts:LECI", PenaltyOptions),
 }
 EVERY_METHOD = BUILT_IN | FOR_ENVIRONMENTS
 ADAPTATIONS = ("causalda", "leci")  # not their papers' own algorithms, and labelled so wherever they show

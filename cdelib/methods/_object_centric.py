@@ -6,13 +6,11 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor
 
-from cdelib._errors import CdelibError
+from cdelib._util import CdelibError
 from cdelib.methods import _options
 from cdelib.methods._base import Batch, Method, Setup
 from cdelib.methods._vanilla import Vanilla
-from cdelib.models._heads import pooled_code
-from cdelib.models._networks import PIXELS
-from cdelib.models._slots import SLOT_WIDTH, FeatureAutoencoder, PixelAutoencoder, SlotAutoencoder
+from cdelib.models import PIXELS, SLOT_WIDTH, FeatureAutoencoder, PixelAutoencoder, SlotAutoencoder, pooled_code
 
 
 class _Pooled(Vanilla):
@@ -59,7 +57,7 @@ class Slots(_Pooled):
         backbone = self.backbone
         if not backbone.is_frozen or not backbone.fast or backbone.grid is None:
             raise CdelibError("Slots are learnt on a cached, frozen grid of features: leave out tuned_blocks and fast.")
-        kind = PixelAutoencoder if backbone.blueprint.family == PIXELS else FeatureAutoencoder
+        kind = PixelAutoencoder if backbone.spec.family == PIXELS else FeatureAutoencoder
         self.autoencoder = kind(self.width, backbone.grid, self.options.slots, self.options.slot_iterations)
 
     def encode(self, batch: Batch) -> tuple[Tensor, Tensor]:

@@ -2,13 +2,9 @@
 
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
-
-class Options(BaseModel):
-    """The base of a method's settings. Declare each as a typed field with a default."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True)
+from cdelib.settings import Options
 
 
 class DeltaOptions(Options):
@@ -85,13 +81,15 @@ class SlotOptions(Options):
 
 # name: (module and class, options)
 BUILT_IN: dict[str, tuple[str, type[Options]]] = {
-    "cde": ("_cde:CDE", CDEOptions),
-    "cde-patch": ("_cde:PatchCDE", PatchOptions),
+    "cde": ("cde:CDE", CDEOptions),
+    "cde-patch": ("cde:PatchCDE", PatchOptions),
     "cde-plus": ("_cde_plus:CDEPlus", PlusOptions),
     "cde-acia": ("_cde_acia:IndependentCDE", CDEACIAOptions),
-    "delta": ("_cde:Delta", DeltaOptions),
+    "delta": ("cde:Delta", DeltaOptions),
     "linear": ("_linear:Linear", Options),
     "vanilla": ("_vanilla:Vanilla", Options),
+    "before-only": ("_one_frame:BeforeOnly", Options),
+    "after-only": ("_one_frame:AfterOnly", Options),
     "icm": ("_regularised:ICM", ICMOptions),
     "sms": ("_regularised:SMS", SMSOptions),
     "oracle-mask": ("_vanilla:OracleMask", Options),

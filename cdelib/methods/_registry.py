@@ -12,31 +12,29 @@ from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
-from cdelib._errors import CdelibError, did_you_mean
-from cdelib._files import digest
+from cdelib._util import CdelibError, did_you_mean, digest
 from cdelib.methods._base import Method
 from cdelib.methods._environment_options import EVERY_METHOD
-from cdelib.methods._options import BUILT_IN, Options
+from cdelib.settings import Options
 
 
 @dataclass(frozen=True)
-class KnownMethod:
+class MethodSpec:
     name: str  # free of folders, so that it is the same on every machine
     cls: type[Method]
     source: str | None = None  # a hash of a user's code; built-in code is covered by the results version
     address: str | None = None  # what finds it again in another process; None for a class without a file
 
 
-def find_method(method: str | type[Method] | KnownMethod) -> KnownMethod:
-    if isinstance(method, KnownMethod):
+def find_method(method: str | type[Method] | MethodSpec) -> MethodSpec:
+    if isinstance(method, MethodSpec):
         return method
     if not isinstance(method, str):
         return _from_class(_checked(method, repr(method)))
     if method in EVERY_METHOD:
         module, name = EVERY_METHOD[method][0].split(":")
-        package = "methods" if method in BUILT_IN else "anticausal"
-        cls = getattr(importlib.import_module(f"cdelib.{package}.{module}"), name)
-        return KnownMethod(method, cls, address=method)
+        cls = getattr(importlib.import_module(f"cdelib.methods.{module}"), name)
+        return MethodSpec(method, cls, address=method)
     place, _, name = method.rpartition(":")
     if not place:
         raise CdelibError(
@@ -79,7 +77,7 @@ def _import_file(path: Path) -> ModuleType:
     return sys.modules[name]
 
 
-def _from_class(cls: type[Method]) -> KnownMethod:
+def _from_class(cls: type[Method]) -> MethodSpec:
     file = _file_of(cls)
     own: list[Any] = [
         base for base in cls.__mro__ if issubclass(base, Method) and not base.__module__.startswith("cdelib.")
@@ -87,7 +85,7 @@ def _from_class(cls: type[Method]) -> KnownMethod:
     sources = [_text_of(base, path) if (path := _file_of(base)) else list(_behaviour(base, set())) for base in own]
     place = cls.__module__ if "." in cls.__module__ else file  # a package's module may import relatively
     name = f"{file.name if file else '__main__'}:{cls.__name__}"
-    return KnownMethod(name, cls, digest(sources), f"{place}:{cls.__name__}" if file else None)
+    return MethodSpec(name, cls, digest(sources), f"{place}:{cls.__name__}" if file else None)
 
 
 def _file_of(cls: type) -> Path | None:

@@ -7,11 +7,11 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from cdelib._errors import CdelibError
+from cdelib._util import CdelibError
 from cdelib.methods import _options
 from cdelib.methods._base import Batch, Setup
 from cdelib.methods._vanilla import Vanilla
-from cdelib.models._heads import CODE_WIDTH, mlp
+from cdelib.models import CODE_WIDTH, mlp
 
 
 class ICM(Vanilla):

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from cdelib.methods._base import Batch, Method, Setup
-from cdelib.models._heads import PairHead
+from cdelib.models import PairHead
 
 
 class Vanilla(Method):

@@ -9,9 +9,9 @@ import torch
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
-from cdelib._errors import CdelibError
+from cdelib._util import CdelibError
 from cdelib.models import _vision_language
-from cdelib.models._networks import PIXELS, Blueprint
+from cdelib.models._networks import PIXELS, NetworkSpec
 
 Features = Literal["global", "patches", "layers"]
 TunedBlocks = int | Literal["all"]
@@ -27,19 +27,19 @@ class Backbone(nn.Module):
     mean: Tensor
     std: Tensor
 
-    def __init__(self, blueprint: Blueprint, network: Any, features: Features, tuned: TunedBlocks, fast: bool):
+    def __init__(self, spec: NetworkSpec, network: Any, features: Features, tuned: TunedBlocks, fast: bool):
         super().__init__()
-        self.blueprint, self.features, self.fast = blueprint, features, fast
+        self.spec, self.features, self.fast = spec, features, fast
         self.network = network
         self.precision = torch.float32
         self.checkpointing = False
-        self.register_buffer("mean", 255 * torch.tensor(blueprint.mean).view(3, 1, 1), persistent=False)
-        self.register_buffer("std", 255 * torch.tensor(blueprint.std).view(3, 1, 1), persistent=False)
+        self.register_buffer("mean", 255 * torch.tensor(spec.mean).view(3, 1, 1), persistent=False)
+        self.register_buffer("std", 255 * torch.tensor(spec.std).view(3, 1, 1), persistent=False)
 
         blocks = self._blocks()
         if tuned != "all" and tuned > len(blocks):
             raise CdelibError(
-                f"tuned_blocks is {tuned}, but {blueprint.architecture} has {len(blocks)} blocks that can be tuned "
+                f"tuned_blocks is {tuned}, but {spec.architecture} has {len(blocks)} blocks that can be tuned "
                 f"one by one. Choose from 0 to {len(blocks)}, or 'all'."
             )
         self.tunes_all = tuned == "all" or 0 < tuned == len(blocks)
@@ -125,11 +125,11 @@ class Backbone(nn.Module):
         return self._read_out(self._feature_map(images))
 
     def _feature_map(self, images: Tensor) -> Tensor:
-        if self.blueprint.family == "timm":
+        if self.spec.family == "timm":
             return self.network.forward_features(images)
-        if self.blueprint.family == PIXELS:
+        if self.spec.family == PIXELS:
             return images
-        return _vision_language.features(self.blueprint.family, self.network, images)
+        return _vision_language.features(self.spec.family, self.network, images)
 
     def _read_out(self, output: Tensor) -> Tensor:
         if output.ndim == 4:
@@ -176,21 +176,21 @@ class Backbone(nn.Module):
         """The features' width, and the rows and columns of patches where they form a grid."""
         try:
             with torch.no_grad():
-                output = self._feature_map(blank_images(self.network, self.blueprint))
+                output = self._feature_map(blank_images(self.network, self.spec))
         except (RuntimeError, AssertionError, ValueError) as error:
-            height, width = self.blueprint.size
+            height, width = self.spec.size
             raise CdelibError(
-                f"{self.blueprint.architecture} cannot take images of {height}x{width} pixels. "
+                f"{self.spec.architecture} cannot take images of {height}x{width} pixels. "
                 "Set image_size to a multiple of 32, or to the size that it was trained on."
             ) from error
         if output.ndim == 4:
             _, rows, columns, width = self._channels_last(output).shape
             return width, (rows, columns)
         count = output.shape[1] - getattr(self.network, "num_prefix_tokens", 0)
-        rows = round((count * self.blueprint.size[0] / self.blueprint.size[1]) ** 0.5)
+        rows = round((count * self.spec.size[0] / self.spec.size[1]) ** 0.5)
         grid = (rows, count // rows) if count > 1 and rows and count % rows == 0 else None
-        if grid is None and self.features != "global" and self.blueprint.family == "timm":
-            raise CdelibError(f"{self.blueprint.architecture} gives no grid of patches. Use a global method with it.")
+        if grid is None and self.features != "global" and self.spec.family == "timm":
+            raise CdelibError(f"{self.spec.architecture} gives no grid of patches. Use a global method with it.")
         return output.shape[-1], grid
 
 
@@ -199,9 +199,9 @@ def take(tokens: Tensor, places: Tensor) -> Tensor:
     return tokens.gather(1, places[..., None].expand(-1, -1, tokens.shape[-1]))
 
 
-def blank_images(network: nn.Module, blueprint: Blueprint) -> Tensor:
+def blank_images(network: nn.Module, spec: NetworkSpec) -> Tensor:
     device = next(network.parameters(), torch.empty(0)).device
-    height, width = blueprint.size
+    height, width = spec.size
     return torch.linspace(-1, 1, 3 * height * width, device=device).view(1, 3, height, width)
 
 

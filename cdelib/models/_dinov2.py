@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from cdelib._errors import CdelibError
+from cdelib._util import CdelibError
 
 ARCHITECTURE = "vit_small_patch14_dinov2"  # the sizes of larger ones are passed as arguments
 

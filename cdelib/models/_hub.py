@@ -9,9 +9,7 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
-from cdelib._errors import CdelibError
-from cdelib._files import replacing
-from cdelib._progress import say
+from cdelib._util import CdelibError, atomic_write, say
 
 _PICKLE_STARTS = (b"PK\x03\x04", b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05")
 
@@ -77,7 +75,7 @@ def write_tensors(path: Path, tensors: Mapping[str, Tensor]) -> None:
     plain = {
         name: t.detach().to("cpu", memory_format=torch.contiguous_format, copy=True) for name, t in tensors.items()
     }
-    with replacing(path) as scratch:
+    with atomic_write(path) as scratch:
         scratch.touch()
         mode = scratch.stat().st_mode  # safetensors would make the file private to its owner
         try:

@@ -5,7 +5,7 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from cdelib._errors import CdelibError
+from cdelib._util import CdelibError
 from cdelib.models._hub import missing_weights
 
 FAMILIES = ("clip", "groupvit")

@@ -4,21 +4,20 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from cdelib.analysis._comparison import tables, with_interval
-from cdelib.analysis._formats import Sheet
-from cdelib.experiments._entries import Entry
+from cdelib.analysis import TextTable, tables, with_interval
+from cdelib.records import Entry
 from cdelib.study._claims_acia import ACIA_CLAIMS
 from cdelib.study._claims_plus import PLUS_CLAIMS
 from cdelib.study._stored import Measurement
 from cdelib.study._verdicts import Claim, Finding, beats, measured, signed, verdict
 
 
-def claims_sheet(notebook: str, entries: Sequence[Entry], measurements: Sequence[Measurement]) -> Sheet:
+def claims_sheet(notebook: str, entries: Sequence[Entry], measurements: Sequence[Measurement]) -> TextTable:
     cells, found = [["Claim", "Published", "Data", "Ours", "Verdict"]], tables(entries)
     for claim in CLAIMS[notebook]:
-        findings = list(claim.judge(found, measurements)) or [Finding("", "", "not run")]
+        findings = list(claim.evaluate(found, measurements)) or [Finding("", "", "not run")]
         cells += [[*((claim.text, claim.published) if at == 0 else ("", "")), *one] for at, one in enumerate(findings)]
-    return Sheet("", cells, [])
+    return TextTable("", cells, [])
 
 
 def _by_split(rows: pd.DataFrame, one: str, other: str) -> tuple[float | None, float | None, float | None]:

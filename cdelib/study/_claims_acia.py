@@ -4,7 +4,7 @@ import functools
 from dataclasses import replace
 
 from cdelib.study._published_acia import ACCURACY, COLUMNS
-from cdelib.study._verdicts import Claim, Judge, beats, lowers, reaches
+from cdelib.study._verdicts import Claim, Evaluator, beats, lowers, reaches
 
 _BASELINES = [name for name in ACCURACY if name != "acia"]
 
@@ -20,12 +20,12 @@ def _main_claims(notebook: str) -> list[Claim]:
         Claim("Its EI is lower than ERM's", "not measured", lowers("ei", "acia", "erm")),
         Claim("Its IR is lower than ERM's", "not measured", lowers("ir", "acia", "erm")),
     ]
-    return [replace(claim, judge=_without_the_hard_form(claim.judge)) for claim in claims]
+    return [replace(claim, evaluate=_without_the_hard_form(claim.evaluate)) for claim in claims]
 
 
-def _without_the_hard_form(judge: Judge) -> Judge:
+def _without_the_hard_form(evaluate: Evaluator) -> Evaluator:
     """There, a high score on the training environments means that the colour was used."""
-    return lambda found, more: judge([table for table in found if not table.data.startswith("cmnist-hard")], more)
+    return lambda found, more: evaluate([table for table in found if not table.data.startswith("cmnist-hard")], more)
 
 
 def _long_run(notebook: str) -> Claim:

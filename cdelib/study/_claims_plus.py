@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from cdelib.analysis._comparison import Row, Table
+from cdelib.analysis import Row, Table
 from cdelib.study._stored import Measurement
 from cdelib.study._verdicts import Claim, Finding, beats
 

@@ -10,14 +10,10 @@ from typing import Any
 
 import pandas as pd
 
-from cdelib._errors import CdelibError
-from cdelib.anticausal import _camelyon
-from cdelib.anticausal._images import Images
-from cdelib.anticausal._load import BALLS, FROM_DIGITS, load_data
-from cdelib.data._pairs import Pairs
-from cdelib.data._procthor import find_houses
-from cdelib.methods._options import BUILT_IN
-from cdelib.world import _named
+from cdelib._util import CdelibError
+from cdelib.data import BALLS, CAMELYON_DEFAULTS, FROM_DIGITS, Images, Pairs, find_camelyon, find_houses, load_data
+from cdelib.methods import BUILT_IN
+from cdelib.world import WORLD_NAMES, WORLD_PAIRS
 
 LOADING = ("root", "scene", "min_score")
 _REAL = {"hands": 2080, "droid": 581}  # their numbers of pairs
@@ -30,7 +26,7 @@ _RESNETS: dict[str, dict[str, Any]] = {
 
 
 @dataclass
-class Source:
+class DataSource:
     """One data set of a notebook. The book's own have a `stand_in`, which finds their stored runs unloaded."""
 
     name: str
@@ -41,7 +37,7 @@ class Source:
 
     @property
     def is_world(self) -> bool:
-        return self.size is not None and self.name in _named.NAMES
+        return self.size is not None and self.name in WORLD_NAMES
 
     @cached_property
     def pairs(self) -> Pairs | Images:
@@ -58,37 +54,37 @@ class Source:
             return self.pairs
         if self.name == "camelyon17":
             absent = Images()
-            absent.name, absent._defaults = self.name, _camelyon.DEFAULTS
+            absent.name, absent._defaults = self.name, CAMELYON_DEFAULTS
             return absent
         whole_scene = self.name in ("world-multi", "world-moving")
         return Pairs(pd.DataFrame({"object": ["one", "another"]}), self.name, [], [], _whole_scene=whole_scene)
 
 
-def source_of(data: str, profile: str, loading: Mapping[str, Any], scene: str | None) -> Source:
+def source_of(data: str, profile: str, loading: Mapping[str, Any], scene: str | None) -> DataSource:
     """`scene` is the notebook's view of a Causal Triplet folder."""
     path = Path(data).expanduser()
-    if data in _named.NAMES and not path.exists():
-        size = _SMOKE_PAIRS if profile == "smoke" else _named.PAIRS
-        return Source(data, {"data": f"{data}:{size}"}, size=size)
+    if data in WORLD_NAMES and not path.exists():
+        size = _SMOKE_PAIRS if profile == "smoke" else WORLD_PAIRS
+        return DataSource(data, {"data": f"{data}:{size}"}, size=size)
     if data in _REAL and not path.exists():
         folder = Path(os.environ.get("CDELIB_DATA") or ".").expanduser() / data
         absent = None if folder.is_dir() else f"{data} is not here. Set CDELIB_DATA to the folder that holds it."
         settings = {"image_size": 168} if (data, profile) == ("droid", "laptop") else {}  # whole scenes
-        return Source(data, {"data": folder}, settings, _REAL[data], absent)
+        return DataSource(data, {"data": folder}, settings, _REAL[data], absent)
     if data.removesuffix("-digits") in FROM_DIGITS or data in BALLS:
         name = f"{data}-digits" if profile == "smoke" and data in FROM_DIGITS else data  # smoke downloads nothing
-        return Source(name, {"data": name, **(loading if name in FROM_DIGITS else {})}, size=1)
-    if data == "camelyon17" and not _camelyon.find_metadata(path):
-        if found := _camelyon.find_metadata(Path(os.environ.get("CDELIB_DATA") or ".").expanduser()):
+        return DataSource(name, {"data": name, **(loading if name in FROM_DIGITS else {})}, size=1)
+    if data == "camelyon17" and not find_camelyon(path):
+        if found := find_camelyon(Path(os.environ.get("CDELIB_DATA") or ".").expanduser()):
             return source_of(str(found), profile, loading, scene)
-        return Source(data, {}, size=1, absent="Camelyon17 is not here. Give the WILDS folder as data.")
+        return DataSource(data, {}, size=1, absent="Camelyon17 is not here. Give the WILDS folder as data.")
     if not data:
         raise CdelibError("The parameter data is empty. Give a pair table, a folder or a name such as world-single.")
     if path.is_dir() and find_houses(path):  # each of a notebook's data sets takes the options that it has
         loading = {"scene": loading.get("scene", scene)}
     else:
         loading = {name: value for name, value in loading.items() if name != "scene"}
-    source = Source(data, {"data": data, **loading})
+    source = DataSource(data, {"data": data, **loading})
     source.name = source.pairs.name  # loaded now, so that a wrong path stops the notebook at once
     return source
 

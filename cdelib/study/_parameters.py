@@ -12,9 +12,9 @@ from typing import Any, get_args, get_origin
 import yaml
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
-from cdelib._errors import CdelibError, did_you_mean
-from cdelib.experiments._settings import Settings, validated
-from cdelib.methods._environment_options import EVERY_METHOD
+from cdelib._util import CdelibError, did_you_mean
+from cdelib.methods import EVERY_METHOD
+from cdelib.settings import Settings, validated
 
 _INJECTED = "# Parameters\n"  # how papermill's own cell begins
 _SETTING_OF = {"seeds": "seed", "split_seeds": "split_seed", "protocols": "protocol", "shifts": "shift"}

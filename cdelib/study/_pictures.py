@@ -9,34 +9,32 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
-from cdelib._errors import CdelibError
-from cdelib.analysis._heat import enlarged, highlighted
-from cdelib.analysis._plots import without_glyph_warnings
-from cdelib.data._frames import read_frame
-from cdelib.data._images import view
-from cdelib.methods._cde import PatchCDE
+from cdelib._util import CdelibError
+from cdelib.analysis import enlarged, highlighted, without_glyph_warnings
+from cdelib.data import read_frame, view
+from cdelib.methods import PatchCDE
+from cdelib.study._measured_run import MeasuredPairRun
 from cdelib.study._plots import WIDTH
-from cdelib.study._subject import Subject
 from cdelib.study._uses import plus_of
 
 _SHOWN, _HEIGHT, _GAP = 6, 224, 6
 
 
-def examples(subject: Subject) -> bytes:
-    shown = _first_of_each_action(subject, subject.positions("train"))
-    return as_jpeg(_grid(subject, shown, [""] * len(shown), "before and after")[0])
+def examples(run: MeasuredPairRun) -> bytes:
+    shown = _first_of_each_action(run, run.positions("train"))
+    return as_jpeg(_grid(run, shown, [""] * len(shown), "before and after")[0])
 
 
-def answers(subject: Subject) -> bytes:
-    return as_jpeg(_answered(subject, "answers")[0])
+def answers(run: MeasuredPairRun) -> bytes:
+    return as_jpeg(_answered(run, "answers")[0])
 
 
-def patches(subject: Subject) -> bytes:
-    method = subject.trained
+def patches(run: MeasuredPairRun) -> bytes:
+    method = run.trained
     if not isinstance(method, PatchCDE) or method.backbone.grid is None:
-        raise CdelibError(f"Only cde-patch chooses patches, not {subject.plan.method.name}.")
-    figure, panels, shown = _answered(subject, "chosen patches")
-    places = subject.apply(method, lambda b: method._most_changed(method.backbone(b.frames)).chunk(2)[0], shown)
+        raise CdelibError(f"Only cde-patch chooses patches, not {run.plan.method.name}.")
+    figure, panels, shown = _answered(run, "chosen patches")
+    places = run.apply(method, lambda b: method._most_changed(method.backbone(b.frames)).chunk(2)[0], shown)
     for axes, chosen in zip(panels, places.astype(int), strict=True):
         for box in patch_boxes(chosen, method.backbone.grid, axes.images[0].get_size()):
             for colour, width in (("black", 2.4), ("#F0E442", 1.2)):
@@ -44,10 +42,10 @@ def patches(subject: Subject) -> bytes:
     return as_jpeg(figure)
 
 
-def changes(subject: Subject) -> bytes:
-    method = plus_of(subject)
-    figure, panels, shown = _answered(subject, "attention")
-    for axes, heat in zip(panels, subject.apply(method, method.heat, shown), strict=True):
+def changes(run: MeasuredPairRun) -> bytes:
+    method = plus_of(run)
+    figure, panels, shown = _answered(run, "attention")
+    for axes, heat in zip(panels, run.apply(method, method.heat, shown), strict=True):
         both = np.array(axes.images[0].get_array())
         width = (both.shape[1] - _GAP) // 2
         for frame in (both[:, :width], both[:, -width:]):
@@ -68,18 +66,18 @@ def patch_boxes(
     ]
 
 
-def _answered(subject: Subject, what: str) -> tuple[Figure, list[Axes], np.ndarray]:
-    method, part = subject.trained, subject.test_parts[-1]
-    shown = _first_of_each_action(subject, subject.positions(part))
-    said = subject.apply(method, method.predict, shown).argmax(axis=1)
-    right = said == subject.catalog.action[shown]
+def _answered(run: MeasuredPairRun, what: str) -> tuple[Figure, list[Axes], np.ndarray]:
+    method, part = run.trained, run.test_parts[-1]
+    shown = _first_of_each_action(run, run.positions(part))
+    said = run.apply(method, method.predict, shown).argmax(axis=1)
+    right = said == run.index.action[shown]
     notes = [f"\nsays {method.actions[a]} {'✓' if ok else '✗'}" for a, ok in zip(said, right, strict=True)]
-    return *_grid(subject, shown, notes, f"{subject.plan.method.name}'s {what} on {part.upper()} pairs"), shown
+    return *_grid(run, shown, notes, f"{run.plan.method.name}'s {what} on {part.upper()} pairs"), shown
 
 
-def _first_of_each_action(subject: Subject, among: np.ndarray) -> np.ndarray:
+def _first_of_each_action(run: MeasuredPairRun, among: np.ndarray) -> np.ndarray:
     """On different objects, as far as there are some."""
-    table = pd.DataFrame({"action": subject.catalog.action[among], "object": subject.catalog.object[among]}, among)
+    table = pd.DataFrame({"action": run.index.action[among], "object": run.index.object[among]}, among)
     chosen: list[int] = []
     for action in table["action"].unique()[:_SHOWN]:
         rows = table[table["action"] == action]
@@ -88,23 +86,23 @@ def _first_of_each_action(subject: Subject, among: np.ndarray) -> np.ndarray:
     return np.array(chosen)
 
 
-def _grid(subject: Subject, shown: np.ndarray, notes: Sequence[str], title: str) -> tuple[Figure, list[Axes]]:
-    catalog, rows = subject.catalog, -(-len(shown) // 2)
-    images = [_side_by_side(subject, position) for position in shown]
+def _grid(run: MeasuredPairRun, shown: np.ndarray, notes: Sequence[str], title: str) -> tuple[Figure, list[Axes]]:
+    index, rows = run.index, -(-len(shown) // 2)
+    images = [_side_by_side(run, position) for position in shown]
     row_height = WIDTH / 2 * images[0].shape[0] / images[0].shape[1] + 0.28 + 0.18 * bool(notes[0])
     figure = Figure(figsize=(WIDTH, rows * row_height + 0.35), layout="constrained")
     panels = [figure.add_subplot(rows, 2, number + 1) for number in range(len(shown))]
     for axes, position, image, note in zip(panels, shown, images, notes, strict=True):
         axes.imshow(image, extent=(0, image.shape[1], image.shape[0], 0))
-        thing = f" ({catalog.object_names[catalog.object[position]]})" if catalog.object[position] >= 0 else ""
-        axes.set_title(f"{catalog.action_names[catalog.action[position]]}{thing}{note}", fontsize=11, parse_math=False)
+        thing = f" ({index.object_names[index.object[position]]})" if index.object[position] >= 0 else ""
+        axes.set_title(f"{index.action_names[index.action[position]]}{thing}{note}", fontsize=11, parse_math=False)
         axes.set_axis_off()
-    figure.suptitle(f"{subject.pairs.name}: {title}", fontsize=12, parse_math=False)
+    figure.suptitle(f"{run.pairs.name}: {title}", fontsize=12, parse_math=False)
     return figure, panels
 
 
-def _side_by_side(subject: Subject, position: int) -> np.ndarray:
-    views = subject.plan.pictures.views[position]
+def _side_by_side(run: MeasuredPairRun, position: int) -> np.ndarray:
+    views = run.plan.pictures.views[position]
     images = [read_frame(one.frame) for one in views]
     shape = 1 if views[0].region else np.clip(images[0].width / images[0].height, 0.5, 2)
     before, after = (
@@ -120,6 +118,6 @@ def as_jpeg(figure: Figure) -> bytes:
     return buffer.getvalue()
 
 
-PICTURES: dict[str, Callable[[Subject], bytes]] = {
+PICTURES: dict[str, Callable[[MeasuredPairRun], bytes]] = {
     draw.__name__: draw for draw in (examples, answers, patches, changes)
 }

@@ -8,7 +8,7 @@ import pandas as pd
 from cycler import cycler
 from matplotlib.axes import Axes
 
-from cdelib.analysis._comparison import Table, labelled
+from cdelib.analysis import Table, labelled
 from cdelib.study._published import Published
 
 WIDTH = 6.4  # inches: narrow enough for the text to be legible on a phone

@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from cdelib.analysis._comparison import Table
-from cdelib.analysis._formats import Sheet
+from cdelib.analysis import Table, TextTable
 
 
 class Figures(NamedTuple):
@@ -25,7 +24,7 @@ class Published:
         return table.shift == self.shift and table.data.startswith(self.beside)
 
 
-def as_sheet(published: list[Published]) -> Sheet:
+def as_sheet(published: list[Published]) -> TextTable:
     def shown(figures: Figures) -> str:
         return f"{figures.ood:.2f}" + (f" ± {figures.spread:.2f}" if figures.spread else "")
 
@@ -37,7 +36,7 @@ def as_sheet(published: list[Published]) -> Sheet:
         )
     if not any(figures.iid for figures in first.rows.values()):
         cells = [[row[0], *row[2:]] for row in cells]
-    return Sheet(f"Published: Table {first.table} of the paper", cells, [])
+    return TextTable(f"Published: Table {first.table} of the paper", cells, [])
 
 
 _TABLE_1 = {  # IID; compositional and its spread; systematic and its spread

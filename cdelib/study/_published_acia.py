@@ -1,6 +1,6 @@
 """ACIA's own figures (Behnam and Wang, arXiv:2510.18052), under the names of our rows."""
 
-from cdelib.analysis._formats import Sheet
+from cdelib.analysis import TextTable
 
 COLUMNS = {"acia_cmnist": 0, "acia_rmnist": 1, "acia_ball": 2, "acia_camelyon17": 3}
 ACCURACY = {  # in percent
@@ -19,8 +19,8 @@ ACCURACY = {  # in percent
 _INVARIANCE = ((0.00, 0.01, 0.02), (0.00, 0.03, 0.01), (0.52, 0.03, 0.03), (0.28, 0.42, 0.43))
 
 
-def as_sheet(notebook: str) -> Sheet:
+def as_sheet(notebook: str) -> TextTable:
     at = COLUMNS[notebook]
     cells = [["Method", "Accuracy"], *([name, f"{values[at] / 100:.4g}"] for name, values in ACCURACY.items())]
     note = "For ACIA, EI is {:.2f}, LLI {:.2f} and IR {:.2f}. The table has no plain ERM.".format(*_INVARIANCE[at])
-    return Sheet("Published in the ACIA paper", cells, [note])
+    return TextTable("Published in the ACIA paper", cells, [note])

@@ -8,33 +8,32 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from cdelib._cache_folder import cache_folder
-from cdelib.data._load import load_pairs
-from cdelib.experiments._run import Run
-from cdelib.study._subject import Subject
+from cdelib._util import cache_folder
+from cdelib.data import load_pairs
+from cdelib.experiments import Run
+from cdelib.study._measured_run import MeasuredPairRun
 from cdelib.study._uses import plus_of
-from cdelib.world._render import render
-from cdelib.world._settings import VERSION
+from cdelib.world import VERSION, render
 
 _SCENES = {"smoke": 2, "laptop": 42, "paper": 42}
 _STEPS = 3
 
 
-def steps(subject: Subject) -> list[dict[str, Any]]:
+def steps(run: MeasuredPairRun) -> list[dict[str, Any]]:
     """Only for a run on the world. The scenes are from another seed, and show seen and unseen objects alike."""
-    plus_of(subject)
-    if subject.pairs._kind != "world":
+    plus_of(run)
+    if run.pairs._kind != "world":
         return []
-    plan, scene, count = subject.plan, subject.pairs.name.removeprefix("world-"), _SCENES[subject.plan.settings.profile]
+    plan, scene, count = run.plan, run.pairs.name.removeprefix("world-"), _SCENES[run.plan.settings.profile]
     folder = cache_folder() / "worlds" / f"steps-{scene}-{count}-v{VERSION}"
     table = load_pairs(render(folder, scene=scene, pairs=_STEPS * count, steps=_STEPS, seed=1)).table
-    run, rows = Run(subject._folder, plan.method.cls, plan.settings.device, plan.network), []
+    loaded, rows = Run(run._folder, plan.method.cls, plan.settings.device, plan.network), []
     for _, story in table.groupby("group", sort=False):
         frames = [folder / name for name in (story["before"].iloc[0], *story["after"])]
         actions = story["action"].tolist()
         with tempfile.TemporaryDirectory() as scratch:
             write_video(video := Path(scratch) / "scene.mp4", [frame for frame in frames for _ in range(2)])
-            listed = run.timeline(video)["action"].tolist()
+            listed = loaded.timeline(video)["action"].tolist()
         rows.append({"figure": "timeline exactly right", "cde-plus": float(listed == actions), "control": np.nan})
         rows.append(
             {
@@ -44,7 +43,10 @@ def steps(subject: Subject) -> list[dict[str, Any]]:
             }
         )
         if story["object"].iloc[0] != story["object"].iloc[1]:  # on one object, the second action may undo the first
-            guesses = run.predict_two(frames[0], frames[2]), list(run.predict(frames[0], frames[2]).probabilities)[:2]
+            guesses = (
+                loaded.predict_two(frames[0], frames[2]),
+                list(loaded.predict(frames[0], frames[2]).probabilities)[:2],
+            )
             ours, control = (float(sorted(guess) == sorted(actions[:2])) for guess in guesses)
             rows.append({"figure": "both of two actions", "cde-plus": ours, "control": control})
     return rows

@@ -9,13 +9,11 @@ from typing import Any
 
 import pandas as pd
 
-from cdelib._errors import CdelibError
-from cdelib._files import digest, read_json
-from cdelib.experiments._entries import Entry, read_entries, write_records, write_summary
-from cdelib.experiments._folder import refuse_other_format
-from cdelib.experiments._opposites import are_presets
-from cdelib.experiments._plan import RESULTS_VERSION
-from cdelib.experiments._settings import OUTSIDE_IDENTITY, Settings
+from cdelib._util import CdelibError, digest, read_json
+from cdelib.data import are_presets
+from cdelib.experiments import RESULTS_VERSION
+from cdelib.records import Entry, read_entries, refuse_other_format, write_records, write_summary
+from cdelib.settings import OUTSIDE_IDENTITY, Settings
 
 _FORMAT = 1
 _PACKAGE = Path(__file__).parents[1]
@@ -64,7 +62,7 @@ def as_frame(measurements: Iterable[Measurement]) -> pd.DataFrame:
     return frame
 
 
-class Stored:
+class StoredResults:
     """One notebook's records under one profile. It may also use the runs of the other notebooks."""
 
     def __init__(self, notebook: str, profile: str, root: Path | None = None) -> None:

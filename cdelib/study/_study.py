@@ -7,22 +7,25 @@ from typing import Any
 import matplotlib.pyplot as plt
 import pandas as pd
 
-from cdelib._errors import CdelibError, did_you_mean
-from cdelib._files import replacing
-from cdelib.analysis._comparison import mean_and_spread
-from cdelib.analysis._formats import Sheet, as_markdown, as_text, with_spread
-from cdelib.analysis._plots import without_glyph_warnings
-from cdelib.analysis._report import Report
-from cdelib.experiments._entries import Entry
-from cdelib.methods._environment_options import EVERY_METHOD
-from cdelib.methods._registry import find_method
+from cdelib._util import CdelibError, atomic_write, did_you_mean
+from cdelib.analysis import (
+    Report,
+    TextTable,
+    as_markdown,
+    as_text,
+    mean_and_spread,
+    with_spread,
+    without_glyph_warnings,
+)
+from cdelib.methods import EVERY_METHOD, find_method
+from cdelib.records import Entry
 from cdelib.study import _plots, _published, _published_acia
 from cdelib.study._claims import CLAIMS, claims_sheet
-from cdelib.study._gather import EVERY_MEASURE, EVERY_PICTURE, Gatherer
-from cdelib.study._image_subject import IMAGE_MEASURES, IMAGE_PICTURES
-from cdelib.study._names import LOADING, Source, row_of, source_of
+from cdelib.study._collector import EVERY_MEASURE, EVERY_PICTURE, ResultCollector
+from cdelib.study._image_measures import IMAGE_MEASURES, IMAGE_PICTURES
+from cdelib.study._names import LOADING, DataSource, row_of, source_of
 from cdelib.study._parameters import read_parameters
-from cdelib.study._stored import Measurement, Stored, as_frame
+from cdelib.study._stored import Measurement, StoredResults, as_frame
 
 _IN_EVERY_SWEEP = {
     "protocols": "protocol",
@@ -32,7 +35,7 @@ _IN_EVERY_SWEEP = {
 
 @dataclass(frozen=True, repr=False)
 class _Shown:
-    sheet: Sheet
+    sheet: TextTable
 
     def __repr__(self) -> str:
         return as_text(self.sheet).strip()
@@ -65,11 +68,11 @@ class Study:
         settings = dict(values.get("settings", {}))
         self._loading = {key: settings.pop(key) for key in LOADING if key in settings}
         self._data, self._publishing = values.get("data"), values.get("publish", False)
-        self._stored = Stored(name, self._profile)
-        self._gatherer = Gatherer(self._stored, values.get("retrain", False), settings.pop("devices", None))
+        self._stored = StoredResults(name, self._profile)
+        self._collector = ResultCollector(self._stored, values.get("retrain", False), settings.pop("devices", None))
         self._defaults = {setting: values[key] for key, setting in _IN_EVERY_SWEEP.items() if key in values}
         self._settings = settings
-        self._known: dict[tuple[str, str | None], Source] = {}
+        self._known: dict[tuple[str, str | None], DataSource] = {}
         self._entries: list[Entry] = []
         self._measurements: list[Measurement] = []
 
@@ -89,7 +92,7 @@ class Study:
         Methods may carry the paper's names: `ICM-R` is `icm` on ResNet-18, `ICM-V` on the profile's ViT, and
         `ICM-V frozen` tunes no block. `scene` replaces the notebook's own. A `baseline` that is no row is ignored.
         """
-        entries = self._gatherer.runs(*self._request(grid))
+        entries = self._collector.runs(*self._request(grid))
         self._say_where_from()
         self._entries += entries
         return Report(entries, baseline if any(entry.label == baseline for entry in entries) else None)
@@ -109,23 +112,23 @@ class Study:
         first = {key: self._defaults[key][:1] for key in ("split_seeds", "seeds") if key in self._defaults}
         for one in self._measured(name, EVERY_PICTURE, first | grid):
             path = self._stored.figures / str(one.picture)
-            content = self._gatherer.drawn.get(path.name) or path.read_bytes()
+            content = self._collector.drawn.get(path.name) or path.read_bytes()
             if self._publishing:
-                with replacing(path) as scratch:
+                with atomic_write(path) as scratch:
                     scratch.write_bytes(content)
             display(Image(content, format="jpeg"))
 
     def summary(self, rows: pd.DataFrame, by: Sequence[str], title: str = "") -> Any:
         """A table of the mean and spread over runs of a measure's numbers, for each group of the columns `by`."""
         if rows.empty:
-            return _Shown(Sheet(title, [["Result"], ["not run"]], []))
+            return _Shown(TextTable(title, [["Result"], ["not run"]], []))
         numbers = list(rows.select_dtypes("float").columns)
         cells = [[_titled(column) for column in (*by, "runs", *numbers)]]
         for group, members in rows.groupby(list(by), sort=False):
             runs = members.groupby(["split_seed", "seed"])[numbers].mean()
             scores = [with_spread(*mean_and_spread(runs[column].dropna().tolist())) for column in numbers]
             cells.append([*map(str, group), str(len(runs)), *scores])
-        return _Shown(Sheet(title, cells, rows.attrs.get("setups", [])))
+        return _Shown(TextTable(title, cells, rows.attrs.get("setups", [])))
 
     def plot(self, report: Report, name: str = "scores") -> None:
         """Show each run's accuracy, beside the paper's figure for the rows that it has."""
@@ -141,7 +144,7 @@ class Study:
         """Show the current matplotlib figure. With `publish`, also write it to `figures/`."""
         with without_glyph_warnings():
             if self._publishing:
-                with replacing(self._stored.figures / f"{self._name}-{name}.png") as scratch:
+                with atomic_write(self._stored.figures / f"{self._name}-{name}.png") as scratch:
                     plt.savefig(scratch, format="png", metadata={"Software": None})
             plt.show()
 
@@ -166,12 +169,12 @@ class Study:
             raise CdelibError(f"There is no {name!r}.{did_you_mean(name, known)} Choose from {', '.join(known)}.")
         # Always under our own protocol: the benchmark's has no validation set, and its crop tells the outcome.
         usual = {"methods": ["acia" if name in IMAGE_MEASURES | IMAGE_PICTURES else "cde"], "protocol": "standard"}
-        found = self._gatherer.measurements(name, *self._request(usual | grid))
+        found = self._collector.measurements(name, *self._request(usual | grid))
         self._say_where_from()
         self._measurements += found
         return found
 
-    def _request(self, grid: dict[str, Any]) -> tuple[list[Source], dict[str, Any]]:
+    def _request(self, grid: dict[str, Any]) -> tuple[list[DataSource], dict[str, Any]]:
         grid = dict(grid)
         names, scene = _listed(grid.pop("data", self._data)), grid.pop("scene", self._scene)
         methods = [row_of(method, self._profile) for method in _listed(grid.pop("methods", ["cde", "linear"]))]
@@ -181,14 +184,14 @@ class Study:
             "methods": methods
         }
 
-    def _source(self, name: str, scene: str | None) -> Source:
+    def _source(self, name: str, scene: str | None) -> DataSource:
         if (name, scene) not in self._known:
             self._known[name, scene] = source_of(name, self._profile, self._loading, scene)
         return self._known[name, scene]
 
     def _say_where_from(self) -> None:
-        if account := self._gatherer.account():
-            print(account)
+        if provenance := self._collector.provenance():
+            print(provenance)
 
 
 def _titled(column: str) -> str:

@@ -10,35 +10,30 @@ import numpy as np
 from scipy.ndimage import gaussian_filter
 from scipy.special import softmax
 
-from cdelib._errors import CdelibError
-from cdelib.analysis._calibration import calibration_error
-from cdelib.analysis._geometry import unit
-from cdelib.analysis._heat import enlarged
-from cdelib.analysis._prototypes import prototype, with_taught
-from cdelib.data._images import mask_view
-from cdelib.data._split_catalog import UNUSED
-from cdelib.methods._cde_plus import CDEPlus
-from cdelib.study._subject import Subject
-from cdelib.training._pair_task import PairInputs
-from cdelib.training._still import still_pairs, still_views
+from cdelib._util import CdelibError
+from cdelib.analysis import calibration_error, enlarged, prototype, unit, with_taught
+from cdelib.data import UNUSED, mask_view
+from cdelib.methods import CDEPlus
+from cdelib.study._measured_run import MeasuredPairRun
+from cdelib.tasks import PairInputs, still_pairs, still_views
 
 Row = tuple[Any, ...]  # the use, the figure, ours and the control's
 _MOST_LOCATED, _MOST_STILL = 200, 48
 _SHOTS, _DRAWS, _FOUND = 5, 10, 5
 
 
-def uses(subject: Subject) -> list[dict[str, Any]]:
-    method = plus_of(subject)
-    inputs = subject.inputs(method)
-    rows = [row for part in (_located, _calibrated, _still, _searched) for row in part(subject, method, inputs)]
+def uses(run: MeasuredPairRun) -> list[dict[str, Any]]:
+    method = plus_of(run)
+    inputs = run.inputs(method)
+    rows = [row for part in (_located, _calibrated, _still, _searched) for row in part(run, method, inputs)]
     names = ("use", "figure", "cde-plus", "control")
-    return [dict(zip(names, (*row[:2], *map(float, row[2:])), strict=True)) for row in (*rows, *_new_action(subject))]
+    return [dict(zip(names, (*row[:2], *map(float, row[2:])), strict=True)) for row in (*rows, *_new_action(run))]
 
 
-def plus_of(subject: Subject) -> CDEPlus:
-    if not isinstance(subject.trained, CDEPlus):
-        raise CdelibError(f"This measure is for cde-plus, not {subject.plan.method.name}.")
-    return subject.trained
+def plus_of(run: MeasuredPairRun) -> CDEPlus:
+    if not isinstance(run.trained, CDEPlus):
+        raise CdelibError(f"This measure is for cde-plus, not {run.plan.method.name}.")
+    return run.trained
 
 
 def pixel_difference(before: np.ndarray, after: np.ndarray) -> np.ndarray:
@@ -46,22 +41,22 @@ def pixel_difference(before: np.ndarray, after: np.ndarray) -> np.ndarray:
     return gaussian_filter(np.abs(after.astype(float) - before).mean(axis=-1), len(before) / 56)
 
 
-def _pixels(subject: Subject, position: int) -> list[np.ndarray]:
-    return [subject.plan.pictures.pixels(view) for view in subject.plan.pictures.views[position]]
+def _pixels(run: MeasuredPairRun, position: int) -> list[np.ndarray]:
+    return [run.plan.pictures.pixels(view) for view in run.plan.pictures.views[position]]
 
 
-def _located(subject: Subject, method: CDEPlus, inputs: PairInputs) -> Iterator[Row]:
+def _located(run: MeasuredPairRun, method: CDEPlus, inputs: PairInputs) -> Iterator[Row]:
     from sklearn.metrics import average_precision_score  # slow to import
 
-    masks, size = subject.pairs._masks, method.backbone.blueprint.size
-    tested = [at for at in subject.positions(subject.test_parts[-1]) if masks and masks[at]][:_MOST_LOCATED]
+    masks, size = run.pairs._masks, method.backbone.spec.size
+    tested = [at for at in run.positions(run.test_parts[-1]) if masks and masks[at]][:_MOST_LOCATED]
     scores = []
     for at, heat in zip(tested, inputs.apply(method.heat, np.array(tested)).numpy() if tested else (), strict=True):
-        region = subject.plan.pictures.views[at][0].region
+        region = run.plan.pictures.views[at][0].region
         truth = np.any([mask_view(mask, size, region) > 127 for mask in (masks or [])[at] or ()], axis=0)[
             ::2, ::2
         ].ravel()
-        maps = [found[::2, ::2].ravel() for found in (enlarged(heat, size), pixel_difference(*_pixels(subject, at)))]
+        maps = [found[::2, ::2].ravel() for found in (enlarged(heat, size), pixel_difference(*_pixels(run, at)))]
         if truth.any():
             scores.append([[truth[found.argmax()], average_precision_score(truth, found)] for found in maps])
     for figure, both in (
@@ -70,20 +65,20 @@ def _located(subject: Subject, method: CDEPlus, inputs: PairInputs) -> Iterator[
         yield "where", figure, *both
 
 
-def _calibrated(subject: Subject, method: CDEPlus, inputs: PairInputs) -> Iterator[Row]:
-    for part in subject.test_parts:
-        logits = inputs.apply(method.predict, tested := subject.positions(part)).numpy()
-        right = logits.argmax(axis=1) == subject.catalog.action[tested]
+def _calibrated(run: MeasuredPairRun, method: CDEPlus, inputs: PairInputs) -> Iterator[Row]:
+    for part in run.test_parts:
+        logits = inputs.apply(method.predict, tested := run.positions(part)).numpy()
+        right = logits.argmax(axis=1) == run.index.action[tested]
         ours, plain = (softmax(logits / scale, axis=1).max(axis=1) for scale in (1, method.scale.item()))
         yield "calibration", f"error, {part.upper()}", calibration_error(ours, right), calibration_error(plain, right)
         yield "calibration", f"overconfidence, {part.upper()}", ours.mean() - right.mean(), plain.mean() - right.mean()
 
 
-def _still(subject: Subject, method: CDEPlus, inputs: PairInputs) -> Iterator[Row]:
+def _still(run: MeasuredPairRun, method: CDEPlus, inputs: PairInputs) -> Iterator[Row]:
     from sklearn.metrics import roc_auc_score  # slow to import
 
-    pictures, tested = subject.plan.pictures, np.random.default_rng(0).permutation(subject.positions("iid", "ood"))
-    real = [_pixels(subject, at) for at in tested[:_MOST_STILL]]
+    pictures, tested = run.plan.pictures, np.random.default_rng(0).permutation(run.positions("iid", "ood"))
+    real = [_pixels(run, at) for at in tested[:_MOST_STILL]]
     still = [[pictures.pixels(view) for view in still_views(pictures, at)] for at in tested[:_MOST_STILL]]
     made = still_pairs(pictures, tested[:_MOST_STILL], method)
     quiet, moved = made.apply(method.amount, np.arange(len(still))).numpy(), inputs.apply(method.amount, tested).numpy()
@@ -94,11 +89,11 @@ def _still(subject: Subject, method: CDEPlus, inputs: PairInputs) -> Iterator[Ro
     yield "no change", "said of real pairs", (moved < method.least_change.item()).mean(), np.nan
 
 
-def _searched(subject: Subject, method: CDEPlus, inputs: PairInputs) -> Iterator[Row]:
+def _searched(run: MeasuredPairRun, method: CDEPlus, inputs: PairInputs) -> Iterator[Row]:
     action, training, tested = (
-        subject.catalog.action,
-        subject.positions("train"),
-        subject.positions(subject.test_parts[-1]),
+        run.index.action,
+        run.positions("train"),
+        run.positions(run.test_parts[-1]),
     )
 
     def precision(function: Any) -> float:
@@ -111,19 +106,19 @@ def _searched(subject: Subject, method: CDEPlus, inputs: PairInputs) -> Iterator
     yield "search", f"same action among {_FOUND}", precision(method.embed), precision(frozen)
 
 
-def _new_action(subject: Subject) -> Iterator[Row]:
+def _new_action(run: MeasuredPairRun) -> Iterator[Row]:
     """Trains again without one action and its opposite, which the split's seed picks among those with enough pairs."""
     from sklearn.metrics import roc_auc_score  # slow to import
 
-    catalog, split, rng = (
-        subject.catalog,
-        subject.plan.splits[0],
-        np.random.default_rng(subject.plan.settings.split_seed),
+    index, split, rng = (
+        run.index,
+        run.plan.splits[0],
+        np.random.default_rng(run.plan.settings.split_seed),
     )
-    action, names, opposite = catalog.action, catalog.action_names, dict(subject.plan.settings.opposites or ())
+    action, names, opposite = index.action, index.action_names, dict(run.plan.settings.opposites or ())
     counts = np.bincount(action[split.parts == "train"], minlength=len(names))
     enough = np.flatnonzero(counts >= 2 * _SHOTS)
-    if len(enough) < 4 or "iid" not in subject.test_parts:
+    if len(enough) < 4 or "iid" not in run.test_parts:
         return
     chosen = names[rng.choice(enough)]
     held = [
@@ -133,9 +128,9 @@ def _new_action(subject: Subject) -> Iterator[Row]:
     ]
     is_new = np.isin(action, held)
     with tempfile.TemporaryDirectory() as work:
-        trainer = replace(subject._trainer, work=Path(work))
+        trainer = replace(run._trainer, work=Path(work))
         method: Any = trainer.fit(replace(split, parts=np.where(is_new, UNUSED, split.parts)), "test")[0]
-    inputs = subject.inputs(method)
+    inputs = run.inputs(method)
     old, new = (
         np.flatnonzero((split.parts == "iid") & ~is_new),
         np.flatnonzero(np.isin(split.parts, ["val", "iid"]) & is_new),

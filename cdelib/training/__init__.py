@@ -1,3 +1,6 @@
-"""The one training loop, the activation cache, device and precision. Private: use the names in `cdelib.__all__`."""
+"""The training loop, the activation cache, devices and checkpoints. Private."""
 
+import lazy_loader
+
+__getattr__, __dir__, _ = lazy_loader.attach_stub(__name__, __file__)
 __all__: list[str] = []

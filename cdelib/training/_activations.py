@@ -10,15 +10,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from cdelib._cache_folder import cache_folder
-from cdelib._files import cannot_write, digest
-from cdelib._progress import progress
-from cdelib.data._frames import Frame
-from cdelib.data._images import mask_view
-from cdelib.models._backbones import Backbone
-from cdelib.training._pictures import Pictures, Store, View
+from cdelib._util import cache_folder, cannot_write, digest, progress
+from cdelib.data import Frame, PairViews, Samples, View, ViewCache, mask_view
+from cdelib.models import Backbone
 
 _ENCODING = 1  # raised whenever the frozen blocks' arithmetic changes, which retires the cached entries
+_PAINTED_AT_ONCE = 512
 MOST_BYTES_IN_MEMORY = 1_000_000_000
 
 
@@ -43,16 +40,16 @@ def encoding_key(backbone: Backbone, cut: str | None = None) -> str:
     """What, besides the view, decides the frozen blocks' output."""
     if backbone.cut is None:
         return "pixels"
-    plan = backbone.blueprint
+    plan = backbone.spec
     network = (plan.architecture, plan.arguments, plan.weights, plan.mean, plan.std)
     return digest(_ENCODING, network, cut or backbone.cut, str(backbone.precision), backbone.mean.device.type)
 
 
-def activations(pictures: Pictures, backbone: Backbone) -> Activations:
+def activations(pictures: PairViews, backbone: Backbone) -> Activations:
     return activations_of(pictures.views, pictures, backbone)
 
 
-def activations_of(groups: Sequence[Sequence[View]], pictures: Store, backbone: Backbone) -> Activations:
+def activations_of(groups: Sequence[Sequence[View]], pictures: ViewCache, backbone: Backbone) -> Activations:
     row_of = {view: row for row, view in enumerate(dict.fromkeys(view for group in groups for view in group))}
     views, encoding = list(row_of), encoding_key(backbone)
     keys = [digest(view.key, encoding) for view in views]
@@ -80,7 +77,7 @@ def activations_of(groups: Sequence[Sequence[View]], pictures: Store, backbone: 
     return Activations(values, torch.tensor([[row_of[view] for view in group] for group in groups]), keys)
 
 
-def mask_shares(pictures: Pictures, grid: tuple[int, int]) -> Activations:
+def mask_shares(pictures: PairViews, grid: tuple[int, int]) -> Activations:
     """How much of each patch the object covers, for both frames of every pair."""
 
     def share(mask: Frame, view: View) -> np.ndarray:
@@ -115,7 +112,7 @@ def encode(backbone: Backbone, images: list[np.ndarray]) -> Tensor:
     return _in_a_full_batch(backbone, backbone.frozen, torch.from_numpy(np.stack(images)))
 
 
-def _encode_views(pictures: Store, backbone: Backbone, views: list[View]) -> Tensor:
+def _encode_views(pictures: ViewCache, backbone: Backbone, views: list[View]) -> Tensor:
     if backbone.earlier_cut:
         earlier = encoding_key(backbone, backbone.earlier_cut)
         stored = [pictures.cache.get(digest(view.key, earlier)) for view in views]
@@ -133,4 +130,19 @@ def _in_a_full_batch(backbone: Backbone, function: Callable[[Tensor], Tensor], i
 
 def batch_size_for(backbone: Backbone) -> int:
     pixels_at_once = 16 * 112 * 112 if backbone.mean.device.type == "cpu" else 64 * 224 * 224
-    return max(2, min(256, pixels_at_once // math.prod(backbone.blueprint.size)))
+    return max(2, min(256, pixels_at_once // math.prod(backbone.spec.size)))
+
+
+def sample_activations(samples: Samples, backbone: Backbone) -> Activations:
+    """For single images, with a column of `rows` for each copy. Generated ones are quicker painted than cached."""
+    if samples.views:
+        return activations_of(*samples.views, backbone)
+    count, copies = samples.labels.shape[:2]
+    step = _PAINTED_AT_ONCE if backbone.cut is None else batch_size_for(backbone)
+    first = encode(backbone, list(samples.paint(np.arange(1), 0)))
+    values = allocate((copies, count, *first.shape[1:]), first.dtype)
+    for start in progress(range(0, count, step), "Drawing images"):
+        positions = np.arange(start, min(count, start + step))
+        for copy in range(copies):
+            values[copy, start : start + step] = encode(backbone, list(samples.paint(positions, copy)))
+    return Activations(values.flatten(0, 1), torch.arange(copies * count).view(copies, count).T)

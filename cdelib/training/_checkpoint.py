@@ -6,9 +6,8 @@ from typing import Any
 
 import torch
 
-from cdelib._errors import CdelibError
-from cdelib._progress import say
-from cdelib.models._hub import fingerprint, read_tensors, write_tensors
+from cdelib._util import CdelibError, say
+from cdelib.models import fingerprint, read_tensors, write_tensors
 
 _LAYOUT, _CHECKSUM = "layout", "checksum"
 

@@ -13,7 +13,7 @@ from typing import Any
 
 import torch
 
-from cdelib._errors import CdelibError
+from cdelib._util import CdelibError
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 
@@ -77,7 +77,7 @@ def _reuse_freed_memory() -> None:
 
 
 @contextmanager
-def using(device: torch.device, threads: int | None) -> Iterator[None]:
+def compute_context(device: torch.device, threads: int | None) -> Iterator[None]:
     """Compute repeatably, and leave the caller's random state and thread count as they were."""
     _reuse_freed_memory()
     before = torch.get_num_threads(), torch.backends.cudnn.deterministic

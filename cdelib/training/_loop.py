@@ -12,9 +12,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from cdelib._errors import CdelibError
-from cdelib._progress import progress, say
-from cdelib.methods._base import Method
+from cdelib._util import CdelibError, progress, say
+from cdelib.methods import Method
 from cdelib.training._checkpoint import load_state, save_state
 
 SECONDS_BETWEEN_CHECKPOINTS = 10.0

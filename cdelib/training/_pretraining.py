@@ -9,10 +9,9 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
-from cdelib._files import digest
-from cdelib.methods._base import Batch, Method
+from cdelib._util import Cache, digest
+from cdelib.methods import Batch, Method
 from cdelib.training._activations import Activations
-from cdelib.training._cache import Cache
 from cdelib.training._loop import fit
 
 _PRETRAINING = 1  # raised whenever pre-training changes, which retires the cached weights

@@ -9,9 +9,7 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from cdelib._errors import CdelibError
-from cdelib._files import PARTIAL_SUFFIX, cannot_write, read_json, replacing, write_json
-from cdelib._progress import say
+from cdelib._util import PARTIAL_SUFFIX, CdelibError, atomic_write, cannot_write, read_json, say, write_json
 from cdelib.world._pool import render_scenes, usable_cores
 from cdelib.world._records import SUBFOLDERS, Row, finished_rows
 from cdelib.world._settings import Settings
@@ -50,7 +48,7 @@ def _check_is_ours(folder: Path, settings: Settings) -> dict[str, Any]:
 
 
 @contextmanager
-def claimed(folder: Path, settings: Settings) -> Iterator[int]:
+def locked_folder(folder: Path, settings: Settings) -> Iterator[int]:
     """Hold the folder against other processes, and yield the number of pairs that it has finished before."""
     lock = FileLock(folder / _LOCK)
     try:
@@ -106,6 +104,6 @@ def write_table(path: Path, rows: list[Row]) -> Path:
     writer.writerows(rows)
     content = text.getvalue().encode()
     if not path.is_file() or path.read_bytes() != content:
-        with replacing(path) as scratch:
+        with atomic_write(path) as scratch:
             scratch.write_bytes(content)
     return path

@@ -17,8 +17,7 @@ from pathlib import Path
 from queue import SimpleQueue
 from typing import IO
 
-from cdelib._errors import CdelibError
-from cdelib._progress import progress
+from cdelib._util import CdelibError, progress
 from cdelib.world._settings import Settings
 
 _THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")

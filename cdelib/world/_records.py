@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from cdelib._files import replacing
+from cdelib._util import atomic_write
 
 Row = dict[str, Any]
 SUBFOLDERS = ("images", "masks", "records")
@@ -25,7 +25,7 @@ def save_scene(folder: Path, number: int, rows: list[Row], files: Mapping[str, b
         *((folder / name, c) for name, c in files.items()),
         (_record_path(folder, number), record),
     ]:
-        with replacing(path) as scratch:
+        with atomic_write(path) as scratch:
             scratch.write_bytes(content)
 
 

@@ -3,9 +3,8 @@
 import os
 from pathlib import Path
 
-from cdelib._errors import CdelibError
-from cdelib._progress import say
-from cdelib.world._folder import TABLE, claimed, complete, note_finished, write_table
+from cdelib._util import CdelibError, say
+from cdelib.world._folder import TABLE, complete, locked_folder, note_finished, write_table
 from cdelib.world._settings import checked, whole_number
 
 
@@ -41,7 +40,7 @@ def render(
     pairs = whole_number("pairs", pairs, 1)
     workers = None if workers is None else whole_number("workers", workers, 1)
     folder = Path(out).expanduser()
-    with claimed(folder, settings) as finished:
+    with locked_folder(folder, settings) as finished:
         if finished > pairs:
             say(f"{folder} keeps all of its {finished:,} pairs. You asked for the first {pairs:,}.")
         rows = complete(folder, settings, max(pairs, finished), workers, thorough=True)

@@ -4,7 +4,7 @@ import numbers
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from cdelib._errors import CdelibError, did_you_mean
+from cdelib._util import CdelibError, did_you_mean
 
 # Raise this with any change that alters a scene or a pixel: results on two versions do not compare.
 VERSION = 1

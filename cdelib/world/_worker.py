@@ -10,7 +10,7 @@ import sys
 import traceback
 from pathlib import Path
 
-from cdelib._errors import CdelibError
+from cdelib._util import CdelibError
 from cdelib.world._records import save_scene
 from cdelib.world._settings import Settings
 

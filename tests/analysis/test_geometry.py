@@ -1,15 +1,14 @@
 import numpy as np
 import pytest
 import torch
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from cdelib.analysis import _geometry, _properties
 
 
 def test_prototypes_and_outcomes_worked_by_hand():
     deltas, actions = np.array([[0.0, 2], [0, 4], [0, -3]]), np.array([0, 0, 1])
-    means = _geometry.prototypes(deltas, actions, 2)
+    means = _geometry.mean_deltas(deltas, actions, 2)
     assert means.tolist() == [[0, 3], [0, -3]]
     assert _geometry.cosine(means[0], means[1]) == -1
     found = _geometry.outcome_cosines(np.array([[4.0, 0]]), np.array([[4.0, 3]]), np.array([0]), means)
@@ -32,9 +31,9 @@ def test_umap_repeats_and_keeps_clusters_apart():
     points = np.eye(3, 10)[labels] + 0.02 * rng.normal(size=(54, 10))  # disconnected, where a spectral start varies
     points[3:30:3] = points[0]
     threads = torch.get_num_threads()
-    first = _geometry.projection(points, 0)
+    first = _geometry.umap_projection(points, 0)
     assert torch.get_num_threads() == threads
-    assert np.array_equal(first, _geometry.projection(points.copy(), 0))
+    assert np.array_equal(first, _geometry.umap_projection(points.copy(), 0))
     distances = np.linalg.norm(first[:, None] - first, axis=2) + 1e9 * np.eye(54)
     assert (labels[distances.argmin(axis=1)] == labels).all()
 

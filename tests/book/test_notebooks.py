@@ -9,9 +9,9 @@ import sys
 import nbformat
 import pytest
 
-from book import refresh
+from book import notebook_cells
 from book.run import KERNEL_DID_NOT_START, NOTEBOOKS, ROOT, execute
-from cdelib._cache_folder import cache_folder
+from cdelib._util.cache import cache_folder
 
 
 @pytest.fixture
@@ -87,13 +87,13 @@ def test_a_stored_notebook_has_clean_outputs_for_nbval_to_compare(name):
     assert (said := outputs_of(notebook))
     assert not re.search(r"Warning|%\||/(tmp|home|root|Users)/|[A-Z]:\\", said)
     assert notebook.metadata.kernelspec.name == "python3"
-    assert text == refresh.with_repository(text)
+    assert text == notebook_cells.with_repository(text)
 
 
 def test_the_repositorys_address_reaches_the_install_cell(tmp_path, monkeypatch):
     (tmp_path / "_config.yml").write_text("repository: {url: 'https://example.org/a/b'}")
-    monkeypatch.setattr(refresh, "ROOT", tmp_path)
-    cells = json.loads(refresh.with_repository((ROOT / "notebooks/quickstart.ipynb").read_text(encoding="utf-8")))[
-        "cells"
-    ]
+    monkeypatch.setattr(notebook_cells, "ROOT", tmp_path)
+    cells = json.loads(
+        notebook_cells.with_repository((ROOT / "notebooks/quickstart.ipynb").read_text(encoding="utf-8"))
+    )["cells"]
     assert 'repository = "https://example.org/a/b"  #' in "".join(cells[1]["source"])

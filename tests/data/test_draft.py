@@ -4,16 +4,15 @@ from pathlib import PurePosixPath
 import numpy as np
 import pytest
 from data.makers import BLUE, RED, counting_frames, write_noise, write_video
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from PIL import Image
 
-from cdelib._errors import CdelibError
+from cdelib._util.errors import CdelibError
 from cdelib.data._check import check_pairs
-from cdelib.data._draft import draft_pairs
-from cdelib.data._draft_matching import match_photos
 from cdelib.data._load import load_pairs
-from cdelib.data._sheet import contact_sheet
+from cdelib.data.media._contact_sheet import contact_sheet
+from cdelib.data.tables._draft import draft_pairs
+from cdelib.data.tables._draft_matching import match_photos
 
 
 def photos(folder, *names):

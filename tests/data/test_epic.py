@@ -8,10 +8,10 @@ import pytest
 from data.makers import WEB_PAGE, counting_frames, epic_folder, extract_frames, number_of, write_video
 from PIL import Image
 
-from cdelib._errors import CdelibError, CdelibWarning
-from cdelib.data import _tar
-from cdelib.data._frames import content_key, read_frame
+from cdelib._util.errors import CdelibError, CdelibWarning
 from cdelib.data._load import load_pairs
+from cdelib.data.media import _tar
+from cdelib.data.media._frames import content_key, read_frame
 
 
 def pack_frames(folder, video, numbers):

@@ -6,13 +6,13 @@ import numpy as np
 import pillow_heif
 import pytest
 from data.makers import BLUE, GREEN, LFS_POINTER, RED, WEB_PAGE, WHITE, distance, quadrants, write_noise
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from PIL import Image
 
-from cdelib._errors import CdelibError
-from cdelib.data._frames import Frame, FrameError, content_key
-from cdelib.data._images import as_image, box_region, mask_view, parse_box, view
+from cdelib._util.errors import CdelibError
+from cdelib.data.media._frame_error import FrameError
+from cdelib.data.media._frames import Frame, content_key
+from cdelib.data.media._views import as_image, box_region, mask_view, parse_box, view
 
 # How a camera stores an upright picture under each EXIF orientation, after the standard's table.
 STORED = {

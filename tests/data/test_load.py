@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from data.makers import write_csv, write_noise
 
-from cdelib._errors import CdelibError
+from cdelib._util.errors import CdelibError
 from cdelib.data._check import check_pairs
 from cdelib.data._load import load_pairs
 

@@ -6,11 +6,11 @@ from data.makers import WEB_PAGE, write_csv, write_noise
 from PIL import Image
 
 import cdelib
-from cdelib._errors import CdelibError, CdelibWarning
+from cdelib._util.errors import CdelibError, CdelibWarning
 from cdelib.data._check import check_pairs
-from cdelib.data._frames import read_frame
-from cdelib.data._images import box_region, mask_view, view
 from cdelib.data._load import load_pairs
+from cdelib.data.media._frames import read_frame
+from cdelib.data.media._views import box_region, mask_view, view
 
 HEADER = ["scene", "idx", "figure", "noun_class", "verb_class", "xmin", "ymin", "xmax", "ymax"]
 

@@ -1,18 +1,17 @@
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from cdelib import CdelibError
-from cdelib.data._split import draw_folds, draw_split, with_train_size, with_unseen_validation, with_validation
 from cdelib.data._split_benchmark import benchmark_split
-from cdelib.data._split_catalog import Catalog
+from cdelib.data._split_index import PairIndex
+from cdelib.data.splits import draw_folds, draw_split, with_train_size, with_unseen_validation, with_validation
 
 
 def catalog_of(table):
     optional = [list(table[name]) if name in table else None for name in ("object", "group")]
-    return Catalog(list(table["action"]), *optional, list(zip(table["before"], table["after"], strict=True)))
+    return PairIndex(list(table["action"]), *optional, list(zip(table["before"], table["after"], strict=True)))
 
 
 def random_table(seed, recur=False, count=400):
@@ -74,12 +73,12 @@ def test_real_data_follows_the_protocol(real_data, name, shift):
 
 def test_shares_and_seeds():
     table = random_table(0, count=2000)
-    catalog = catalog_of(table)
-    parts = draw_split(catalog, "none", 0).parts
+    index = catalog_of(table)
+    parts = draw_split(index, "none", 0).parts
     assert [np.mean(parts == name) for name in ("train", "val", "iid")] == pytest.approx([0.7, 0.15, 0.15], abs=0.03)
-    assert (draw_split(catalog, "none", 0).parts == parts).all()
-    assert (draw_split(catalog, "none", 1).parts != parts).any()
-    systematic = draw_split(catalog, "systematic", 0)
+    assert (draw_split(index, "none", 0).parts == parts).all()
+    assert (draw_split(index, "none", 1).parts != parts).any()
+    systematic = draw_split(index, "systematic", 0)
     assert len(systematic.held_out) == 3  # a third of nine
     assert ((systematic.parts == "ood") == table["object"].isin(systematic.held_out)).all()
 
@@ -105,13 +104,13 @@ def test_one_chain_of_consecutive_frames_is_cut():
 
 def test_an_impossible_shift_says_why_and_auto_falls_back():
     table = random_table(0)
-    catalog = catalog_of(table.assign(object=table["action"]))
+    index = catalog_of(table.assign(object=table["action"]))
     with pytest.raises(CdelibError, match="every object has an action that no other object has"):
-        draw_split(catalog, "systematic", 0)
+        draw_split(index, "systematic", 0)
     with pytest.raises(CdelibError, match="no object column"):
         draw_split(catalog_of(table.drop(columns="object")), "compositional", 0)
     assert draw_split(catalog_of(table), "auto", 0).shift == "systematic"
-    split = draw_split(catalog, "auto", 0)
+    split = draw_split(index, "auto", 0)
     assert split.shift == "none"
     assert "no other object" in split.notes[0]
     with pytest.raises(CdelibError, match="only 2 groups"):
@@ -121,14 +120,14 @@ def test_an_impossible_shift_says_why_and_auto_falls_back():
 def test_the_tables_own_split_is_kept():
     table = random_table(0)
     own = np.where((table["object"] == "z") | (table["group"].astype(int) < 8), "test", "train")
-    catalog = catalog_of(table)
-    split = with_validation(catalog, draw_split(catalog, "auto", 0, own), 0)
+    index = catalog_of(table)
+    split = with_validation(index, draw_split(index, "auto", 0, own), 0)
     assert split.shift == "table"
     assert ((split.parts == "ood") == (table["object"] == "z")).all()
     assert (np.isin(split.parts, ["iid", "ood"]) == (own == "test")).all()
     assert_follows_protocol(table, split)
     with pytest.raises(CdelibError, match="tests 'a', but no train row"):
-        draw_split(catalog, "auto", 0, np.where(table["action"] == "a", "test", "train"))
+        draw_split(index, "auto", 0, np.where(table["action"] == "a", "test", "train"))
 
 
 @given(st.integers(0, 10**6), st.integers(2, 8))
@@ -143,9 +142,9 @@ def test_folds_test_each_pair_once_without_leaks(seed, count):
 @given(st.integers(0, 10**6), st.booleans())
 def test_validation_on_held_out_objects_leaves_the_ood_set_alone(seed, recur):
     table = random_table(seed, recur)
-    catalog = catalog_of(table)
-    plain = draw_split(catalog, "systematic", seed)
-    split = with_unseen_validation(catalog, plain, seed)
+    index = catalog_of(table)
+    plain = draw_split(index, "systematic", seed)
+    split = with_unseen_validation(index, plain, seed)
     assert_follows_protocol(table, split)
     assert not set(table["object"][split.parts == "val"]) & set(table["object"][split.parts == "train"])
     assert ((split.parts == "ood") == (plain.parts == "ood")).all()
@@ -153,8 +152,8 @@ def test_validation_on_held_out_objects_leaves_the_ood_set_alone(seed, recur):
 
 def test_a_smaller_training_set_keeps_every_action():
     table = random_table(0)
-    catalog = catalog_of(table)
-    split = with_train_size(catalog, draw_split(catalog, "none", 0), 4, 0)
+    index = catalog_of(table)
+    split = with_train_size(index, draw_split(index, "none", 0), 4, 0)
     assert sorted(table["action"][split.parts == "train"]) == list("abcd")
 
 

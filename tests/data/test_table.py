@@ -6,12 +6,11 @@ import openpyxl
 import pandas as pd
 import pytest
 from data.makers import LFS_POINTER, WEB_PAGE
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
-from cdelib._errors import CdelibError
+from cdelib._util.errors import CdelibError
 from cdelib.data import _limits
-from cdelib.data._table import read_table, write_table
+from cdelib.data.tables._table import read_table, write_table
 
 HEADER = ["image", "label", "note"]
 ROWS = [["café.png", "007", "NA"], ["b.png", "None", "größer"], ["c.png", "1e5", ""]]

@@ -6,10 +6,11 @@ import pytest
 from data.makers import WEB_PAGE, counting_frames, distance, number_of, quadrants, write_csv, write_video
 from PIL import Image
 
-from cdelib._errors import CdelibError
-from cdelib.data import _video
-from cdelib.data._frames import Frame, FrameError, content_key, read_frame
+from cdelib._util.errors import CdelibError
 from cdelib.data._load import load_pairs
+from cdelib.data.media import _video
+from cdelib.data.media._frame_error import FrameError
+from cdelib.data.media._frames import Frame, content_key, read_frame
 
 
 @pytest.fixture(scope="module")

@@ -4,8 +4,8 @@ import pytest
 import torch
 
 import cdelib
-from cdelib.experiments._opposites import resolve_opposites
-from cdelib.experiments._plan import Workbench, make_plan
+from cdelib.data._opposites import resolve_opposites
+from cdelib.experiments._plan import SharedResources, make_plan
 from cdelib.experiments._profiles import resolve
 from cdelib.methods._registry import find_method
 
@@ -75,7 +75,7 @@ def test_the_benchmark_protocol_switches_everything_together(pairs):
 def test_only_the_benchmark_crops_with_the_after_box(pairs):
     pairs._boxes, pairs._after_boxes, pairs._crop = [(0, 0, 32, 16)] * 108, [(0, 0, 8, 16)] * 108, True
     for protocol, right in (("standard", 1), ("benchmark", 0.25)):
-        plan = make_plan(pairs, {"profile": "smoke", "protocol": protocol}, Workbench())
+        plan = make_plan(pairs, {"profile": "smoke", "protocol": protocol}, SharedResources())
         assert {view.region for view in plan.pictures.views[0]} == {(0, 0, right, 0.5)}
 
 
@@ -116,7 +116,7 @@ def test_a_bad_setting_is_named_before_anything_is_trained(toy, tmp_path, given,
 
 def test_identity_follows_what_is_computed_and_not_where(toy, tmp_path):
     def identity(data=toy, **given):
-        return make_plan(cdelib.load_pairs(data), {"profile": "smoke"} | given, Workbench()).identity
+        return make_plan(cdelib.load_pairs(data), {"profile": "smoke"} | given, SharedResources()).identity
 
     copy = shutil.copytree(toy, tmp_path / "elsewhere")
     same = [identity(copy), identity(workers=1, device="cpu"), identity(epochs="2", shift="systematic")]

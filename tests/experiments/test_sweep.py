@@ -8,11 +8,11 @@ from toy import BARELY_TRAINED, OWN_METHOD
 
 import cdelib
 from cdelib.experiments import _folder, _workers
-from cdelib.experiments._entries import read_entries
 from cdelib.experiments._profiles import resolve
 from cdelib.experiments._search import candidates
 from cdelib.methods._options import BUILT_IN
 from cdelib.methods._registry import find_method
+from cdelib.records import read_entries
 
 pytestmark = pytest.mark.filterwarnings(BARELY_TRAINED)
 

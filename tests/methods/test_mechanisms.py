@@ -10,7 +10,7 @@ from torch.nn import functional as F
 from cdelib.losses import sparsity, supervised_contrastive
 from cdelib.methods._base import Batch, Setup
 from cdelib.methods._registry import find_method
-from cdelib.models._cut import cut_backbone
+from cdelib.models._fast.cut import cut_backbone
 from cdelib.models._networks import pretrained
 from cdelib.models._slots import FeatureAutoencoder, PixelAutoencoder
 

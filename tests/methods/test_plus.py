@@ -15,7 +15,7 @@ import cdelib
 from cdelib.analysis._calibration import calibration_error
 from cdelib.analysis._heat import enlarged
 from cdelib.analysis._prototypes import best_two, with_taught
-from cdelib.data._images import as_image
+from cdelib.data.media._views import as_image
 from cdelib.methods._base import Batch
 from cdelib.models._alignment import centres, motion, resampling
 from cdelib.models._change import ChangeFinder

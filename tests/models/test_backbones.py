@@ -6,10 +6,10 @@ import timm
 import torch
 
 from cdelib import CdelibError
-from cdelib.models import _packed_blocks
 from cdelib.models._backbones import take
-from cdelib.models._cut import cut_backbone
-from cdelib.models._networks import Blueprint, build, pretrained
+from cdelib.models._fast import packed_blocks as _packed_blocks
+from cdelib.models._fast.cut import cut_backbone
+from cdelib.models._networks import NetworkSpec, build, pretrained
 
 SMALL = {"embed_dim": 32, "depth": 3, "num_heads": 2}
 NETWORKS = {
@@ -30,20 +30,20 @@ SIZE = (48, 64)
 def network_of(kind):
     architecture, arguments = NETWORKS[kind]
     sized = {"img_size": list(SIZE)} if "embed_dim" in arguments else {}
-    blueprint = Blueprint("timm", architecture, arguments | sized, SIZE)
+    spec = NetworkSpec("timm", architecture, arguments | sized, SIZE)
     torch.manual_seed(0)
-    network = build(blueprint).eval()
+    network = build(spec).eval()
     for parameter in network.parameters():  # biases and norms start at 0 and 1, which would hide mistakes
         parameter.data += 0.1 * torch.randn_like(parameter)
-    return blueprint, network
+    return spec, network
 
 
 def pixels(count=4, size=SIZE):
     return torch.randint(256, (count, *size, 3), dtype=torch.uint8, generator=torch.manual_seed(1))
 
 
-def by_timm(network, blueprint, images, features):
-    mean, std = (torch.tensor(values).view(3, 1, 1) for values in (blueprint.mean, blueprint.std))
+def by_timm(network, spec, images, features):
+    mean, std = (torch.tensor(values).view(3, 1, 1) for values in (spec.mean, spec.std))
     output = network.forward_features((images.permute(0, 3, 1, 2) / 255 - mean) / std)
     if output.ndim == 4:
         patches = output.flatten(2).transpose(1, 2)
@@ -66,9 +66,9 @@ def test_frozen_blocks_equal_timms_whichever_kernels_the_cpu_gets(onednn, monkey
     if onednn and not torch.backends.cpu.get_cpu_capability().startswith("AVX"):
         pytest.skip("oneDNN's packed operators need an x86 processor")
     monkeypatch.setattr(_packed_blocks, "_suits_onednn", lambda: onednn)
-    blueprint, network = network_of("layer scale")
-    backbone = cut_backbone(blueprint, network, "patches", 0)
-    expected = by_timm(network, blueprint, pixels(), "patches")
+    spec, network = network_of("layer scale")
+    backbone = cut_backbone(spec, network, "patches", 0)
+    expected = by_timm(network, spec, pixels(), "patches")
     torch.testing.assert_close(backbone(backbone.frozen(pixels())), expected, atol=1e-3, rtol=1e-3)
     assert copy.deepcopy(backbone)._packed[0].qkv.onednn == onednn  # a packed network can still be copied
 
@@ -77,10 +77,10 @@ def test_frozen_blocks_equal_timms_whichever_kernels_the_cpu_gets(onednn, monkey
 @pytest.mark.parametrize("features", ["global", "patches"])
 @pytest.mark.parametrize("tuned", [0, 1, 2, "all"])
 def test_outputs_and_gradients_equal_timms_plain_forward(kind, features, tuned):
-    blueprint, network = network_of(kind)
-    fast = cut_backbone(blueprint, network, features, tuned)
-    plain = cut_backbone(blueprint, network, features, tuned, fast=False)
-    expected = by_timm(plain.network, blueprint, pixels(), features)
+    spec, network = network_of(kind)
+    fast = cut_backbone(spec, network, features, tuned)
+    plain = cut_backbone(spec, network, features, tuned, fast=False)
+    expected = by_timm(plain.network, spec, pixels(), features)
     output = fast(fast.frozen(pixels()))
     close = {"atol": 2e-4 * expected.abs().max().item(), "rtol": 1e-3}
     torch.testing.assert_close(output, expected, **close)
@@ -123,9 +123,9 @@ def test_only_the_last_blocks_are_tuned():
 
 @pytest.mark.parametrize("fast", [True, False])
 def test_frozen_batch_statistics_never_move_and_the_pretrained_network_is_untouched(fast):
-    blueprint, network = network_of("resnet")
+    spec, network = network_of("resnet")
     start = {name: tensor.clone() for name, tensor in network.state_dict().items()}
-    backbone = cut_backbone(blueprint, network, "global", 1, fast=fast).train()
+    backbone = cut_backbone(spec, network, "global", 1, fast=fast).train()
     backbone(backbone.frozen(pixels())).sum().backward()
     torch.optim.SGD(backbone.parameters(), lr=1).step()
     moved = {name for name, tensor in backbone.network.state_dict().items() if not tensor.equal(start[name])}
@@ -143,9 +143,9 @@ def test_checkpointing_changes_no_gradient():
 
 @pytest.mark.parametrize(("asked", "used"), [((32, 32), (32, 32)), ((33, 100), (48, 112))])
 def test_a_vit_takes_any_size_without_cropping(asked, used):
-    blueprint, network = pretrained("random:test_vit", None, asked)
-    assert blueprint.size == used
-    backbone = cut_backbone(blueprint, network, "patches", 0)
+    spec, network = pretrained("random:test_vit", None, asked)
+    assert spec.size == used
+    backbone = cut_backbone(spec, network, "patches", 0)
     image = pixels(1, used)
     corner_changed = image.clone()
     corner_changed[:, -1, -1] ^= 255
@@ -159,8 +159,8 @@ def test_a_network_without_named_stages_has_blocks_and_one_without_patches_says_
 
 
 def test_a_channels_last_transformer_gives_its_patches():
-    blueprint = Blueprint("timm", "swin_tiny_patch4_window7_224", {"embed_dim": 12, "img_size": [64, 96]}, (64, 96))
-    backbone = cut_backbone(blueprint, build(blueprint).eval(), "patches", 1)
+    spec = NetworkSpec("timm", "swin_tiny_patch4_window7_224", {"embed_dim": 12, "img_size": [64, 96]}, (64, 96))
+    backbone = cut_backbone(spec, build(spec).eval(), "patches", 1)
     assert backbone(backbone.frozen(pixels(2, (64, 96)))).shape == (2, 6, 96)
 
 

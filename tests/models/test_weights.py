@@ -9,7 +9,7 @@ from safetensors.torch import save_file
 
 from cdelib import CdelibError
 from cdelib.models import _vision_language
-from cdelib.models._cut import cut_backbone
+from cdelib.models._fast.cut import cut_backbone
 from cdelib.models._networks import build, pretrained
 
 
@@ -58,7 +58,7 @@ def test_a_local_file_or_folder_gives_its_weights(local):
         pretrained(name, weights, (160, 160))
         for name, weights in [("test_vit", str(file)), (str(file), None), (str(file.parent), None)]
     ]
-    assert len({blueprint.weights for blueprint, _ in found}) == 1
+    assert len({spec.weights for spec, _ in found}) == 1
     for _, ours in found:
         torch.testing.assert_close(
             ours.forward_features(images((160, 160))), network.forward_features(images((160, 160)))
@@ -114,14 +114,14 @@ def test_the_image_tower_of_a_whole_checkpoint_equals_transformers(family, tmp_p
     whole = model(model.config_class(text_config=text, vision_config=vision, projection_dim=20)).eval()
     whole.save_pretrained(tmp_path)
 
-    blueprint, network = pretrained(str(tmp_path), None, (112, 112))
-    assert blueprint.size == (32, 32)
+    spec, network = pretrained(str(tmp_path), None, (112, 112))
+    assert spec.size == (32, 32)
     with torch.no_grad():
         tower = whole.vision_model(pixel_values=images((32, 32)))
         expected = (
             whole.visual_projection(tower.pooler_output)[:, None] if family == "clip" else tower.last_hidden_state
         )
         assert expected.shape[1:] == ((1, 20) if family == "clip" else (8, 32))
-        rebuilt = build(blueprint).eval()
+        rebuilt = build(spec).eval()
         rebuilt.load_state_dict(network.state_dict())
         torch.testing.assert_close(_vision_language.features(family, rebuilt, images((32, 32))), expected)

@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from cdelib.experiments._entries import read_entries
+from cdelib.records import read_entries
 from cdelib.study._claims import claims_sheet
 from cdelib.study._published import PUBLISHED
 from cdelib.study._stored import Measurement, book_root

@@ -10,13 +10,14 @@ import torch
 from toy import BARELY_TRAINED
 
 import cdelib
+from cdelib._util.cache import Cache
+from cdelib.data import _view_cache as _pictures
+from cdelib.data._view_cache import PairViews
 from cdelib.models._backbones import Backbone
-from cdelib.models._cut import cut_backbone
+from cdelib.models._fast.cut import cut_backbone
 from cdelib.models._networks import pretrained
-from cdelib.training import _activations, _pictures
+from cdelib.training import _activations
 from cdelib.training._activations import activations
-from cdelib.training._cache import Cache
-from cdelib.training._pictures import Pictures
 
 pytestmark = [pytest.mark.filterwarnings(BARELY_TRAINED), pytest.mark.usefixtures("empty_cache")]
 
@@ -25,7 +26,7 @@ def encoded(folder, name="test_vit", size=32, tuned=1, precision=torch.float32, 
     pairs = cdelib.load_pairs(folder)._take(range(20))
     backbone = cut_backbone(*pretrained(f"random:{name}", None, (size, size)), "global", tuned)
     backbone.precision = precision
-    return activations(Pictures(pairs, (size, size), box and [box] * 20), backbone)
+    return activations(PairViews(pairs, (size, size), box and [box] * 20), backbone)
 
 
 @pytest.fixture

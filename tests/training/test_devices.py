@@ -7,8 +7,8 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import cdelib
-from cdelib.methods._cde import Delta
-from cdelib.training._pair_task import PairTask
+from cdelib.methods.cde import Delta
+from cdelib.tasks._pair_inputs import PairTask
 
 AVAILABLE = {"cpu": True, "cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available()}
 DEVICES = [pytest.param(name, marks=pytest.mark.skipif(not ok, reason=f"no {name}")) for name, ok in AVAILABLE.items()]

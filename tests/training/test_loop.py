@@ -9,10 +9,10 @@ from toy import BARELY_TRAINED
 
 import cdelib
 from cdelib.methods._base import Method
-from cdelib.methods._cde import Delta
+from cdelib.methods.cde import Delta
+from cdelib.tasks._pair_inputs import PairTask
 from cdelib.training import _hardware, _loop
 from cdelib.training._diagnosis import diagnose
-from cdelib.training._pair_task import PairTask
 
 pytestmark = pytest.mark.filterwarnings(BARELY_TRAINED)
 

@@ -12,9 +12,10 @@ import pandas as pd
 import pytest
 
 import cdelib
-from cdelib._errors import CdelibError
+from cdelib._util.errors import CdelibError
+from cdelib.data.images._load import NAMES
 from cdelib.world import _folder, _named, render
-from cdelib.world._named import NAMES, is_world_name, named_world
+from cdelib.world._named import is_world_name, named_world
 
 SMALL = {"size": 64, "seed": 2, "pairs": 8}
 IMPORTABLE = os.environ | {"PYTHONPATH": str(Path(cdelib.__file__).parents[1])}

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from cdelib._files import digest
+from cdelib._util.files import digest
 from cdelib.world._catalogue import KINDS
 from cdelib.world._mesh import build
 from cdelib.world._settings import SCENES, VERSION, Settings

@@ -1,1 +1,0 @@
-"""One module for each group of commands. Each imports its heavy needs only when it runs."""

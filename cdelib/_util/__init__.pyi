@@ -1,0 +1,18 @@
+from .cache import Cache as Cache, cache_folder as cache_folder
+from .console import (
+    lock_bars_within_this_process as lock_bars_within_this_process,
+    progress as progress,
+    say as say,
+    silenced as silenced,
+    tell as tell,
+)
+from .errors import CdelibError as CdelibError, CdelibWarning as CdelibWarning, did_you_mean as did_you_mean
+from .files import (
+    PARTIAL_SUFFIX as PARTIAL_SUFFIX,
+    atomic_write as atomic_write,
+    cannot_write as cannot_write,
+    digest as digest,
+    read_json as read_json,
+    write_json as write_json,
+)
+from .wording import counted as counted, listed as listed, rows_named as rows_named

@@ -1,0 +1,53 @@
+"""Writing files so that a reader, or a run resumed after a kill, never meets half of one."""
+
+import errno
+import hashlib
+import json
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from cdelib._util.errors import CdelibError
+
+PARTIAL_SUFFIX = ".partial"
+
+
+@contextmanager
+def atomic_write(path: Path) -> Iterator[Path]:
+    """Yield a scratch path that takes the place of `path` once the block has ended well."""
+    scratch = path.with_name(f".{uuid.uuid4().hex}{PARTIAL_SUFFIX}")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            yield scratch
+            scratch.replace(path)
+        finally:
+            scratch.unlink(missing_ok=True)
+    except OSError as error:
+        raise cannot_write(path, error) from error
+
+
+def cannot_write(path: Path, error: OSError) -> CdelibError:
+    if error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return CdelibError(f"The disk is full: cannot write {path}. Free some space and run this again.")
+    return CdelibError(f"Cannot write {path}: {error.strerror or error}. Choose a place that you can write to.")
+
+
+def write_json(path: Path, content: Any) -> None:
+    text = json.dumps(content, indent=2, ensure_ascii=False, allow_nan=False)
+    with atomic_write(path) as scratch:
+        scratch.write_text(text + "\n", encoding="utf-8")
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(path.read_bytes())
+    except (OSError, ValueError) as error:
+        raise CdelibError(f"Cannot read {path}: {error}. Restore the file from a copy.") from error
+
+
+def digest(*parts: Any) -> str:
+    """A stable name for JSON-like values."""
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:32]

@@ -1,0 +1,45 @@
+from ._calibration import calibration_error as calibration_error
+from ._comparison import (
+    Row as Row,
+    Table as Table,
+    labelled as labelled,
+    mean_and_spread as mean_and_spread,
+    paired_difference as paired_difference,
+    tables as tables,
+    with_interval as with_interval,
+)
+from ._formats import TextTable as TextTable, as_markdown as as_markdown, as_text as as_text, with_spread as with_spread
+from ._geometry import (
+    cosine as cosine,
+    mean_deltas as mean_deltas,
+    nearest_neighbours as nearest_neighbours,
+    outcome_cosines as outcome_cosines,
+    umap_projection as umap_projection,
+    unit as unit,
+)
+from ._heat import draw_heat as draw_heat, enlarged as enlarged, highlighted as highlighted
+from ._image_metrics import (
+    accuracy_scores as accuracy_scores,
+    environment_independence as environment_independence,
+    intervention_robustness as intervention_robustness,
+    is_right as is_right,
+    low_level_invariance as low_level_invariance,
+)
+from ._metrics import score as score
+from ._plots import confusion_picture as confusion_picture, without_glyph_warnings as without_glyph_warnings
+from ._properties import (
+    active_share as active_share,
+    mean_cosine as mean_cosine,
+    moved_share as moved_share,
+    rotated as rotated,
+)
+from ._prototypes import best_two as best_two, prototype as prototype, with_taught as with_taught
+from ._report import Report as Report, report as report
+from ._segments import best_overlap as best_overlap, foreground_agreement as foreground_agreement, tiles as tiles
+from ._summary import (
+    caveats as caveats,
+    heading as heading,
+    machine_name as machine_name,
+    split_lines as split_lines,
+    summary as summary,
+)

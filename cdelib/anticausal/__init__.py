@@ -1,1 +1,0 @@
-"""ACIA and its baselines: a label from one image, across environments. Private; see `cdelib.train`."""

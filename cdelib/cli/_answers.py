@@ -1,0 +1,137 @@
+"""Commands that use a trained run."""
+
+import json
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+from typing import Any
+
+from cdelib._util import CdelibError, say
+from cdelib.cli._arguments import add_command, add_data_options, pairs_from
+
+_USAGE = "Use `predict RUN BEFORE AFTER [--box ...] [--json]` or `predict RUN --pairs DATA --out CSV`."
+
+
+def add_commands(commands: Any, chosen: str) -> None:
+    def command(name: str, run: Any, summary: str) -> ArgumentParser:
+        parser = add_command(commands, name, run, summary)
+        parser.add_argument("folder", metavar="RUN", help="the folder that train wrote")
+        parser.add_argument("--method", help="file.py:Class or module:Class, if the run used your own method")
+        parser.add_argument("--device", default="auto", help="auto, cpu, mps, cuda or cuda:N")
+        return parser
+
+    box: dict[str, Any] = {"nargs": "+", "metavar": "N", "help": "look only at xmin,ymin,xmax,ymax of BEFORE"}
+    parser = command("predict", _predict, "name the action in a pair or the label of an image, for one or a table")
+    parser.add_argument("before", metavar="BEFORE", nargs="?", help="the image before the action, or the single image")
+    parser.add_argument("after", metavar="AFTER", nargs="?", help="the image after it")
+    parser.add_argument("--box", **box)
+    parser.add_argument("--json", action="store_true", help="print the answer and all probabilities as JSON")
+    parser.add_argument("--pairs", "--images", metavar="DATA", help="a table of pairs or of images, or its folder")
+    parser.add_argument("--out", metavar="CSV", help="where to write the rows of --pairs with their predictions")
+    parser.add_argument("--overwrite", action="store_true", help="replace --out even if it holds no predictions")
+    parser.add_argument("--abstain", action="store_true", help="cde-plus: may answer no change or unknown action")
+    parser.add_argument("--draw", metavar="PNG", help="cde-plus: write a picture of where the change is")
+    parser.add_argument("--two", action="store_true", help="cde-plus: name two actions that both happened")
+    add_data_options(parser)
+
+    parser = command("search", _search, "list the pairs of a table that are most like a given pair, as CSV")
+    parser.add_argument("before", metavar="BEFORE")
+    parser.add_argument("after", metavar="AFTER")
+    parser.add_argument("--among", metavar="DATA", required=True, help="the table to search")
+    parser.add_argument("--count", type=int, default=5, metavar="N", help="by default 5")
+    parser.add_argument("--box", **box)
+    add_data_options(parser)
+
+    parser = command("teach", _teach, "add new actions to a cde-plus run from a few examples, without training")
+    parser.add_argument("examples", metavar="DATA", help="a table with about five pairs of each new action")
+    parser.add_argument("--out", metavar="NEW_RUN", required=True, help="a folder that does not exist yet")
+    add_data_options(parser)
+
+    parser = command("timeline", _timeline, "list the actions in a video as CSV, with a cde-plus run")
+    parser.add_argument("video", metavar="VIDEO")
+    parser.add_argument("--every", type=float, default=1.0, metavar="SECONDS", help="about how long an action takes")
+
+
+def _opened(arguments: Namespace, *, for_pairs: bool = True) -> Any:
+    from cdelib.experiments import load
+
+    run = load(arguments.folder, method=arguments.method, device=arguments.device)
+    if for_pairs and not hasattr(run, "actions"):
+        raise CdelibError("This run labels one whole image. Use `predict RUN IMAGE [--json]`.")
+    return run
+
+
+def _predict(arguments: Namespace) -> None:
+    for_one_pair = arguments.after or arguments.box or arguments.draw or arguments.two
+    one = arguments.before is not None and not (arguments.pairs or arguments.out)
+    table = arguments.pairs and arguments.out and not (arguments.before or for_one_pair or arguments.json)
+    if not (one or table):
+        raise CdelibError(f"{_USAGE} For single images: `predict RUN IMAGE`, or --images in place of --pairs.")
+    run = _opened(arguments, for_pairs=bool(for_one_pair or arguments.abstain))
+    if table:
+        _predict_table(run, arguments)
+        return
+    if not hasattr(run, "actions"):
+        answer = run.predict(arguments.before)
+    elif arguments.after is None:
+        raise CdelibError(f"This run names the action between two images. {_USAGE}")
+    else:
+        frames, box = (arguments.before, arguments.after), arguments.box and " ".join(arguments.box)
+        answer = run.predict(*frames, box=box, abstain=arguments.abstain, draw=arguments.draw)
+        if arguments.two and not (arguments.abstain and answer.doubt == "no change"):
+            both = run.predict_two(*frames, box=box)
+            print(json.dumps({"actions": both}) if arguments.json else "\n".join(both))
+            return
+    print(json.dumps(answer) if arguments.json else answer)
+    if answer.probabilities and not arguments.json:
+        say("\n".join(f"  {share:.3f}  {name}" for name, share in list(answer.probabilities.items())[:5]))
+        if answer.get("doubt") and not arguments.abstain:
+            say(f"This may be {'an ' * (answer.doubt != 'no change')}{answer.doubt}. --abstain makes that the answer.")
+
+
+def _predict_table(run: Any, arguments: Namespace) -> None:
+    from cdelib.data import load_images, write_table
+
+    out = Path(arguments.out).expanduser()
+    if not arguments.overwrite:
+        _refuse_to_lose(out, run.path)
+    if hasattr(run, "actions"):
+        predictions = run.predict_pairs(pairs_from(arguments.pairs, arguments), abstain=arguments.abstain)
+    else:
+        predictions = run.predict_images(load_images(arguments.pairs, root=arguments.root))
+    write_table(predictions, out)
+    say(f"Wrote {len(predictions):,} predictions to {out}.")
+
+
+def _refuse_to_lose(out: Path, run: Path) -> None:
+    """Earlier predictions may be replaced; a user's table, or the run's own record, may not."""
+    from cdelib.records import FILES
+
+    if not out.is_file() or out.stat().st_size == 0:
+        return
+    with out.open("rb") as file:
+        ours = file.readline(1_000_000).replace(b'"', b"").rstrip().endswith(b"predicted,confidence")
+    if not ours or any(out.resolve() == (run / name).resolve() for name in FILES):
+        raise CdelibError(
+            f"{out} exists and is not an earlier output of predict. Choose another --out, or add --overwrite."
+        )
+
+
+def _search(arguments: Namespace) -> None:
+    run, among, box = _opened(arguments), pairs_from(arguments.among, arguments), arguments.box
+    _print_table(run.search(arguments.before, arguments.after, among, count=arguments.count, box=box and " ".join(box)))
+
+
+def _teach(arguments: Namespace) -> None:
+    run = _opened(arguments)
+    taught = run.teach(pairs_from(arguments.examples, arguments), out=arguments.out)
+    print(f"The run in {arguments.out} also knows {', '.join(taught.actions[len(run.actions) :])}.")
+
+
+def _timeline(arguments: Namespace) -> None:
+    _print_table(_opened(arguments).timeline(arguments.video, every=arguments.every))
+
+
+def _print_table(table: Any) -> None:
+    from cdelib.data import csv_text
+
+    print(csv_text(table), end="")

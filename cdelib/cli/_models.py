@@ -1,0 +1,56 @@
+"""Commands that train a model, and that look after its downloads and cache."""
+
+from argparse import Namespace
+from typing import Any
+
+from cdelib._util import CdelibError
+from cdelib.cli._arguments import DATA_HELP, add_command, add_data_options, add_settings, data_from
+
+
+def add_commands(commands: Any, chosen: str) -> None:
+    parser = add_command(commands, "train", _train, "train a model, and test it on seen and unseen objects")
+    parser.add_argument("data", metavar="DATA", help=DATA_HELP)
+    parser.add_argument("--out", metavar="RUN", required=True, help="the run's folder; an unfinished run resumes")
+    parser.add_argument("--overwrite", action="store_true", help="replace the run that is there")
+    add_data_options(parser)
+    if chosen == "train":
+        add_settings(parser)
+
+    parser = add_command(commands, "fetch", _fetch, "download backbones ahead, for a machine without network")
+    parser.add_argument("backbones", metavar="BACKBONE", nargs="*", help="by default the laptop profile's")
+
+    parser = add_command(commands, "cache", _cache, "show the cache's size, or clear it")
+    parser.add_argument("--clear", action="store_true", help="delete the cached images and activations")
+
+
+def _train(arguments: Namespace) -> None:
+    pairs = data_from(arguments.data, arguments)
+    from cdelib.experiments import train
+
+    if reserved := arguments.settings.keys() & {"pairs"}:
+        raise CdelibError(f"There is no setting {reserved.pop()!r}. To train on fewer pairs, use --train-size.")
+    run = train(pairs, out=arguments.out, overwrite=arguments.overwrite, **arguments.settings)
+    confusion = "" if run.settings.get("continuous") else "confusion.png, and "
+    print(f"{run}\n\nThe run is in {arguments.out}. See {confusion}inputs.png for what the model sees.")
+
+
+def _fetch(arguments: Namespace) -> None:
+    from cdelib.models import pretrained
+    from cdelib.settings import Settings
+
+    for name in arguments.backbones or [Settings.model_fields["backbone"].default]:
+        spec, _ = pretrained(name, None, (224, 224))
+        print(f"{name} is ready (weights {spec.weights[:12]}).")
+
+
+def _cache(arguments: Namespace) -> None:
+    from cdelib._util import Cache
+
+    cache = Cache()
+    if arguments.clear:
+        cache.clear()
+    print(f"{cache.folder.parent}")
+    print(f"Images and activations: {cache.size() / 1e9:.2f} GB of at most {cache.limit / 1e9:g} GB")
+    for name, what in (("worlds", "Rendered worlds"), ("runs", "Runs trained without a folder of their own")):
+        if size := sum(path.stat().st_size for path in (cache.folder.parent / name).rglob("*") if path.is_file()):
+            print(f"{what}: {size / 1e9:.2f} GB in {name}, which --clear leaves alone")

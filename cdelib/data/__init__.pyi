@@ -1,0 +1,45 @@
+from ._inspect import check as check, report_on as report_on
+from ._load import load_pairs as load_pairs
+from ._opposites import are_presets as are_presets, resolve_opposites as resolve_opposites
+from ._pairs import Pairs as Pairs
+from ._problems import problem_lines as problem_lines
+from ._split_benchmark import benchmark_split as benchmark_split
+from ._split_index import PARTS as PARTS, UNUSED as UNUSED, PairIndex as PairIndex, Split as Split
+from ._view_cache import PairViews as PairViews, View as View, ViewCache as ViewCache
+from .images._images import Images as Images, SampleRequest as SampleRequest, Samples as Samples
+from .images._load import (
+    BALLS as BALLS,
+    FROM_DIGITS as FROM_DIGITS,
+    holds_images as holds_images,
+    load_data as load_data,
+    load_images as load_images,
+)
+from .images._table import ImageTable as ImageTable
+from .media._contact_sheet import contact_sheet as contact_sheet
+from .media._frames import (
+    Frame as Frame,
+    content_key as content_key,
+    read_frame as read_frame,
+    read_stored as read_stored,
+)
+from .media._video import duration as duration
+from .media._views import (
+    Box as Box,
+    as_image as as_image,
+    box_region as box_region,
+    mask_view as mask_view,
+    parse_box as parse_box,
+    view as view,
+)
+from .public._camelyon import CAMELYON_DEFAULTS as CAMELYON_DEFAULTS, find_camelyon as find_camelyon
+from .public._grounding import score_epic as score_epic
+from .public._procthor import find_houses as find_houses
+from .splits import (
+    draw_folds as draw_folds,
+    draw_split as draw_split,
+    with_train_size as with_train_size,
+    with_unseen_validation as with_unseen_validation,
+    with_validation as with_validation,
+)
+from .tables._draft import draft_pairs as draft_pairs
+from .tables._table import csv_text as csv_text, read_table as read_table, write_table as write_table

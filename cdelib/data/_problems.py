@@ -1,0 +1,97 @@
+"""What a check of the data found, for people and for programs."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any
+
+from cdelib._util import CdelibError, counted, listed, rows_named
+from cdelib.data.media._frames import Frame
+
+SHOWN_OF_A_KIND = 10
+
+
+@dataclass(frozen=True, slots=True)
+class FrameInfo:
+    width: int
+    height: int
+    pixels: str  # a digest of the decoded RGB pixels
+
+
+@dataclass(frozen=True)
+class Problem:
+    kind: str
+    message: str
+    rows: tuple[int, ...] = ()
+
+    def __str__(self) -> str:
+        return f"{rows_named(self.rows)}: {self.message}" if self.rows else self.message
+
+
+@dataclass(frozen=True)
+class CheckReport:
+    name: str
+    pairs: int
+    actions: dict[str, int]
+    objects: dict[str, int]
+    groups: int
+    errors: list[Problem]
+    warnings: list[Problem]
+    infos: dict[Frame, FrameInfo] = field(repr=False)
+    nouns: tuple[str, str, str] = ("pair", "action", "object")  # what the three counts are of
+
+    def to_json(self) -> dict[str, Any]:
+        problems = [
+            {
+                "severity": severity,
+                "kind": problem.kind,
+                "message": problem.message,
+                "rows": list(problem.rows),
+            }
+            for severity, found in (("error", self.errors), ("warning", self.warnings))
+            for problem in found
+        ]
+        return {
+            "name": self.name,
+            f"{self.nouns[0]}s": self.pairs,
+            "images": len({info.pixels for info in self.infos.values()}),
+            f"{self.nouns[1]}s": self.actions,
+            f"{self.nouns[2]}s": self.objects,
+            "groups": self.groups,
+            "problems": problems,
+        }
+
+    def text(self) -> str:
+        groups = f" in {counted(self.groups, 'group')}" if self.groups else ""
+        lines = [f"{self.name}: {counted(self.pairs, self.nouns[0])}{groups}"]
+        for noun, counts in zip(self.nouns[1:], (self.actions, self.objects), strict=True):
+            if counts:
+                each = [f"{name} ({count:,})" for name, count in counts.items()]
+                lines.append(f"{counted(len(counts), noun)}: {listed(each, 30)}")
+        for noun, found in (("error", self.errors), ("warning", self.warnings)):
+            if found:
+                lines += ["", f"{counted(len(found), noun)}:", *problem_lines(found)]
+        if not self.errors and not self.warnings:
+            lines.append("No problems found.")
+        return "\n".join(lines)
+
+    def raise_errors(self) -> None:
+        raise_errors(self.name, self.errors)
+
+
+def raise_errors(name: str, errors: list[Problem]) -> None:
+    if errors:
+        raise CdelibError(
+            "\n".join([f"The data {name!r} has {counted(len(errors), 'error')}:", *problem_lines(errors)])
+        )
+
+
+def problem_lines(problems: list[Problem]) -> list[str]:
+    """A few of each kind, so that a thousand missing files do not hide the one other problem."""
+    lines = []
+    for kind in Counter(problem.kind for problem in problems):
+        alike = [problem for problem in problems if problem.kind == kind]
+        lines += [f"  {problem}" for problem in alike[:SHOWN_OF_A_KIND]]
+        if rest := alike[SHOWN_OF_A_KIND:]:
+            rows = sorted({row for problem in rest for row in problem.rows})
+            lines.append(f"  {len(rest):,} more like this, in {rows_named(rows)}. `cdelib check --json` lists all.")
+    return lines

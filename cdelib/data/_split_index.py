@@ -1,0 +1,97 @@
+"""What a split is drawn from, and what it yields."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+PARTS = ("train", "val", "iid", "ood")
+UNUSED = ""
+
+
+@dataclass(frozen=True)
+class Split:
+    shift: str  # "none", "compositional", "systematic", "environment" or "table"
+    parts: np.ndarray  # for each pair, one of PARTS or UNUSED
+    held_out: list[str] = field(default_factory=list)  # the OOD set's objects or cells
+    notes: list[str] = field(default_factory=list)
+
+    def positions(self, part: str) -> np.ndarray:
+        return np.flatnonzero(self.parts == part)
+
+
+def no_parts(count: int) -> np.ndarray:
+    return np.full(count, UNUSED, dtype="U5")
+
+
+class PairIndex:
+    """Each pair's labels and images, as whole numbers. -1 stands for an empty label."""
+
+    def __init__(
+        self,
+        actions: Sequence[str],
+        objects: Sequence[str] | None,
+        groups: Sequence[str] | None,
+        images: Sequence[tuple[str, str]],
+    ) -> None:
+        self.size = len(actions)
+        self.action_names, self.action = _coded(actions)
+        self.object_names, self.object = _coded(objects or [""] * self.size)
+        _, self.group = _coded(groups or [""] * self.size)
+        self.images = _coded([image for pair in images for image in pair])[1].reshape(-1, 2)
+        self.cell = np.where(self.object < 0, -1, self.object * len(self.action_names) + self.action)
+
+    def cell_name(self, cell: int) -> str:
+        thing, action = divmod(cell, len(self.action_names))
+        return f"{self.action_names[action]} / {self.object_names[thing]}"
+
+    @cached_property
+    def images_recur(self) -> bool:
+        """Whether sharing an image is usual among the pairs. A few stray copies do not count."""
+        distinct = np.unique(np.column_stack([np.arange(self.size).repeat(2), self.images.ravel()]), axis=0)
+        return bool((np.bincount(distinct[:, 1])[self.images] > 1).any(axis=1).mean() > 0.05)
+
+    @cached_property
+    def unit(self) -> np.ndarray:
+        """For each pair, the set of pairs that must stay with it: linked by a group or by an image."""
+        own = np.arange(self.size)
+        grouped = self.group >= 0
+        first_group = self.size + self.images.max() + 1
+        starts = np.concatenate([own, own, own[grouped]])
+        ends = np.concatenate([*(self.size + self.images.T), first_group + self.group[grouped]])
+        links = coo_array((np.ones(len(starts)), (starts, ends)), shape=(ends.max() + 1,) * 2)
+        linked = connected_components(links, directed=False)[1][: self.size]
+        if np.bincount(linked).max() <= 0.7 * self.size:
+            return linked
+        # Shared images chain nearly everything, as with consecutive frames of one video. Cut the chain between
+        # groups, or between stretches of rows; the pairs at the cuts are dropped later.
+        return np.where(grouped, self.group, self.group.max() + 1 + own * 20 // self.size)
+
+    def shares_image(self, chosen: np.ndarray) -> np.ndarray:
+        """Which pairs have an image of the `chosen` ones."""
+        return np.isin(self.images, self.images[chosen]).max(axis=1)
+
+    def partition(self, among: np.ndarray, shares: Sequence[float], rng: np.random.Generator) -> np.ndarray:
+        """A part's number for each of the pairs `among`, in about these shares, with units kept whole. Others: -1."""
+        units, sizes = np.unique(self.unit[among], return_counts=True)
+        wanted = np.asarray(shares) / np.sum(shares) * sizes.sum()
+        filled = np.zeros(len(shares))
+        part_of = np.full(self.unit.max() + 1, -1)
+        order = rng.permutation(len(units))
+        # Large units go first, while there is still room for them.
+        for at in order[np.argsort(sizes[order] <= wanted.min() / 2, kind="stable")]:
+            part = np.argmin((filled + sizes[at] / 2) / wanted)
+            part_of[units[at]] = part
+            filled[part] += sizes[at]
+        if not filled.all() and len(units) >= len(shares):
+            part_of[units[np.argsort(-sizes, kind="stable")[: len(shares)]]] = np.arange(len(shares))
+        return np.where(among, part_of[self.unit], -1)
+
+
+def _coded(labels: Sequence[str]) -> tuple[list[str], np.ndarray]:
+    names = sorted(set(labels) - {""})
+    codes = {name: code for code, name in enumerate(names)}
+    return names, np.array([codes.get(label, -1) for label in labels], dtype=np.int64)

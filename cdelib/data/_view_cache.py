@@ -1,0 +1,103 @@
+"""Pictures as a model sees them, each decoded once and then read from the cache."""
+
+import json
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import astuple, dataclass, field, replace
+
+import numpy as np
+from PIL import Image
+
+from cdelib._util import Cache, digest
+from cdelib.data._check import check_pairs, describe
+from cdelib.data._pairs import Pairs
+from cdelib.data._problems import FrameInfo
+from cdelib.data.media._frames import Frame, content_key, read_frame
+from cdelib.data.media._views import Box, box_region, view
+
+_DECODING = 1  # raised whenever decoding or resizing changes, which retires the cached entries
+
+
+@dataclass(frozen=True)
+class View:
+    """One model input: an image's content, the region shown and the size."""
+
+    pixels: str
+    region: Box | None
+    size: tuple[int, int]
+    frame: Frame = field(compare=False)
+    change: Callable[[np.ndarray], np.ndarray] | None = field(default=None, compare=False)  # applied after resizing
+    change_name: str = ""
+
+    @property
+    def key(self) -> str:
+        return digest("view", _DECODING, self.pixels, self.region, self.size, *filter(None, [self.change_name]))
+
+
+class ViewCache:
+    """Decodes each image once, and keeps its views in the cache."""
+
+    def __init__(self, size: tuple[int, int]) -> None:
+        self.size, self.cache = size, Cache()
+        self._boxes_of: dict[Frame, set[Box | None]] = defaultdict(set)
+
+    def whole(self, frame: Frame, info: FrameInfo) -> View:
+        return View(info.pixels, None, self.size, frame)
+
+    def pixels(self, wanted: View) -> np.ndarray:
+        """Bytes, [H, W, 3]."""
+        if wanted.change:
+            return wanted.change(self.pixels(replace(wanted, change=None, change_name="")))
+        if (stored := self.cache.get(wanted.key)) is not None:
+            return np.frombuffer(stored, np.uint8).reshape(*wanted.size, 3)
+        return self._store(wanted, read_frame(wanted.frame))
+
+    def probe(self, frame: Frame) -> FrameInfo:
+        key = digest("frame", _DECODING, content_key(frame))
+        if (stored := self.cache.get(key)) is not None:
+            return FrameInfo(*json.loads(bytes(stored)))
+        image = read_frame(frame)
+        info = describe(image)
+        for box in self._boxes_of.get(frame, [None]):
+            # A box is in the before frame's pixels. An after frame of another size is decoded again later.
+            if box is None or (box[2] > 0 and box[0] < info.width and box[3] > 0 and box[1] < info.height):
+                region = box and box_region(box, info.width, info.height)
+                self._store(View(info.pixels, region, self.size, frame), image)
+        self.cache.put(key, json.dumps(astuple(info)).encode())
+        return info
+
+    def _store(self, wanted: View, image: Image.Image) -> np.ndarray:
+        pixels = view(image, wanted.size, wanted.region)
+        self.cache.put(wanted.key, pixels.tobytes())
+        return pixels
+
+
+class PairViews(ViewCache):
+    """Checks the pairs on creation, and stores each image's views while it is decoded for that check."""
+
+    def __init__(
+        self,
+        pairs: Pairs,
+        size: tuple[int, int],
+        boxes: list[Box | None] | None,
+        *,
+        need_actions: bool = True,
+    ) -> None:
+        super().__init__(size)
+        self.pairs = pairs
+        self._boxes = boxes or [None] * len(pairs)
+        for before, after, box in zip(pairs._before, pairs._after, self._boxes, strict=True):
+            self._boxes_of[before].add(box)
+            self._boxes_of[after].add(box)
+        self.report = check_pairs(pairs, need_actions=need_actions, probe=self.probe)
+        self.cache.trim()
+        self.report.raise_errors()
+        self.views = [self._views_of(position) for position in range(len(pairs))]
+
+    def _views_of(self, position: int) -> tuple[View, View]:
+        before, after = self.pairs._before[position], self.pairs._after[position]
+        infos, box = self.report.infos, self._boxes[position]
+        region = box and box_region(box, infos[before].width, infos[before].height)
+        return View(infos[before].pixels, region, self.size, before), View(
+            infos[after].pixels, region, self.size, after
+        )

@@ -1,0 +1,1 @@
+"""Single images with a label and an environment."""

@@ -1,0 +1,107 @@
+"""Loading images with labels and environments, and telling them from pairs."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from cdelib._util import CdelibError, did_you_mean
+from cdelib.data._load import _absolute, _as_text, _refuse_options, _table_in, existing_folder, load_pairs
+from cdelib.data._pairs import Pairs
+from cdelib.data.images._ball import Ball, MovingBall
+from cdelib.data.images._digits import Colored, HardColored, Rotated
+from cdelib.data.images._images import Images
+from cdelib.data.images._table import ALIASES, COLUMNS, ImageTable
+from cdelib.data.public._camelyon import Camelyon, find_camelyon, is_camelyon
+from cdelib.data.public._mnist import find_mnist
+from cdelib.data.tables import _pair_table
+from cdelib.data.tables._paths import names_in
+from cdelib.data.tables._table import column_key, read_table
+
+FROM_DIGITS: Mapping[str, Any] = {"cmnist": Colored, "cmnist-hard": HardColored, "rmnist": Rotated}
+BALLS = {"ball": Ball, "ball-moving": MovingBall}
+NAMES = (*FROM_DIGITS, *(f"{name}-digits" for name in FROM_DIGITS), *BALLS)
+_TABLE_NAMES = ("images.csv", "images.tsv", "images.xlsx")
+_KNOWN = (*COLUMNS, *ALIASES, "patient", "node", "tumor")
+
+
+def load_images(
+    data: str | os.PathLike[str] | pd.DataFrame | Images, *, root: str | os.PathLike[str] | None = None
+) -> Images:
+    """Load single images with a label and an environment, for ACIA and its baselines.
+
+    Args:
+        data: A table of `image`, `label` and `environment` (CSV, TSV, xlsx or a DataFrame), a folder that holds
+            `images.csv`, the WILDS folder of Camelyon17, or one of `cmnist`, `cmnist-hard`, `rmnist`, `ball` and
+            `ball-moving`. With `-digits` after an MNIST name, scikit-learn's digits are used.
+        root: The folder that the table's paths start from, or the folder that holds MNIST.
+    """
+    if isinstance(data, Images):
+        _refuse_options("images that are already loaded", root=root)
+        return data
+    base = None if root is None else existing_folder(root, "root")
+    if isinstance(data, pd.DataFrame):
+        return ImageTable(_as_text(data), base or Path.cwd(), "table", "The DataFrame")
+    if not isinstance(data, str | os.PathLike):
+        raise CdelibError(f"The data must be a path, a name or a DataFrame, not {type(data).__name__}.")
+    if _is_built_in(data):
+        return _built_in(str(data), base)
+    if (file := _table_at(path := _absolute(data))) is None:
+        raise CdelibError(
+            f"{data} is no image table, no folder with images.csv or with Camelyon17's metadata.csv, and none of "
+            f"{', '.join(NAMES)}.{did_you_mean(path.name, [*NAMES, *names_in(path.parent)])}"
+        )
+    table, name = read_table(file, known=_KNOWN), file.parent.name if file.stem.lower() == "images" else file.stem
+    images = Camelyon(file, base) if is_camelyon(table) else ImageTable(table, base or file.parent, name, str(file))
+    images._source = {"data": str(file)} | ({"root": str(base)} if base else {})
+    return images
+
+
+def load_data(data: Any, *, root: Any = None, **options: Any) -> Pairs | Images:
+    """Pairs or images, whichever `data` holds."""
+    if not holds_images(data):
+        return load_pairs(data, root=root, **options)
+    _refuse_options("single images", **options)
+    return load_images(data, root=root)
+
+
+def _is_built_in(data: Any) -> bool:
+    """A folder of that name wins only if it holds data, since runs are often named after their data."""
+    if not (isinstance(data, str) and data in NAMES):
+        return False
+    return not (_table_at(Path(data)) or any(name.lower().startswith("pairs.") for name in names_in(Path(data))))
+
+
+def _built_in(name: str, root: Path | None) -> Images:
+    if name in FROM_DIGITS:
+        return FROM_DIGITS[name](name, find_mnist(root))
+    _refuse_options(name, root=root)
+    recipe = name.removesuffix("-digits")
+    return BALLS[name](name) if name in BALLS else FROM_DIGITS[recipe](recipe, None)
+
+
+def _table_at(path: Path) -> Path | None:
+    if not os.path.isdir(path):  # noqa: PTH112
+        return path if os.path.exists(path) else None  # noqa: PTH110
+    return _table_in(path, _TABLE_NAMES) or find_camelyon(path)
+
+
+def holds_images(data: Any) -> bool:
+    if isinstance(data, Images) or _is_built_in(data):
+        return True
+    if isinstance(data, str | os.PathLike):
+        path = _absolute(data)
+        if any(name.lower().startswith("pairs.") for name in names_in(path)) or (file := _table_at(path)) is None:
+            return False
+        if not file.is_file():  # a pipe can be read only once
+            return False
+        data = read_table(file, known=[*_KNOWN, *_pair_table.COLUMNS, *_pair_table.ALIASES])
+    if not isinstance(data, pd.DataFrame):
+        return False
+    keys = {column_key(str(name)) for name in data.columns}
+    names = {ALIASES.get(key) or _pair_table.ALIASES.get(key, key) for key in keys}
+    return not names & {"before", "after", "video"} and (
+        bool(names & {"image", "environment"} and "action" not in names) or {"patient", "node", "tumor"} <= keys
+    )

@@ -1,0 +1,144 @@
+"""A user's table of `image`, `label` and `environment`."""
+
+import functools
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cdelib._util import CdelibError, digest, listed
+from cdelib.data._check import _decode, _probe_all, with_root_advice
+from cdelib.data._problems import FrameInfo, Problem, raise_errors
+from cdelib.data._split_index import PairIndex
+from cdelib.data._view_cache import View, ViewCache
+from cdelib.data.images._images import Images, SampleRequest, Samples
+from cdelib.data.images._table_split import split_images
+from cdelib.data.media._frames import Frame
+from cdelib.data.tables._labels import SPLITS, comparable_label, label, split_label
+from cdelib.data.tables._pair_table import _cells, _frame, with_proper_names
+from cdelib.data.tables._paths import PathFinder
+
+COLUMNS = ("image", "label", "environment", "split", "group", "intervened")
+ALIASES = {
+    **dict.fromkeys(("imagepath", "imagefile", "img", "photo", "path", "file", "filename"), "image"),
+    "class": "label",
+    "env": "environment",
+    "domain": "environment",
+}
+
+
+class ImageTable(Images):
+    def __init__(self, table: pd.DataFrame, root: Path, name: str, where: str) -> None:
+        self.name, self._where = name, where
+        self._table = table = with_proper_names(table, where, COLUMNS, ALIASES)
+        if "image" not in table:
+            raise CdelibError(
+                f"{where} has no column 'image'. Its header reads: {listed(list(table.columns))}. An image table "
+                "starts with a header that names the columns image, label and environment."
+            )
+        if table.empty:
+            raise CdelibError(f"{where} has a header but no images. Add a row for each image.")
+        self._finder = PathFinder(root)
+        self._copies = ["image", "intervened"] if any(_cells(table, "intervened")) else ["image"]
+
+    @property
+    def _defaults(self) -> Mapping[str, Any]:  # type: ignore[override]
+        return {"intervention": "perfect" if len(self._copies) > 1 else "none", "low_dim": 256, "high_dim": 64}
+
+    @functools.cached_property
+    def _frames(self) -> list[tuple[Frame, ...]]:
+        cells = zip(*(_cells(self._table, column) for column in self._copies), strict=True)
+        return [tuple(_frame(cell, self._finder) for cell in row) for row in cells]
+
+    def _column(self, name: str) -> list[str]:
+        return list(map(split_label if name == "split" else label, _cells(self._table, name)))
+
+    def _views(self, store: ViewCache, *, labelled: bool) -> list[tuple[View, ...]]:
+        """Checks the table. Unless `labelled`, only what would stop a prediction is an error."""
+        infos, errors = self._inspect(store.probe, labelled=labelled)
+        store.cache.trim()
+        raise_errors(self.name, errors)
+        return [tuple(store.whole(f, infos[f]) for f in row[: None if labelled else 1]) for row in self._frames]
+
+    def _inspect(self, probe: Any = _decode, *, labelled: bool = True) -> tuple[dict[Frame, FrameInfo], list[Problem]]:
+        rows = [int(row) for row in self._table.index]
+        used = [(row, f) for row, both in zip(rows, self._frames, strict=True) for f in both[: None if labelled else 1]]
+        infos, errors = _probe_all(used, probe, "Reading images")
+        return infos, with_root_advice(infos, errors) + (self._label_errors(np.array(rows)) if labelled else [])
+
+    def _label_errors(self, rows: np.ndarray) -> list[Problem]:
+        errors = []
+        for name in ("label", "environment"):
+            cells = np.array(self._column(name))
+            if name not in self._table:
+                errors.append(Problem(f"no-{name}", f"There is no column {name!r}. Add one."))
+            elif len(empty := rows[cells == ""]):
+                errors.append(Problem(f"empty-{name}", f"The {name} is empty. Fill it in.", tuple(empty.tolist())))
+        parts = np.array(self._column("split"))
+        if any(parts) and len(odd := rows[~np.isin(parts, list(SPLITS))]):
+            errors.append(Problem("bad-split", f"The split must be one of {', '.join(SPLITS)}.", tuple(odd.tolist())))
+        return errors
+
+    def _warnings(self) -> list[Problem]:
+        found = []
+        for name in ("label", "environment"):
+            spellings: dict[str, list[str]] = {}
+            for value in sorted(set(self._column(name))):
+                spellings.setdefault(comparable_label(value), []).append(repr(value))
+            for alike in (names for names in spellings.values() if len(names) > 1):
+                message = f"The {name}s {' and '.join(alike)} count as different. If they are one, spell them alike."
+                found.append(Problem(f"similar-{name}s", message))
+        return found
+
+    def _twinned(self, views: list[tuple[View, ...]], request: SampleRequest) -> list[tuple[View, ...]]:
+        if request.intervention == "none":
+            return [row[:1] for row in views]
+        if len(self._copies) < 2:
+            raise CdelibError(f"An intervention needs a column 'intervened' in {self._where}: each image's copy.")
+        return views
+
+    def _samples(self, request: SampleRequest) -> Samples:
+        from cdelib.data._view_cache import ViewCache
+
+        store = ViewCache(request.size)
+        every = self._views(store, labelled=True)
+        views, images = self._twinned(every, request), [(row[0].pixels, row[-1].pixels) for row in every]
+        cells, places, groups, own = (self._column(name) for name in ("label", "environment", "group", "split"))
+        index = PairIndex([""] * len(cells) if request.continuous else cells, places, groups, images)
+        values, names = self._numbers(cells) if request.continuous else (index.action, index.action_names)
+        if not request.continuous and not 2 <= len(names) <= max(2, len(cells) / 2):
+            raise CdelibError(
+                f"{self._where} has {len(names):,} different labels in {len(cells):,} rows. Classes need at least two, "
+                "each with several images. If the label is a measurement, add --continuous."
+            )
+        return Samples(
+            names=[row[0].label for row in self._frames],
+            labels=np.stack([values] * len(views[0]), axis=1),
+            label_names=names,
+            environment=index.object,
+            environment_names=index.object_names,
+            split=split_images(index, own if any(own) else None, request),
+            clusters=index.unit,
+            fingerprint=digest(images, cells, places, groups, own),
+            paint=lambda positions, copy: np.stack([store.pixels(views[at][copy]) for at in positions]),
+            views=(views, store),
+        )
+
+    def _numbers(self, cells: list[str]) -> tuple[np.ndarray, list[str]]:
+        """Several numbers in a cell are parted by spaces or semicolons, so a comma can be the decimal sign."""
+        rows: list[list[float]] = []
+        for row, cell in zip(self._table.index, cells, strict=True):
+            try:
+                numbers = [
+                    float(part.strip(",").replace(",", ".")) for part in re.split(r"[\s;]+", cell.strip("[]() "))
+                ]
+            except ValueError:
+                numbers = []
+            if not numbers or not all(abs(n) < 1e30 for n in numbers) or len(numbers) != len((rows or [numbers])[0]):
+                wanted = f"{len(rows[0])} numbers, parted by spaces" if rows and len(rows[0]) > 1 else "a number"
+                raise CdelibError(f"Row {row} of {self._where} has the label {cell!r}. Expected {wanted}.")
+            rows.append(numbers)
+        return np.array(rows), [f"label {at + 1}" for at in range(len(rows[0]))]

@@ -1,0 +1,165 @@
+"""Decoding image files and arrays, in all their modes, to upright 8-bit RGB."""
+
+import functools
+import io
+import threading
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+import numpy as np
+from PIL import ExifTags, Image, UnidentifiedImageError
+
+from cdelib.data import _limits
+from cdelib.data.media._downloads import CUT_SHORT, HEAD_BYTES, dead_download
+from cdelib.data.media._frame_error import FrameError
+
+_TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+_SIGNATURES = (b"\xff\xd8\xff", b"\x89PNG", b"II*\0", b"MM\0*", b"RIFF", b"GIF8")
+_HEIF_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1")
+_warnings_lock = threading.Lock()
+
+
+@contextmanager
+def _without_warnings() -> Iterator[None]:
+    """Pillow warns of odd metadata and of large images. The filters are shared by threads, hence the lock."""
+    with _warnings_lock, warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        yield
+
+
+@functools.cache
+def _register_heif() -> None:
+    import pillow_heif
+
+    pillow_heif.register_heif_opener()
+
+
+def decode_image(content: bytes, label: str) -> Image.Image:
+    """The upright picture in a file's bytes, still in the mode that it was stored in."""
+    if cause := dead_download(content[:HEAD_BYTES]):
+        raise FrameError(f"{label} {cause}")
+    if content.startswith((b"%!PS", b"\xc5\xd0\xd3\xc6")):  # Pillow would hand this to Ghostscript to run
+        raise FrameError(f"{label} is a PostScript program. Export it as PNG or JPEG.")
+    try:
+        with _without_warnings():
+            if content[8:12] in _HEIF_BRANDS:
+                _register_heif()
+            image = Image.open(io.BytesIO(content))
+        if image.width * image.height > _limits.MAX_IMAGE_PIXELS:
+            raise Image.DecompressionBombError
+        image.load()
+    except Image.DecompressionBombError as error:
+        limit = f"{_limits.MAX_IMAGE_PIXELS / 1e6:g} megapixels"
+        raise FrameError(f"{label} is larger than the limit of {limit}. Scale it down.", "too-large") from error
+    except MemoryError:
+        raise
+    except Exception as error:  # each of Pillow's decoders has errors of its own
+        raise FrameError(f"{label} {_why_unreadable(content, error)}") from error
+    return upright(image)
+
+
+def _why_unreadable(content: bytes, error: Exception) -> str:
+    if "truncated" in str(error).lower():
+        return CUT_SHORT
+    looks_like_image = content.startswith(_SIGNATURES) or content[8:12] in _HEIF_BRANDS
+    if isinstance(error, UnidentifiedImageError) and not looks_like_image:
+        return "is not an image in a known format. Use JPEG, PNG, WebP, HEIC or TIFF."
+    return "is damaged or truncated, as an unfinished download or copy leaves it. Download or copy it again."
+
+
+def upright(image: Image.Image) -> Image.Image:
+    """Apply the EXIF orientation of a loaded image.
+
+    Pillow's exif_transpose also rewrites the metadata, which fails on the faulty tags that cameras write.
+    """
+    turn = None
+    with _without_warnings(), suppress(Exception):
+        turn = _TURNS.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+    return image if turn is None else image.transpose(turn)
+
+
+def to_rgb(image: Image.Image) -> Image.Image:
+    """A new RGB image without metadata, so that no one turns it twice. Transparent parts become white."""
+    if not image.width or not image.height:
+        raise FrameError("The image has no pixels.")
+    if image.mode.startswith(("I", "F")):  # Pillow's own conversion clips these at 255
+        return array_to_rgb(np.asarray(image))
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    elif image.mode == "CMYK" and image.info.get("icc_profile"):
+        image = _through_profile(image)
+    rgb = image.convert("RGB")
+    rgb.info = {}
+    return rgb
+
+
+def _through_profile(image: Image.Image) -> Image.Image:
+    from PIL import ImageCms
+
+    try:
+        inks = ImageCms.ImageCmsProfile(io.BytesIO(image.info["icc_profile"]))
+        return ImageCms.profileToProfile(image, inks, ImageCms.createProfile("sRGB"), outputMode="RGB") or image
+    except (OSError, ImageCms.PyCMSError):
+        return image  # the plain formula is near enough where the profile is faulty
+
+
+def array_to_rgb(array: np.ndarray) -> Image.Image:
+    pixels = _to_bytes(_channels_last(array))
+    return to_rgb(Image.fromarray(pixels[..., 0] if pixels.shape[-1] == 1 else pixels))
+
+
+def _channels_last(array: np.ndarray) -> np.ndarray:
+    shape = array.shape
+    if array.ndim == 4 and len(array) == 1:
+        array = array[0]
+    if array.size and array.ndim == 2:
+        array = array[..., None]
+    elif array.size and array.ndim == 3 and array.shape[2] not in (1, 3, 4) and len(array) in (1, 3, 4):
+        array = np.moveaxis(array, 0, -1)
+    if not array.size or array.ndim != 3 or array.shape[2] > 4:
+        raise FrameError(
+            f"An array of shape {shape} is not one image. Give [height, width], [height, width, channels] "
+            "or [channels, height, width], with 1, 3 or 4 channels."
+        )
+    if array.shape[0] * array.shape[1] > _limits.MAX_IMAGE_PIXELS:
+        limit = f"{_limits.MAX_IMAGE_PIXELS / 1e6:g} megapixels"
+        raise FrameError(f"The image is larger than the limit of {limit}. Scale it down.", "too-large")
+    return array
+
+
+def _to_bytes(array: np.ndarray) -> np.ndarray:
+    if array.dtype == np.uint8:
+        return np.ascontiguousarray(array)
+    scale = 255 / _white(array)
+    return np.clip(np.rint(array.astype(np.float32) * scale), 0, 255).astype(np.uint8)
+
+
+def _white(array: np.ndarray) -> float:
+    """The value of white. Stretching each frame to its own range would invent a change between frames."""
+    kind = array.dtype.kind
+    if kind not in "buif":
+        raise FrameError(f"An array of {array.dtype} is not an image. Give numbers, such as uint8.")
+    if kind == "b":
+        return 1
+    if kind == "u" and array.dtype.itemsize == 2:
+        return 65535
+    low, high = float(array.min()), float(array.max())
+    if kind == "f" and low >= -0.25 and high <= 1.25:  # resampling overshoots a little
+        return 1
+    if low >= 0 and high <= 255:
+        return 255
+    if kind != "f" and low >= 0 and high <= 65535:
+        return 65535
+    raise FrameError(
+        f"The image's values run from {low:g} to {high:g}. Give 0 to 1 as floats or 0 to 255 as integers, "
+        "without normalising them."
+    )

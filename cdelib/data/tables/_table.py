@@ -1,0 +1,193 @@
+"""Tables of text: read as people save them, written so that they read back unchanged."""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+from itertools import islice
+from os import PathLike
+from pathlib import Path
+
+import pandas as pd
+
+from cdelib._util import CdelibError, atomic_write, say
+from cdelib.data import _limits
+from cdelib.data.media._downloads import HEAD_BYTES, dead_download
+from cdelib.data.tables import _table_text
+from cdelib.data.tables._table_xlsx import read_sheets
+
+# What a spreadsheet would run. A sign alone (-1, +x) can call nothing, so such labels are left alone.
+_FORMULA = r"\s*(?:=.|[-+@].*[(|!])"
+_NEEDS_GUARD = re.compile(f"'*{_FORMULA}", re.DOTALL)
+_GUARDED = re.compile(f"'+{_FORMULA}", re.DOTALL)
+
+
+def read_table(path: str | PathLike[str], *, known: Collection[str] = ()) -> pd.DataFrame:
+    """A CSV, TSV or xlsx file with every cell as text, indexed by the row numbers that its author sees.
+
+    `known` names columns to expect, which helps to find the header below a title, and the right sheet.
+    """
+    path = Path(path)
+    wanted = {column_key(name) for name in known}
+    content = _read_bytes(path)
+    if content.startswith(b"PK\x03\x04"):
+        return _tabulate(_choose_sheet(read_sheets(content, path), wanted, path), wanted, path, ragged=True)
+    return _tabulate(_text_rows(content, wanted, path), wanted, path, ragged=False)
+
+
+def read_rows(path: Path) -> Iterable[list[str]]:
+    """The rows of a delimited text file that may have no header."""
+    return _text_rows(_read_bytes(path), set(), path)
+
+
+def write_table(frame: pd.DataFrame, path: str | PathLike[str]) -> None:
+    """Write a UTF-8 CSV file, without the index.
+
+    A cell that a spreadsheet would run as a formula gets a leading apostrophe, which `read_table` removes.
+    """
+    with atomic_write(Path(path)) as scratch:
+        scratch.write_text(csv_text(frame), encoding="utf-8", newline="")
+
+
+def csv_text(frame: pd.DataFrame) -> str:
+    cells = [list(frame.columns), *frame.astype(object).where(frame.notna(), "").to_numpy().tolist()]
+    rows = [[_guard(str(cell)) for cell in row] for row in cells]
+    # The csv module leaves these unquoted, and a reader would then drop the space or break the row.
+    fragile = any(cell.startswith(" ") or "\r" in cell for row in rows for cell in row)
+    text = io.StringIO()
+    quoting = csv.QUOTE_ALL if fragile else csv.QUOTE_MINIMAL
+    csv.writer(text, lineterminator="\n", quoting=quoting).writerows(rows)  # type: ignore[arg-type]
+    return text.getvalue()
+
+
+def column_key(name: str) -> str:
+    """A column's name without case, spaces or punctuation."""
+    return re.sub(r"[\W_]+", "", name).casefold()
+
+
+def _read_bytes(path: Path) -> bytes:
+    limit = _limits.MAX_TABLE_BYTES
+    try:
+        too_large = path.stat().st_size > limit
+        with path.open("rb") as file:
+            content = b"" if too_large else file.read(limit + 1)  # a pipe has no size to ask for
+    except FileNotFoundError as error:
+        raise CdelibError(f"There is no table at {path}. Check the path.") from error
+    except OSError as error:
+        raise CdelibError(f"Cannot read {path}: {error.strerror}. Give a table that you can read.") from error
+    if too_large or len(content) > limit:
+        raise CdelibError(f"{path} is larger than {limit / 1e6:,.0f} MB, the limit for a table. Split it.")
+    if cause := dead_download(content[:HEAD_BYTES]):
+        raise CdelibError(f"{path} {cause}")
+    if content.startswith(b"\xd0\xcf\x11\xe0"):
+        raise CdelibError(f"{path} is an old (.xls) or password-protected workbook. Save it as xlsx or CSV.")
+    return content
+
+
+def _text_rows(content: bytes, wanted: set[str], path: Path) -> Iterable[list[str]]:
+    if content.count(b"\n") > _limits.MAX_TABLE_ROWS + _table_text.SAMPLE_ROWS:  # far quicker than parsing
+        raise _too_long(path)
+    text = _table_text.decode(content, path)
+    separator = _table_text.declared_separator(text)
+    if separator:
+        text = re.sub(r"[^\r\n]*", "", text, count=1)
+    else:
+        marks = [mark for mark in _table_text.SEPARATORS if mark in text] or [","]
+        separator = max(marks, key=lambda mark: _likeness(_table_text.sample_rows(text, mark), wanted))
+    return _table_text.split_rows(text, separator, path)
+
+
+def _guard(cell: str) -> str:
+    return f"'{cell}" if _NEEDS_GUARD.match(cell) else cell
+
+
+def _unguard(cell: str) -> str:
+    return cell[1:] if cell.startswith("'") and _GUARDED.match(cell) else cell
+
+
+def _filled(row: Sequence[str]) -> int:
+    return sum(1 for cell in row if cell.strip())
+
+
+def _known_names(row: Sequence[str], wanted: set[str]) -> int:
+    return len(wanted & {column_key(cell) for cell in row}) if wanted else 0
+
+
+def _header_position(rows: Sequence[Sequence[str]], wanted: set[str]) -> int:
+    """The first row with the most known names; else the first that is about as full as the rows below."""
+    hits = [_known_names(row, wanted) for row in rows]
+    if max(hits):
+        return hits.index(max(hits))
+    usual = Counter(_filled(row) for row in rows).most_common(1)[0][0]
+    return next(at for at, row in enumerate(rows) if _filled(row) >= min(usual, max(2, usual - 1)))
+
+
+def _likeness(rows: Iterable[list[str]], wanted: set[str]) -> tuple[int, float]:
+    """How much the first rows look like the table that is wanted: by its names, then by its regularity."""
+    sample = list(islice(filter(_filled, rows), _table_text.SAMPLE_ROWS))
+    if not sample:
+        return (-1, 0)
+    at = _header_position(sample, wanted)
+    width = len(sample[at])
+    regular = sum(len(row) == width for row in sample[at:]) if width > 1 else 0
+    return (_known_names(sample[at], wanted), regular / len(sample))
+
+
+def _choose_sheet(sheets: dict[str, list[list[str]]], wanted: set[str], path: Path) -> list[list[str]]:
+    used = {name: rows for name, rows in sheets.items() if any(rows)}
+    if not used:
+        return []
+    name = max(used, key=lambda name: _likeness(used[name], wanted)[0])
+    if len(used) > 1:
+        say(f"{path.name} has {len(used)} sheets. Only {name!r} was read.")
+    return used[name]
+
+
+def _tabulate(rows: Iterable[list[str]], wanted: set[str], path: Path, *, ragged: bool) -> pd.DataFrame:
+    numbered = ((number, row) for number, row in enumerate(rows, 1) if "".join(row).strip())
+    records = list(islice(numbered, _limits.MAX_TABLE_ROWS + _table_text.SAMPLE_ROWS + 1))
+    if not records:
+        raise CdelibError(f"{path} is empty. A table needs a header row and a row for each example.")
+    at = _header_position([row for _, row in records[: _table_text.SAMPLE_ROWS]], wanted)
+    header = records[at][1]
+    # Tables joined end to end repeat their header.
+    body = [record for record in records[at + 1 :] if record[1] != header or len(header) == 1]
+    width = max(len(row) for _, row in records[at:])
+    if len(body) > _limits.MAX_TABLE_ROWS or width > _limits.MAX_TABLE_COLUMNS:
+        raise _too_long(path)
+    if not ragged:
+        _refuse_overflow(body, len(header), path)
+    cells = [[_unguard(cell) for cell in row] + [""] * (width - len(row)) for _, row in body]
+    names = [_unguard(name).strip() for name in header] + [""] * (width - len(header))
+    kept = [at for at, name in enumerate(names) if name or any(row[at].strip() for row in cells)]
+    index = pd.Index([number for number, _ in body], dtype="int64")
+    table = pd.DataFrame(cells, index=index, columns=range(width), dtype=object)[kept]
+    return table.set_axis(_distinct([names[at] or f"column {at + 1}" for at in kept]), axis="columns")
+
+
+def _too_long(path: Path) -> CdelibError:
+    return CdelibError(
+        f"{path} is beyond the limit of {_limits.MAX_TABLE_ROWS:,} rows and "
+        f"{_limits.MAX_TABLE_COLUMNS:,} columns. Split it, or remove columns."
+    )
+
+
+def _refuse_overflow(body: list[tuple[int, list[str]]], width: int, path: Path) -> None:
+    for number, row in body:
+        if len(row) > width and _filled(row[width:]):
+            raise CdelibError(
+                f"{path}, row {number} has {len(row)} cells, but the header has {width}. "
+                "Put quotes around a cell that contains the separator, or name the extra column."
+            )
+
+
+def _distinct(names: list[str]) -> list[str]:
+    result: list[str] = []
+    for name in names:
+        candidate, copy = name, 1
+        while candidate in result:
+            copy += 1
+            candidate = f"{name} ({copy})"
+        result.append(candidate)
+    return result

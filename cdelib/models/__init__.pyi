@@ -1,0 +1,14 @@
+from ._alignment import centres as centres
+from ._backbones import Backbone as Backbone, Features as Features, take as take
+from ._change import Change as Change, ChangeFinder as ChangeFinder
+from ._fast.cut import cut_backbone as cut_backbone
+from ._heads import CODE_WIDTH as CODE_WIDTH, PairHead as PairHead, mlp as mlp, pooled_code as pooled_code
+from ._hub import fingerprint as fingerprint, read_tensors as read_tensors, write_tensors as write_tensors
+from ._low_level import LowLevel as LowLevel
+from ._networks import PIXELS as PIXELS, NetworkSpec as NetworkSpec, build as build, pretrained as pretrained
+from ._slots import (
+    SLOT_WIDTH as SLOT_WIDTH,
+    FeatureAutoencoder as FeatureAutoencoder,
+    PixelAutoencoder as PixelAutoencoder,
+    SlotAutoencoder as SlotAutoencoder,
+)

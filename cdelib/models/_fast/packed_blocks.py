@@ -1,0 +1,75 @@
+"""Frozen transformer blocks on a CPU: the layer scale is folded into the weights, and sums are made in place."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from timm.layers import Mlp
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from cdelib.models._fast.last_block import is_plain
+
+_USUAL_ROWS = 1024  # tokens in a batch; only a hint for the layout
+
+
+def can_pack(blocks: Sequence[Any], dtype: torch.dtype) -> bool:
+    """Where not, timm's blocks run as they are."""
+    native = dtype == torch.float32 or (
+        dtype == torch.bfloat16 and _suits_onednn() and torch.ops.mkldnn._is_mkldnn_bf16_supported()
+    )
+    return native and all(is_plain(block) and _is_ordinary(block) for block in blocks)
+
+
+def _suits_onednn() -> bool:
+    """Its operators are the ones that `torch.compile` emits. Without AVX-512 they are slower than `F.linear`."""
+    present = torch.backends.mkldnn.is_available() and hasattr(torch.ops.mkldnn, "_linear_pointwise")
+    return present and torch.backends.cpu.get_cpu_capability() == "AVX512"
+
+
+def _is_ordinary(block: Any) -> bool:
+    mlp = block.mlp
+    exact_gelu = (
+        type(getattr(mlp, "act", None)).__name__ == "GELU" and getattr(mlp.act, "approximate", "none") == "none"
+    )
+    usual_scale = block.attn.scale == block.attn.head_dim**-0.5
+    return type(mlp) is Mlp and exact_gelu and usual_scale and isinstance(mlp.norm, nn.Identity)
+
+
+class _PackedLinear:
+    def __init__(self, layer: nn.Linear, dtype: torch.dtype, scale: Tensor | None = None) -> None:
+        """`scale` multiplies each output."""
+        scale = torch.ones(layer.out_features) if scale is None else scale
+        self.weight = (layer.weight * scale[:, None]).to(dtype)
+        self.bias = None if layer.bias is None else (layer.bias * scale).to(dtype)
+        self.dtype, self.onednn = dtype, _suits_onednn()
+        if self.onednn:
+            self.weight = torch.ops.mkldnn._reorder_linear_weight(self.weight, _USUAL_ROWS)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "_PackedLinear":
+        """oneDNN's weights cannot be copied. They never change, so copies share them."""
+        return self
+
+    def __call__(self, values: Tensor, then: str = "none") -> Tensor:
+        if self.onednn:
+            return torch.ops.mkldnn._linear_pointwise(values.to(self.dtype), self.weight, self.bias, then, [], "none")
+        output = F.linear(values, self.weight, self.bias)
+        return torch.ops.aten.gelu_(output) if then == "gelu" else output
+
+
+class PackedBlock:
+    def __init__(self, block: Any, dtype: torch.dtype) -> None:
+        attention = block.attn
+        self.heads, self.norm1, self.norm2 = attention.num_heads, block.norm1, block.norm2
+        self.qkv = _PackedLinear(attention.qkv, dtype)
+        self.merge = _PackedLinear(attention.proj, dtype, getattr(block.ls1, "gamma", None))
+        self.widen = _PackedLinear(block.mlp.fc1, dtype)
+        self.narrow = _PackedLinear(block.mlp.fc2, dtype, getattr(block.ls2, "gamma", None))
+
+    def __call__(self, tokens: Tensor) -> Tensor:
+        """Updates the fp32 `tokens` [B, N, D] in place."""
+        heads = self.qkv(self.norm1(tokens)).float().unflatten(2, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
+        attended = F.scaled_dot_product_attention(*heads.unbind())  # on a CPU, fp32 is the faster kernel
+        tokens += self.merge(attended.transpose(1, 2).flatten(2))
+        tokens += self.narrow(self.widen(self.norm2(tokens), "gelu"))
+        return tokens

@@ -1,0 +1,82 @@
+"""Cutting timm's Vision Transformer between two blocks."""
+
+import torch
+from torch import Tensor
+
+from cdelib.models._backbones import Backbone, take
+from cdelib.models._fast import last_block as _last_block
+from cdelib.models._fast.packed_blocks import PackedBlock, can_pack
+
+
+class TransformerBackbone(Backbone):
+    """timm's Vision Transformer. Its last block is computed only at the tokens that are read."""
+
+    _packed: list[PackedBlock] | None = None
+
+    @property
+    def cut(self) -> str | None:
+        return super().cut if self.is_frozen or self.tunes_all else f"block {self.frozen_count}"
+
+    def forward(self, activations: Tensor) -> Tensor:
+        return super().forward(activations) if self.is_frozen else self._finish(self._before_last(activations))
+
+    def patches_at(self, activations: Tensor, places: Tensor) -> Tensor:
+        if self.is_frozen or not self._has_shortcut:
+            return super().patches_at(activations, places)
+        tokens = self._before_last(activations)
+        return self._last_at(tokens, take(tokens, places + self.network.num_prefix_tokens))
+
+    @property
+    def recomputes_cheaply(self) -> bool:
+        return self.is_frozen or (self.tuned_count == 1 and self._has_shortcut)
+
+    @property
+    def earlier_cut(self) -> str | None:
+        return f"block {self.frozen_count - 1}" if self.is_frozen else None
+
+    @torch.no_grad()
+    def from_earlier(self, activations: Tensor) -> Tensor:
+        return self._finish(activations).to(self.precision)
+
+    @property
+    def _has_shortcut(self) -> bool:
+        return _last_block.is_plain(self.network.blocks[-1])
+
+    def _stem(self, images: Tensor) -> Tensor:
+        network = self.network
+        return network.norm_pre(network.patch_drop(network._pos_embed(network.patch_embed(images))))
+
+    def _until_cut(self, images: Tensor) -> Tensor:
+        tokens = self._stem(images)
+        blocks = self.network.blocks[: -max(1, self.tuned_count)]
+        if tokens.is_cpu and can_pack(blocks, self.precision):
+            with self._autocast(torch.float32):
+                self._packed = self._packed or [PackedBlock(block, self.precision) for block in blocks]
+                tokens = self._run(self._packed, tokens.float())
+        else:
+            tokens = self._run(blocks, tokens)
+        # Rounded as the cache would, so that it makes no difference whether `from_earlier` had them from there.
+        return self.from_earlier(tokens.to(self.precision)) if self.is_frozen else tokens
+
+    def _before_last(self, activations: Tensor) -> Tensor:
+        if self.tuned_count == 1 and not self.tunes_all:
+            return activations
+        with self.mixed_precision():
+            tokens = self._stem(self._normalised(activations)) if self.tunes_all else activations.float()
+            return self._run(self.network.blocks[self.frozen_count : -1], tokens)
+
+    def _finish(self, tokens: Tensor) -> Tensor:
+        if self.features == "global" and self.network.cls_token is not None and self._has_shortcut:
+            return self._last_at(tokens, tokens[:, :1])[:, 0]
+        with self.mixed_precision():
+            return self._read_out(self.network.norm(self._run(self.network.blocks[-1:], tokens.float()))).float()
+
+    def _last_at(self, tokens: Tensor, queries: Tensor) -> Tensor:
+        # Predictions are made in fp32, which is cheap here and keeps them the same for any batch size.
+        dtype = self._training_precision if self.training else torch.float32
+        with self._autocast(dtype):
+            output = _last_block.block_at(self.network.blocks[-1], tokens.to(dtype), queries.float())
+        return self.network.norm(output)
+
+    def _measure(self) -> tuple[int, tuple[int, int] | None]:
+        return self.network.embed_dim, self.network.patch_embed.grid_size

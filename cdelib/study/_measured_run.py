@@ -1,0 +1,114 @@
+"""A run as a measure sees it: its pairs by part, its trained model, and the same model before training."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from dataclasses import fields
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor
+
+from cdelib._util import progress, read_json
+from cdelib.analysis import caveats, machine_name
+from cdelib.data import view
+from cdelib.experiments import Plan, Run, SharedResources, Trainer, make_backbone
+from cdelib.methods import Batch, Method
+from cdelib.tasks import PairInputs
+from cdelib.training import (
+    Activations,
+    batch_size_for,
+    choose_device,
+    choose_precision,
+    compute_context,
+    describe_hardware,
+    encode,
+    encoding_key,
+)
+from cdelib.world import VERSION, Settings as World, twins
+
+
+class MeasuredRun:
+    def __init__(self, plan: Any, folder: Path, resources: SharedResources) -> None:
+        self.plan, self._folder, self._resources = plan, folder, resources
+        self._device = choose_device(plan.settings.device)
+
+    def computing(self) -> AbstractContextManager[None]:
+        return compute_context(self._device, self.plan.settings.workers)
+
+    @property
+    def setup(self) -> str:
+        settings = self.plan.flat_settings()
+        hardware = describe_hardware(self._device, choose_precision(settings["precision"], self._device))
+        return (
+            f"Backbone {settings['backbone']}, profile {settings['profile']}, shift {settings['shift']}"
+            f"{caveats(settings)}. Hardware: {machine_name(hardware)}."
+        )
+
+    def positions(self, *parts: str) -> np.ndarray:
+        return np.flatnonzero(np.isin(self.plan.parts, parts))
+
+
+class MeasuredPairRun(MeasuredRun):
+    plan: Plan
+
+    def __init__(self, plan: Any, folder: Path, resources: SharedResources) -> None:
+        super().__init__(plan, folder, resources)
+        self.index, self.pairs = self.plan.index, self.plan.pictures.pairs
+        self._trainer = Trainer(plan, resources, self._device, folder)
+
+    @property
+    def test_parts(self) -> list[str]:
+        return [part for part in ("iid", "ood") if len(self.positions(part))]
+
+    @cached_property
+    def trained(self) -> Method:
+        plan = self.plan
+        return Run(self._folder, plan.method.cls, plan.settings.device, plan.network)._method
+
+    @cached_property
+    def untrained(self) -> Method:
+        """As training found it: the pretrained backbone under a random head."""
+        plan = self.plan
+        backbone = make_backbone(plan.method.cls, plan.settings, plan.spec, plan.network, self._device)
+        return self._trainer.new_method(backbone).eval()
+
+    @property
+    def encoders(self) -> dict[str, Method]:
+        return {"trained": self.trained, "untrained": self.untrained}
+
+    def apply(self, method: Method, function: Callable[[Batch], Tensor], positions: np.ndarray) -> np.ndarray:
+        return self.inputs(method).apply(function, positions).numpy()
+
+    def inputs(self, method: Method) -> PairInputs:
+        return self._trainer.fixed_inputs(method)
+
+    def twins(self, positions: np.ndarray) -> PairInputs | None:
+        """Each of these pairs, followed by its twins. None unless they come from this version of the world."""
+        if self.pairs._kind != "world" or self.pairs._source is None or self.plan.settings.crop:
+            return None
+        place = Path(self.pairs._source["data"])
+        described = read_json((place if place.is_dir() else place.parent) / "world.json")
+        if described.get("version") != VERSION:
+            return None
+        world = World(**{field.name: described[field.name] for field in fields(World)})
+        backbone, rows = self.trained.backbone, self.pairs.table.iloc[positions]
+        steps = tuple((int(g.removeprefix("scene-")), int(s)) for g, s in zip(rows["group"], rows["step"], strict=True))
+
+        def encoded() -> Activations:
+            drawn = (
+                image for one in progress(steps, "Rendering twins") for pair in twins(world, *one) for image in pair
+            )
+            images = [view(Image.fromarray(image), backbone.spec.size) for image in drawn]
+            size = batch_size_for(backbone)
+            values = torch.cat([encode(backbone, images[at : at + size]) for at in range(0, len(images), size)])
+            return Activations(values, torch.arange(len(values)).view(-1, 2))
+
+        key = ("twins", world, steps, encoding_key(backbone), backbone.spec.size)
+        return PairInputs(self._trainer.resources.kept(key, encoded), None, self._device)
+
+    def embed(self, method: Method, positions: np.ndarray) -> np.ndarray:
+        return self.apply(method, method.embed, positions)
