@@ -42,7 +42,9 @@ def outputs_of(notebook):
     return "\n".join(o.get("text") or o.get("evalue") or o.get("data", {}).get("text/plain", "") for o in outputs)
 
 
-@pytest.mark.parametrize("name", NOTEBOOKS)
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=() if name == "quickstart" else pytest.mark.slow) for name in NOTEBOOKS]
+)
 def test_every_notebook_trains_from_nothing(papermill, name):
     shutil.rmtree(cache_folder() / "notebooks", ignore_errors=True)  # the rendered worlds may stay
     status, said = papermill(name, "-p", "profile", "smoke")
@@ -54,6 +56,7 @@ def test_every_notebook_trains_from_nothing(papermill, name):
     assert untrained.get(name, "Trained ") in said
 
 
+@pytest.mark.slow
 def test_a_new_weight_is_the_only_new_run(papermill, empty_cache, toy):
     words = ["-p", "profile", "smoke", "-p", "data", str(toy), "-p", "alpha_contrast"]
     assert "Trained 3 runs" in papermill("ablation_alpha", *words, "4")[1]
@@ -62,6 +65,7 @@ def test_a_new_weight_is_the_only_new_run(papermill, empty_cache, toy):
     assert "α = (8, 1)" in said
 
 
+@pytest.mark.slow
 def test_each_workers_line_reaches_the_terminal_once(empty_cache, toy, capfd, monkeypatch):
     monkeypatch.delenv("PYTEST_CURRENT_TEST")  # with it, the kernel would not capture the workers' output anyway
     monkeypatch.setenv("CDELIB_BOOK", str(ROOT))  # execute sets these two, and the fixture restores them
@@ -70,6 +74,7 @@ def test_each_workers_line_reaches_the_terminal_once(empty_cache, toy, capfd, mo
     assert capfd.readouterr().err.count("is done.") == 3
 
 
+@pytest.mark.slow
 def test_a_misspelt_parameter_fails_before_any_work(papermill, empty_cache):
     status, said = papermill("ablation_alpha", "-p", "alpha_contrst", "4")
     assert status

@@ -50,6 +50,7 @@ def as_epic(toy, folder):
     return folder
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("make"), reason="make is not installed")
 def test_make_paper_trains_both_protocols_and_builds_the_book_without_a_warning(toy, tmp_path):
     book = tmp_path / "book"
