@@ -27,7 +27,7 @@ parse:
 
 sphinx:
   recursive_update: true  # or the theme's options below would replace the launch buttons
-  extra_extensions: [sphinx.ext.autodoc, sphinx.ext.napoleon]
+  extra_extensions: [sphinx.ext.autodoc, sphinx.ext.napoleon, sphinx.ext.viewcode]
   local_extensions:
     _launch_buttons: book
   config:
@@ -35,11 +35,12 @@ sphinx:
     autodoc_typehints: none
     bibtex_reference_style: author_year
     default_role: code
+    copybutton_exclude: .linenos, .gp, .go  # an example is copied without its prompts and its output
     html_static_path: [book/_static]
     html_css_files: [book.css]
     html_js_files: [book.js]
     html_context:
-      default_mode: light
+      default_mode: auto
     mathjax_path: mathjax/tex-svg.js  # MathJax 3.2.2, served from here so that the book needs no network
     nb_render_markdown_format: gfm
     html_theme_options:
