@@ -42,4 +42,5 @@ from .splits import (
     with_validation as with_validation,
 )
 from .tables._draft import draft_pairs as draft_pairs
-from .tables._table import csv_text as csv_text, read_table as read_table, write_table as write_table
+from .tables._table import read_table as read_table
+from .tables._table_writing import csv_text as csv_text, write_table as write_table

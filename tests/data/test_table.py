@@ -10,7 +10,8 @@ from hypothesis import given, strategies as st
 
 from cdelib._util.errors import CdelibError
 from cdelib.data import _limits
-from cdelib.data.tables._table import read_table, write_table
+from cdelib.data.tables._table import read_table
+from cdelib.data.tables._table_writing import write_table
 
 HEADER = ["image", "label", "note"]
 ROWS = [["café.png", "007", "NA"], ["b.png", "None", "größer"], ["c.png", "1e5", ""]]

@@ -17,7 +17,7 @@ from cdelib.data.media._frames import Frame, read_frame
 from cdelib.data.tables._draft_labels import guess_labels
 from cdelib.data.tables._draft_matching import Match, match_photos, natural_order, words
 from cdelib.data.tables._paths import names_in
-from cdelib.data.tables._table import write_table
+from cdelib.data.tables._table_writing import write_table
 
 PHOTO_SUFFIXES = {
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".heic", ".heif", ".avif", ".tif", ".tiff"),

@@ -1,7 +1,5 @@
-"""Tables of text: read as people save them, written so that they read back unchanged."""
+"""Tables of text, read as people save them."""
 
-import csv
-import io
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
@@ -11,16 +9,12 @@ from pathlib import Path
 
 import pandas as pd
 
-from cdelib._util import CdelibError, atomic_write, say
+from cdelib._util import CdelibError, say
 from cdelib.data import _limits
 from cdelib.data.media._downloads import HEAD_BYTES, dead_download
 from cdelib.data.tables import _table_text
+from cdelib.data.tables._table_writing import unguard
 from cdelib.data.tables._table_xlsx import read_sheets
-
-# What a spreadsheet would run. A sign alone (-1, +x) can call nothing, so such labels are left alone.
-_FORMULA = r"\s*(?:=.|[-+@].*[(|!])"
-_NEEDS_GUARD = re.compile(f"'*{_FORMULA}", re.DOTALL)
-_GUARDED = re.compile(f"'+{_FORMULA}", re.DOTALL)
 
 
 def read_table(path: str | PathLike[str], *, known: Collection[str] = ()) -> pd.DataFrame:
@@ -39,26 +33,6 @@ def read_table(path: str | PathLike[str], *, known: Collection[str] = ()) -> pd.
 def read_rows(path: Path) -> Iterable[list[str]]:
     """The rows of a delimited text file that may have no header."""
     return _text_rows(_read_bytes(path), set(), path)
-
-
-def write_table(frame: pd.DataFrame, path: str | PathLike[str]) -> None:
-    """Write a UTF-8 CSV file, without the index.
-
-    A cell that a spreadsheet would run as a formula gets a leading apostrophe, which `read_table` removes.
-    """
-    with atomic_write(Path(path)) as scratch:
-        scratch.write_text(csv_text(frame), encoding="utf-8", newline="")
-
-
-def csv_text(frame: pd.DataFrame) -> str:
-    cells = [list(frame.columns), *frame.astype(object).where(frame.notna(), "").to_numpy().tolist()]
-    rows = [[_guard(str(cell)) for cell in row] for row in cells]
-    # The csv module leaves these unquoted, and a reader would then drop the space or break the row.
-    fragile = any(cell.startswith(" ") or "\r" in cell for row in rows for cell in row)
-    text = io.StringIO()
-    quoting = csv.QUOTE_ALL if fragile else csv.QUOTE_MINIMAL
-    csv.writer(text, lineterminator="\n", quoting=quoting).writerows(rows)  # type: ignore[arg-type]
-    return text.getvalue()
 
 
 def column_key(name: str) -> str:
@@ -96,14 +70,6 @@ def _text_rows(content: bytes, wanted: set[str], path: Path) -> Iterable[list[st
         marks = [mark for mark in _table_text.SEPARATORS if mark in text] or [","]
         separator = max(marks, key=lambda mark: _likeness(_table_text.sample_rows(text, mark), wanted))
     return _table_text.split_rows(text, separator, path)
-
-
-def _guard(cell: str) -> str:
-    return f"'{cell}" if _NEEDS_GUARD.match(cell) else cell
-
-
-def _unguard(cell: str) -> str:
-    return cell[1:] if cell.startswith("'") and _GUARDED.match(cell) else cell
 
 
 def _filled(row: Sequence[str]) -> int:
@@ -158,8 +124,8 @@ def _tabulate(rows: Iterable[list[str]], wanted: set[str], path: Path, *, ragged
         raise _too_long(path)
     if not ragged:
         _refuse_overflow(body, len(header), path)
-    cells = [[_unguard(cell) for cell in row] + [""] * (width - len(row)) for _, row in body]
-    names = [_unguard(name).strip() for name in header] + [""] * (width - len(header))
+    cells = [[unguard(cell) for cell in row] + [""] * (width - len(row)) for _, row in body]
+    names = [unguard(name).strip() for name in header] + [""] * (width - len(header))
     kept = [at for at, name in enumerate(names) if name or any(row[at].strip() for row in cells)]
     index = pd.Index([number for number, _ in body], dtype="int64")
     table = pd.DataFrame(cells, index=index, columns=range(width), dtype=object)[kept]
