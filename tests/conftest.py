@@ -12,6 +12,7 @@ settings.load_profile("seeded")
 def _own_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("CDELIB_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("CDELIB_DATA_MIRROR", tmp_path_factory.mktemp("no-downloads").as_uri())
         yield
 
 

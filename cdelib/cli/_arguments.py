@@ -8,7 +8,7 @@ from cdelib._util import CdelibError
 if TYPE_CHECKING:
     from cdelib.data import Pairs
 
-DATA_HELP = "a table of pairs or of images, its folder, a benchmark's folder, or a name such as world-single or cmnist"
+DATA_HELP = "a table of pairs or of images, its folder, a benchmark's folder, or a name such as chop or cmnist"
 
 
 class Parser(argparse.ArgumentParser):

@@ -16,8 +16,10 @@ def add_commands(commands: Any, chosen: str) -> None:
     if chosen == "train":
         add_settings(parser)
 
-    parser = add_command(commands, "fetch", _fetch, "download backbones ahead, for a machine without network")
-    parser.add_argument("backbones", metavar="BACKBONE", nargs="*", help="by default the laptop profile's")
+    parser = add_command(commands, "fetch", _fetch, "download backbones and data ahead, for a machine without network")
+    parser.add_argument(
+        "names", metavar="NAME", nargs="*", help="a backbone, or hands, icub or chop; by default the laptop's backbone"
+    )
 
     parser = add_command(commands, "cache", _cache, "show the cache's size, or clear it")
     parser.add_argument("--clear", action="store_true", help="delete the cached images and activations")
@@ -35,12 +37,18 @@ def _train(arguments: Namespace) -> None:
 
 
 def _fetch(arguments: Namespace) -> None:
-    from cdelib.models import pretrained
+    from cdelib.data import NAMED_IMAGES, SOURCES, fetch_named
     from cdelib.settings import Settings
 
-    for name in arguments.backbones or [Settings.model_fields["backbone"].default]:
-        spec, _ = pretrained(name, None, (224, 224))
-        print(f"{name} is ready (weights {spec.weights[:12]}).")
+    for name in arguments.names or [Settings.model_fields["backbone"].default]:
+        print(fetch_named(name) if name in (*SOURCES, *NAMED_IMAGES) else _fetch_backbone(name))
+
+
+def _fetch_backbone(name: str) -> str:
+    from cdelib.models import pretrained
+
+    spec, _ = pretrained(name, None, (224, 224))
+    return f"{name} is ready (weights {spec.weights[:12]})."
 
 
 def _cache(arguments: Namespace) -> None:
@@ -51,6 +59,11 @@ def _cache(arguments: Namespace) -> None:
         cache.clear()
     print(f"{cache.folder.parent}")
     print(f"Images and activations: {cache.size() / 1e9:.2f} GB of at most {cache.limit / 1e9:g} GB")
-    for name, what in (("worlds", "Rendered worlds"), ("runs", "Runs trained without a folder of their own")):
+    kept = {
+        "data": "Downloaded data",
+        "worlds": "Rendered worlds",
+        "runs": "Runs trained without a folder of their own",
+    }
+    for name, what in kept.items():
         if size := sum(path.stat().st_size for path in (cache.folder.parent / name).rglob("*") if path.is_file()):
             print(f"{what}: {size / 1e9:.2f} GB in {name}, which --clear leaves alone")

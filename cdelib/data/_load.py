@@ -12,6 +12,7 @@ from cdelib._util import CdelibError, did_you_mean, listed, read_json
 from cdelib.data._pairs import Pairs
 from cdelib.data.media._frames import Frame
 from cdelib.data.public._epic import GET_ANNOTATIONS, find_annotations, load_epic
+from cdelib.data.public._named import SOURCES, is_named, locate_named
 from cdelib.data.public._procthor import EXPECTED, find_houses, load_procthor
 from cdelib.data.tables._pair_table import ALIASES, COLUMNS, pairs_from_table
 from cdelib.data.tables._paths import names_in
@@ -31,7 +32,8 @@ def load_pairs(
 
     Args:
         data: A pair table (CSV, TSV, xlsx or a DataFrame), a folder that holds `pairs.csv`, a Causal Triplet
-            or EPIC-KITCHENS-100 folder, or a built-in name such as `world-single`.
+            or EPIC-KITCHENS-100 folder, or a name: `world-single` and the other worlds, or `hands`, `icub` and `chop`,
+            which are downloaded if they are not here.
         root: The folder that the table's paths start from; by default the table's own, and for a DataFrame
             the current one. For EPIC-KITCHENS, the folder with the frames.
         scene: For Causal Triplet, `single` (the default: cropped to the object) or `multi` (whole frames).
@@ -47,6 +49,9 @@ def load_pairs(
         return pairs_from_table(_as_text(data), base or Path.cwd(), "table", "The DataFrame")
     if not isinstance(data, str | os.PathLike):
         raise CdelibError(f"The data must be a path, a name or a DataFrame, not {type(data).__name__}.")
+    if is_named(data):
+        _refuse_options("a table", scene=scene, min_score=min_score)
+        data, base = locate_named(str(data), base)
     path = _locate(data)
     pairs = _load_path(path, base, scene, min_score)
     options = {"root": None if base is None else str(base), "scene": scene, "min_score": min_score}
@@ -78,10 +83,10 @@ def _locate(data: str | os.PathLike[str]) -> Path:
             return Path(named_world(data)).absolute()
     if "://" in str(data):
         raise CdelibError(f"{data} is a web address, and only local data is read. Download it first.")
-    known = [*names_in(path.parent), "world-single", "world-multi", "world-moving"]
+    known = [*names_in(path.parent), "world-single", "world-multi", "world-moving", *SOURCES]
     raise CdelibError(
         f"There is no file or folder {data}.{did_you_mean(path.name, known)} Give a pair table, a folder "
-        "that holds pairs.csv, a benchmark's folder, or a built-in name such as world-single."
+        "that holds pairs.csv, a benchmark's folder, or a name such as world-single or chop."
     )
 
 
@@ -140,6 +145,8 @@ def _unknown_folder(folder: Path) -> CdelibError:
         advice = f"If your table is among {listed(tables)}, give its path."
     else:
         advice = f"To draft a table from photos, run `cdelib pairs {folder}`."
+    if folder.name in SOURCES:
+        advice += f" If you mean the public set {folder.name}, rename this folder, which hides it."
     return CdelibError(
         f"{folder} holds no pairs.csv, no Causal Triplet houses (proc_00012/, from Zenodo record 7813658) "
         f"and no EPIC-KITCHENS annotations (EPIC_100_*.csv, from github.com/epic-kitchens). {advice}"

@@ -148,7 +148,7 @@ def test_checking_a_plain_table_imports_nothing_heavy(tmp_path):
     write_noise(tmp_path / "a.png")
     write_csv(tmp_path / "pairs.csv", [["before", "after"], ["a.png", "a.png"]])
     program = (
-        "import sys; from cdelib.data import _check, _draft, _grounding, _load;"
+        "import sys; from cdelib.data import _check, _load, draft_pairs, report_on, score_epic;"
         "assert _check.check_pairs(_load.load_pairs(sys.argv[1])).infos; print(*sys.modules)"
     )
     output = subprocess.check_output([sys.executable, "-c", program, tmp_path], text=True)

@@ -12,10 +12,12 @@ from cdelib.data._load import _absolute, _as_text, _refuse_options, _table_in, e
 from cdelib.data._pairs import Pairs
 from cdelib.data.images._ball import Ball, MovingBall
 from cdelib.data.images._digits import Colored, HardColored, Rotated
+from cdelib.data.images._folders import is_laid_out, table_of_folders
 from cdelib.data.images._images import Images
 from cdelib.data.images._table import ALIASES, COLUMNS, ImageTable
 from cdelib.data.public._camelyon import Camelyon, find_camelyon, is_camelyon
 from cdelib.data.public._mnist import find_mnist
+from cdelib.data.public._named import NAMED_IMAGES, is_named, locate_named
 from cdelib.data.tables import _pair_table
 from cdelib.data.tables._paths import names_in
 from cdelib.data.tables._table import column_key, read_table
@@ -34,8 +36,9 @@ def load_images(
 
     Args:
         data: A table of `image`, `label` and `environment` (CSV, TSV, xlsx or a DataFrame), a folder that holds
-            `images.csv`, the WILDS folder of Camelyon17, or one of `cmnist`, `cmnist-hard`, `rmnist`, `ball` and
-            `ball-moving`. With `-digits` after an MNIST name, scikit-learn's digits are used.
+            `images.csv`, a folder laid out `environment/label/image`, the WILDS folder of Camelyon17,
+            `chop/cameras.csv`, or one of `cmnist`, `cmnist-hard`, `rmnist`, `ball` and `ball-moving`. With `-digits`
+            after an MNIST name, scikit-learn's digits are used.
         root: The folder that the table's paths start from, or the folder that holds MNIST.
     """
     if isinstance(data, Images):
@@ -48,14 +51,22 @@ def load_images(
         raise CdelibError(f"The data must be a path, a name or a DataFrame, not {type(data).__name__}.")
     if _is_built_in(data):
         return _built_in(str(data), base)
-    if (file := _table_at(path := _absolute(data))) is None:
+    if is_named(data) and data in NAMED_IMAGES:
+        data, base = locate_named(str(data), base)
+    images: Images
+    if file := _table_at(path := _absolute(data)):
+        table, name = read_table(file, known=_KNOWN), file.parent.name if file.stem.lower() == "images" else file.stem
+        images = Camelyon(file, base) if is_camelyon(table) else ImageTable(table, base or file.parent, name, str(file))
+    elif (listing := table_of_folders(path)) is not None:
+        _refuse_options("a folder of environments", root=root)
+        images = ImageTable(listing, path, path.name, str(path))
+    else:
+        known = [*NAMES, *NAMED_IMAGES]
         raise CdelibError(
-            f"{data} is no image table, no folder with images.csv or with Camelyon17's metadata.csv, and none of "
-            f"{', '.join(NAMES)}.{did_you_mean(path.name, [*NAMES, *names_in(path.parent)])}"
+            f"{data} is no image table, no folder with images.csv, environment/label/image or Camelyon17's "
+            f"metadata.csv, and none of {', '.join(known)}.{did_you_mean(path.name, [*known, *names_in(path.parent)])}"
         )
-    table, name = read_table(file, known=_KNOWN), file.parent.name if file.stem.lower() == "images" else file.stem
-    images = Camelyon(file, base) if is_camelyon(table) else ImageTable(table, base or file.parent, name, str(file))
-    images._source = {"data": str(file)} | ({"root": str(base)} if base else {})
+    images._source = {"data": str(file or path)} | ({"root": str(base)} if base else {})
     return images
 
 
@@ -91,10 +102,14 @@ def _table_at(path: Path) -> Path | None:
 def holds_images(data: Any) -> bool:
     if isinstance(data, Images) or _is_built_in(data):
         return True
+    if is_named(data):
+        return data in NAMED_IMAGES
     if isinstance(data, str | os.PathLike):
         path = _absolute(data)
-        if any(name.lower().startswith("pairs.") for name in names_in(path)) or (file := _table_at(path)) is None:
+        if any(name.lower().startswith("pairs.") for name in names_in(path)):
             return False
+        if (file := _table_at(path)) is None:
+            return os.path.isdir(path) and is_laid_out(path)  # noqa: PTH112
         if not file.is_file():  # a pipe can be read only once
             return False
         data = read_table(file, known=[*_KNOWN, *_pair_table.COLUMNS, *_pair_table.ALIASES])

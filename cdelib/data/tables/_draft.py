@@ -67,7 +67,7 @@ def draft_pairs(
         raise CdelibError(f"The draft is a CSV file, so {target.name} must end with .csv.")
     if target.exists() and not overwrite:
         raise CdelibError(f"{target} exists. Replace it with --overwrite, or choose another name with --out.")
-    matches, unmatched = _match_files(list(_files_below(place, PurePosixPath(), frozenset())))
+    matches, unmatched = _match_files(files_below(place, PHOTO_SUFFIXES | VIDEO_SUFFIXES))
     if not matches:
         found = f"Could not match {listed([str(path) for path in unmatched], 5)}." if unmatched else ""
         raise CdelibError(" ".join(filter(None, [f"Found no pairs of photos in {place}.", found, _PATTERNS])))
@@ -80,6 +80,10 @@ def draft_pairs(
     return Draft(target, sheet, len(table), dict(actions), dict(rules), shown)
 
 
+def files_below(root: Path, suffixes: set[str]) -> list[PurePosixPath]:
+    return [path for path in _files_below(root, PurePosixPath(), frozenset()) if path.suffix.lower() in suffixes]
+
+
 def _files_below(root: Path, relative: PurePosixPath, above: frozenset[Path]) -> Iterator[PurePosixPath]:
     real = (root / relative).resolve()
     for name in () if real in above else names_in(real):  # a link to a folder above would never end
@@ -87,7 +91,7 @@ def _files_below(root: Path, relative: PurePosixPath, above: frozenset[Path]) ->
             continue
         if (real / name).is_dir():
             yield from _files_below(root, relative / name, above | {real})
-        elif Path(name).suffix.lower() in PHOTO_SUFFIXES | VIDEO_SUFFIXES:
+        else:
             yield relative / name
 
 

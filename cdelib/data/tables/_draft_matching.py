@@ -20,6 +20,7 @@ WORD_MARKS = (
 )
 _SHORT_MARKS = ({"a", "b"}, {"0", "1"}, {"1", "2"})
 _NUMBERED_FOLDERS = ("t", "time", "im")  # t1/ and t2/; a bare 1/ is more often one pair's own folder
+BY_ORDER = "their order alone, which is a guess"
 
 Words = tuple[str, ...]
 
@@ -123,4 +124,4 @@ def _by_order(photos: list[PurePosixPath]) -> Iterator[Match]:
         if len(members) % 2 == 0 and len(series) == 1 and "#" in series.pop():
             above, name = (folder.parent.parts, words(folder.name)) if one_pair_each else (folder.parts, ())
             for before, after in zip(members[::2], members[1::2], strict=True):
-                yield Match(before, after, above, name, "their order alone, which is a guess")
+                yield Match(before, after, above, name, BY_ORDER)
