@@ -10,7 +10,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from cdelib._util import PARTIAL_SUFFIX, CdelibError, atomic_write, cannot_write, read_json, say, write_json
-from cdelib.world._pool import render_scenes, usable_cores
+from cdelib.world._pool import render_scenes
 from cdelib.world._records import SUBFOLDERS, Row, finished_rows
 from cdelib.world._settings import Settings
 
@@ -87,7 +87,7 @@ def complete(folder: Path, settings: Settings, pairs: int, workers: int | None, 
     if missing := [number for number, rows in enumerate(scenes) if not rows]:
         _remove_scraps(folder)
         say(f"Rendering {len(missing):,} of {len(scenes):,} scenes into {folder}.")
-        render_scenes(folder, settings, missing, workers or usable_cores())
+        render_scenes(folder, settings, missing, workers)
     table: list[Row] = []
     for number, rows in enumerate(scenes):
         rows = rows or finished_rows(folder, number, thorough=False)

@@ -1,90 +1,83 @@
 """Spreading scenes over worker processes.
 
-The workers are fresh interpreters. Unlike multiprocessing's they neither fork a parent that has loaded
-torch nor run the caller's script again, and Mitsuba's global settings stay out of the caller's process.
+loky starts fresh interpreters. They neither fork a parent that has loaded torch nor run the caller's script
+again, and Mitsuba's global settings stay out of the caller's process.
 """
 
-import json
+import multiprocessing
 import os
-import subprocess
-import sys
-import tempfile
-from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
-from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import asdict
+import re
+import signal
+import threading
+from collections.abc import Generator, Sequence
+from concurrent.futures import BrokenExecutor, as_completed
+from contextlib import closing, suppress
+from multiprocessing.connection import Connection
 from pathlib import Path
-from queue import SimpleQueue
-from typing import IO
 
 from cdelib._util import CdelibError, progress
+from cdelib.world._records import save_scene
 from cdelib.world._settings import Settings
 
-_THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
-
-
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-class _Worker:
-    def __init__(self, process: subprocess.Popen, log: IO[bytes]) -> None:
-        self._process, self._log = process, log
-
-    def run(self, job: dict) -> None:
-        process = self._process
-        assert process.stdin
-        assert process.stdout
-        with suppress(OSError):  # a dead worker is noticed below, by its silence
-            process.stdin.write(json.dumps(job).encode() + b"\n")
-        if not (line := process.stdout.readline()).endswith(b"\n"):
-            status = process.wait()
-            self._log.seek(0)
-            last_words = self._log.read().decode(errors="replace")[-1000:]
-            raise CdelibError(
-                f"A rendering process stopped with status {status}. Run this again to resume, "
-                f"with fewer workers if memory is short.\n{last_words}".strip()
-            )
-        answer = json.loads(line)
-        if "problem" in answer:
-            raise CdelibError(answer["problem"])
-        if "bug" in answer:
-            raise RuntimeError(f"Rendering scene {job['number']} failed:\n{answer['bug']}")
-
-
-@contextmanager
-def _started_worker() -> Iterator[_Worker]:
-    environment = os.environ | dict.fromkeys(_THREAD_LIMITS, "1")
+_ENVIRONMENT = {
+    **dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"),
     # Otherwise glibc returns each large array to the system, and fetching it again takes a tenth of the time.
-    environment |= {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**28)}
-    # The worker imports from where this process does, and with -P not from whatever folder it starts in.
-    environment["PYTHONPATH"] = os.pathsep.join([str(Path(__file__).parents[2]), *map(str, filter(None, sys.path))])
-    command, pipe = [sys.executable, "-P", "-m", "cdelib.world._worker"], subprocess.PIPE
-    with (
-        tempfile.TemporaryFile() as log,
-        subprocess.Popen(command, bufsize=0, stdin=pipe, stdout=pipe, stderr=log, env=environment) as process,
-    ):
-        yield _Worker(process, log)
+    "MALLOC_MMAP_THRESHOLD_": str(2**25),
+    "MALLOC_TRIM_THRESHOLD_": str(2**28),
+    "PYTHONSAFEPATH": "1",  # a user's random.py in the current folder must not be imported
+}
 
 
-def render_scenes(folder: Path, settings: Settings, numbers: Sequence[int], workers: int) -> None:
-    idle: SimpleQueue[_Worker] = SimpleQueue()
-
-    def render_one(number: int) -> None:
-        worker = idle.get()
-        try:
-            worker.run({"folder": str(folder), "settings": asdict(settings), "number": number})
-        finally:
-            idle.put(worker)
-
-    with ExitStack() as stack:
-        workers = min(workers, len(numbers))
-        for _ in range(workers):
-            idle.put(stack.enter_context(_started_worker()))
-        threads = ThreadPoolExecutor(workers)
-        stack.callback(threads.shutdown, cancel_futures=True)
-        total = len(numbers) * settings.steps
-        bar = stack.enter_context(progress(None, f"Rendering {settings.scene}", total=total, unit="pair"))
-        for done in as_completed([threads.submit(render_one, number) for number in numbers]):
-            done.result()
+def render_scenes(folder: Path, settings: Settings, numbers: Sequence[int], workers: int | None) -> None:
+    if multiprocessing.current_process().daemon:  # such as a DataLoader's worker, which may not start processes
+        scenes = (_render_scene(folder, settings, number) for number in numbers)
+    else:
+        scenes = _render_in_workers(folder, settings, numbers, workers)
+    total = len(numbers) * settings.steps
+    with closing(scenes), progress(None, f"Rendering {settings.scene}", total=total, unit="pair") as bar:
+        for _ in scenes:
             bar.update(settings.steps)
+
+
+def _render_in_workers(
+    folder: Path, settings: Settings, numbers: Sequence[int], workers: int | None
+) -> Generator[None, None, None]:
+    from joblib import cpu_count
+    from joblib.externals.loky import ProcessPoolExecutor
+
+    reader, writer = multiprocessing.Pipe(duplex=False)
+    count = min(workers or cpu_count(), len(numbers))
+    pool = ProcessPoolExecutor(count, initializer=_start_worker, initargs=(reader,), env=_ENVIRONMENT)
+    try:
+        for done in as_completed([pool.submit(_render_scene, folder, settings, number) for number in numbers]):
+            yield done.result()
+        pool.shutdown()
+    except BrokenExecutor as error:
+        status = "".join(f" with status {code}" for code in re.findall(r"\((-?\d+)\)", str(error))[:1])
+        raise CdelibError(
+            f"A rendering process stopped{status}. Run this again to resume, with fewer workers if memory is short."
+        ) from error
+    finally:
+        writer.close()  # after an error or Ctrl-C, this ends the workers at once
+        pool.shutdown()
+        reader.close()
+
+
+def _start_worker(parent: Connection) -> None:
+    def exit_when_the_pipe_closes() -> None:
+        with suppress(EOFError, OSError):
+            parent.recv_bytes()
+        os._exit(1)
+
+    threading.Thread(target=exit_when_the_pipe_closes, daemon=True).start()  # loky's workers outlive a killed parent
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
+    os.dup2(2, 1)  # Mitsuba logs to standard output
+
+
+def _render_scene(folder: Path, settings: Settings, number: int) -> None:
+    try:
+        from cdelib.world._export import export_scene
+
+        save_scene(folder, number, *export_scene(settings, number))
+    except ImportError as error:
+        raise CdelibError(f"Cannot load the renderer: {error}. Try `pip install --force-reinstall mitsuba`.") from error

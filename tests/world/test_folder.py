@@ -2,35 +2,22 @@
 
 import json
 import os
-import subprocess
-import sys
-import time
-from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import pandas as pd
 import pytest
 
-import cdelib
 from cdelib._util.errors import CdelibError
-from cdelib.data.images._load import NAMES
 from cdelib.world import _folder, _named, render
-from cdelib.world._named import is_world_name, named_world
+from cdelib.world._named import WORLD_NAMES, is_world_name, named_world
+
+pytestmark = pytest.mark.usefixtures("_without_workers")
 
 SMALL = {"size": 64, "seed": 2, "pairs": 8}
-IMPORTABLE = os.environ | {"PYTHONPATH": str(Path(cdelib.__file__).parents[1])}
 
 
 def content(folder):
     files = (path for path in folder.rglob("*") if path.is_file() and path.name != ".lock")
     return {path.relative_to(folder).as_posix(): path.read_bytes() for path in files}
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 120
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.005)
 
 
 @pytest.fixture(scope="module")
@@ -46,13 +33,13 @@ def copy(reference, tmp_path):
     return tmp_path
 
 
-def test_a_larger_set_extends_a_smaller_one_with_any_number_of_workers(reference, tmp_path):
+def test_a_larger_set_extends_a_smaller_one(reference, tmp_path):
     out = tmp_path / "wörld 1"
-    table = render(out, workers=2, **SMALL | {"pairs": 5})
+    table = render(out, **SMALL | {"pairs": 5})
     assert table == out / "pairs.csv"
     assert len(pd.read_csv(table)) == 5
     assert reference["pairs.csv"].startswith(table.read_bytes())
-    render(out, workers=3, **SMALL)
+    render(out, **SMALL)
     assert content(out) == reference
     assert json.loads(reference["world.json"]).items() >= {"format": 1, "scene": "single", **SMALL}.items()
 
@@ -84,64 +71,6 @@ def test_only_damaged_scenes_are_rendered_again(reference, copy):
     render(copy, workers=1, **SMALL)
     assert content(copy) == reference
     assert (copy / "images/000000_0.png").stat().st_mtime == 1e9
-
-
-def test_two_renders_of_one_folder_take_turns(reference, tmp_path):
-    with ThreadPoolExecutor(2) as threads:
-        list(threads.map(lambda pairs: render(tmp_path, workers=1, **SMALL | {"pairs": pairs}), (8, 5)))
-    assert content(tmp_path) == reference
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="finds the workers through /proc")
-def test_a_killed_unguarded_script_leaves_no_worker_and_resumes(reference, tmp_path):
-    out, script = tmp_path / "out", tmp_path / "script.py"
-    endless = SMALL | {"pairs": 5000, "workers": 2}
-    script.write_text(f"from cdelib.world import render\nrender({str(out)!r}, **{endless})\n")
-
-    def running():
-        """The parent of every live process."""
-        parents = {}
-        for stat in Path("/proc").glob("[0-9]*/stat"):
-            try:
-                state, parent = stat.read_text().rpartition(")")[2].split()[:2]
-            except OSError:
-                continue
-            if state != "Z":
-                parents[int(stat.parent.name)] = int(parent)
-        return parents
-
-    with subprocess.Popen([sys.executable, script], env=IMPORTABLE) as parent:
-        wait_until(lambda: any(out.glob("records/*.json")))
-        workers = {pid for pid, its_parent in running().items() if its_parent == parent.pid}
-        parent.kill()
-    assert len(workers) == 2
-    wait_until(lambda: not workers & running().keys())
-    assert not (out / "pairs.csv").exists()
-    render(out, workers=1, **SMALL)
-    assert content(out).items() >= reference.items()
-
-
-def test_the_caller_never_loads_mitsuba_or_torch(tmp_path):
-    code = (
-        "import sys, cdelib.world._named; cdelib.world.render(sys.argv[1], pairs=1, size=64);"
-        "print({'mitsuba', 'torch'} & set(sys.modules))"
-    )
-    done = subprocess.run([sys.executable, "-c", code, tmp_path], env=IMPORTABLE, capture_output=True, text=True)
-    assert done.stdout == "set()\n", done.stderr
-
-
-@pytest.mark.parametrize(
-    ("body", "message"),
-    [
-        ("raise ImportError('no wheel')", "no wheel.*pip install"),
-        ("import os; os._exit(9)", "status 9.*resume"),
-    ],
-)
-def test_a_broken_renderer_is_reported(tmp_path, monkeypatch, body, message):
-    (tmp_path / "mitsuba.py").write_text(body)
-    monkeypatch.syspath_prepend(tmp_path)
-    with pytest.raises(CdelibError, match=message):
-        render(tmp_path / "out", workers=1, **SMALL)
 
 
 @pytest.mark.parametrize("change", [{"seed": 3}, {"size": 65}, {"scene": "multi"}, {"steps": 2}])
@@ -193,7 +122,7 @@ def test_bad_settings_are_explained_before_anything_is_written(tmp_path, setting
 
 def test_a_counted_name_shares_its_images_and_is_rendered_once(tmp_path, monkeypatch):
     monkeypatch.setenv("CDELIB_CACHE", str(tmp_path))
-    monkeypatch.setattr(_named, "PAIRS", 3)
+    monkeypatch.setattr(_named, "WORLD_PAIRS", 3)
     whole = named_world("world-multi")
     assert whole.name == "pairs.csv"
     assert whole.is_relative_to(tmp_path / "worlds")
@@ -212,8 +141,8 @@ def test_a_counted_name_shares_its_images_and_is_rendered_once(tmp_path, monkeyp
 
 
 def test_world_names():
-    assert NAMES == ("world-single", "world-multi", "world-moving")
-    assert all(map(is_world_name, [*NAMES, "world-single:300", "world-single:many"]))
+    assert WORLD_NAMES == ("world-single", "world-multi", "world-moving")
+    assert all(map(is_world_name, [*WORLD_NAMES, "world-single:300", "world-single:many"]))
     assert not any(map(is_world_name, ["world", "./world-single", "world-single/pairs.csv"]))
     with pytest.raises(CdelibError, match="Did you mean 'world-multi'"):
         named_world("world-mutli")

@@ -10,6 +10,8 @@ from scipy.ndimage import binary_dilation
 
 from cdelib.world import render
 
+pytestmark = pytest.mark.usefixtures("_without_workers")
+
 SIZE = 168
 CHANGES = {
     "open": ("open", False, True),

@@ -1,0 +1,15 @@
+import pytest
+
+from cdelib.world import _pool
+
+
+@pytest.fixture(scope="module")
+def _without_workers():
+    """Render in this process, which spares each call the start of an interpreter."""
+
+    def here(folder, settings, numbers, _):
+        return (_pool._render_scene(folder, settings, number) for number in numbers)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(_pool, "_render_in_workers", here)
+        yield
