@@ -17,7 +17,7 @@ from ._geometry import (
     umap_projection as umap_projection,
     unit as unit,
 )
-from ._heat import draw_heat as draw_heat, enlarged as enlarged, highlighted as highlighted
+from ._heat import draw_heat as draw_heat, enlarged as enlarged
 from ._image_metrics import (
     accuracy_scores as accuracy_scores,
     environment_independence as environment_independence,

@@ -10,14 +10,15 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
 from cdelib._util import CdelibError
-from cdelib.analysis import enlarged, highlighted, without_glyph_warnings
+from cdelib.analysis import enlarged, without_glyph_warnings
 from cdelib.data import read_frame, view
 from cdelib.methods import PatchCDE
 from cdelib.study._measured_run import MeasuredPairRun
-from cdelib.study._plots import WIDTH
+from cdelib.study._plots import WIDTH, YELLOW
 from cdelib.study._uses import plus_of
 
 _SHOWN, _HEIGHT, _GAP = 6, 224, 6
+_OUTLINE = (("black", 2.4), (YELLOW, 1.2))  # shows on any background
 
 
 def examples(run: MeasuredPairRun) -> bytes:
@@ -37,7 +38,7 @@ def patches(run: MeasuredPairRun) -> bytes:
     places = run.apply(method, lambda b: method._most_changed(method.backbone(b.frames)).chunk(2)[0], shown)
     for axes, chosen in zip(panels, places.astype(int), strict=True):
         for box in patch_boxes(chosen, method.backbone.grid, axes.images[0].get_size()):
-            for colour, width in (("black", 2.4), ("#F0E442", 1.2)):
+            for colour, width in _OUTLINE:
                 axes.add_patch(Rectangle(box[:2], *box[2:], fill=False, color=colour, linewidth=width))
     return as_jpeg(figure)
 
@@ -46,12 +47,19 @@ def changes(run: MeasuredPairRun) -> bytes:
     method = plus_of(run)
     figure, panels, shown = _answered(run, "attention")
     for axes, heat in zip(panels, run.apply(method, method.heat, shown), strict=True):
-        both = np.array(axes.images[0].get_array())
-        width = (both.shape[1] - _GAP) // 2
-        for frame in (both[:, :width], both[:, -width:]):
-            frame[:] = highlighted(frame, enlarged(heat, (len(both), width)))
-        axes.images[0].set_data(both)
+        outline_attention(axes, heat)
     return as_jpeg(figure)
+
+
+def outline_attention(axes: Axes, heat: np.ndarray) -> None:
+    """Circles, in both frames, where `heat` passes half of its peak. Dimming the rest would turn a dark room black."""
+    height, both = axes.images[0].get_size()
+    frame = enlarged(heat, (height, (both - _GAP) // 2))
+    level = np.hstack([frame, np.zeros((height, _GAP)), frame])
+    if level.max() > 0.5:
+        for colour, width in _OUTLINE:
+            axes.contour(level, [0.5], colors=colour, linewidths=width)
+        axes.contourf(level, [0.5, 1], colors=YELLOW, alpha=0.2)
 
 
 def patch_boxes(
