@@ -1,5 +1,6 @@
 """Causal Triplet's own balancing and splits. They ignore groups, so they exist only to compare with its figures."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
@@ -26,14 +27,14 @@ def benchmark_split(index: PairIndex, shift: str, seed: int, opposites: Sequence
     elif shift == "compositional":
         cells = _cells_with_a_seen_opposite(index, kept, opposites, rng)
         held, names = np.isin(index.cell, cells), [index.cell_name(cell) for cell in sorted(cells)]
-    unseen, rest = rng.permutation(np.flatnonzero(kept & held)), rng.permutation(np.flatnonzero(kept & ~held))
+    unseen, rest = np.flatnonzero(kept & held), rng.permutation(np.flatnonzero(kept & ~held))
     if shift != "none" and not len(unseen):
         needs = "three or more objects" if shift == "systematic" else "an object with two opposite actions"
         raise ImpossibleShiftError(shift, f"the benchmark's rule needs {needs}, and held nothing out")
 
     tested = min(len(rest) if shift == "none" else len(unseen), _MOST_TESTED, len(rest) // 2)
     parts = no_parts(index.size)
-    parts[unseen[:tested]] = "ood"
+    parts[unseen[:tested]] = "ood"  # the first, in the table's order
     parts[rest[:tested]] = "iid"
     parts[rest[tested:]] = "train"
     notes = []
@@ -52,10 +53,10 @@ def _balanced(index: PairIndex, rng: np.random.Generator) -> np.ndarray:
 
 
 def _middle_objects(index: PairIndex, kept: np.ndarray) -> list[int]:
-    """The middle 40% of the objects, ranked by count."""
-    things, counts = np.unique(index.object[kept & (index.object >= 0)], return_counts=True)
-    ranked = things[np.argsort(-counts, kind="stable")].tolist()
-    return ranked[3 * len(ranked) // 10 : 7 * len(ranked) // 10]
+    """About the middle 40% of the objects: the commonest first, and of equally common ones the first to appear."""
+    ranked = [thing for thing, _ in Counter(index.object[kept & (index.object >= 0)].tolist()).most_common()]
+    middle, half = len(ranked) // 2, max(int(0.4 * len(ranked)), 2) // 2
+    return ranked[middle - half : middle + half] if len(ranked) > 2 else []
 
 
 def _cells_with_a_seen_opposite(
@@ -64,9 +65,13 @@ def _cells_with_a_seen_opposite(
     codes = [[index.action_names.index(name) for name in pair] for pair in opposites]
     opposite = {one: other for pair in codes for one, other in (pair, pair[::-1])}
     cells = np.unique(index.cell[kept & (index.cell >= 0)]).tolist()
-    held: list[int] = []
-    for cell in rng.permutation(cells)[: round(0.3 * len(cells))].tolist():
-        action = cell % len(index.action_names)
-        if action in opposite and (partner := cell - action + opposite[action]) in cells and partner not in held:
+    drawn = rng.permutation(cells)[: int(0.3 * len(cells))].tolist()
+    training, held, actions = {*cells} - {*drawn}, [], len(index.action_names)
+    for cell in drawn:
+        action = cell % actions
+        taught = any(other % actions == action for other in training)
+        if taught and action in opposite and cell - action + opposite[action] in training:
             held.append(cell)
+        else:
+            training.add(cell)
     return held
