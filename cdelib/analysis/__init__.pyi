@@ -5,8 +5,8 @@ from ._comparison import (
     labelled as labelled,
     mean_and_spread as mean_and_spread,
     paired_difference as paired_difference,
+    shared_runs as shared_runs,
     tables as tables,
-    with_interval as with_interval,
 )
 from ._formats import TextTable as TextTable, as_markdown as as_markdown, as_text as as_text, with_spread as with_spread
 from ._geometry import (
@@ -25,6 +25,7 @@ from ._image_metrics import (
     is_right as is_right,
     low_level_invariance as low_level_invariance,
 )
+from ._intervals import LEAST_OVERLAP as LEAST_OVERLAP, half_width as half_width, over_splits as over_splits
 from ._metrics import score as score
 from ._plots import confusion_picture as confusion_picture, without_glyph_warnings as without_glyph_warnings
 from ._properties import (

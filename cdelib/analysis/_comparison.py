@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 import numpy as np
-from scipy.special import stdtrit
 
 from cdelib._util import digest
+from cdelib.analysis._intervals import Difference, over_seeds, over_splits
 from cdelib.analysis._summary import caveats
 from cdelib.records import Entry
 from cdelib.settings import OUTSIDE_IDENTITY, shown_as
@@ -92,32 +92,37 @@ def mean_and_spread(values: Sequence[float]) -> tuple[float | None, float | None
     return float(np.mean(values)) if values else None, float(np.std(values, ddof=1)) if len(values) > 1 else None
 
 
-def paired_difference(
-    row: Row, baseline: Row, part: str, metric: str = "accuracy"
-) -> tuple[float | None, float | None, float | None, int]:
-    """The mean difference on shared test sets, its 95% t interval, and how many differences there were.
+def paired_difference(row: Row, baseline: Row, part: str, metric: str = "accuracy") -> Difference:
+    """The mean difference on shared test sets, with its 95% interval.
 
     Seeds on one split are averaged first, because they are no new draws of the data.
     """
+    scored = (Row("", [run for run in of.runs if metric in run.metrics.get(part, ())]) for of in (row, baseline))
+    ours, theirs = shared_runs(*scored)
+    by_split = [
+        [one.metrics[part][metric] - other.metrics[part][metric] for one, other in found]
+        for found in _grouped(zip(ours.runs, theirs.runs, strict=True), lambda runs: _repeat(runs[0])[0]).values()
+    ]
+    if len(by_split) < 2:
+        return over_seeds(by_split[0] if by_split else [])
+    ratio = np.mean([_tested_per_trained(run, part) for run in (*ours.runs, *theirs.runs)])
+    return over_splits([float(np.mean(found)) for found in by_split], float(ratio))
 
-    def accuracies(of: Row) -> dict[tuple[str, int], float]:
-        runs = [run for run in of.runs if metric in run.metrics.get(part, ())]
-        return {(r.record["split"]["tests_id"], r.record["settings"]["seed"]): r.metrics[part][metric] for r in runs}
 
-    ours, theirs = accuracies(row), accuracies(baseline)
-    by_split = _grouped(sorted(ours.keys() & theirs.keys()), lambda key: key[0])
-    by_seed = [[ours[key] - theirs[key] for key in keys] for keys in by_split.values()]
-    return with_interval(by_seed[0] if len(by_seed) == 1 else [float(np.mean(found)) for found in by_seed])
+def shared_runs(one: Row, other: Row) -> tuple[Row, Row]:
+    """Both rows with only the test sets and seeds that both have, in one order."""
+    ours, theirs = ({_repeat(run): run for run in row.runs} for row in (one, other))
+    shared = sorted(ours.keys() & theirs.keys())
+    return Row(one.label, [ours[key] for key in shared]), Row(other.label, [theirs[key] for key in shared])
 
 
-def with_interval(differences: Sequence[float]) -> tuple[float | None, float | None, float | None, int]:
-    """Their mean, its 95% t interval, and their number."""
-    mean, spread = mean_and_spread(differences)
-    count = len(differences)
-    if mean is None or spread is None:
-        return mean, None, None, count
-    half = float(stdtrit(count - 1, 0.975)) * spread / count**0.5
-    return mean, mean - half, mean + half, count
+def _repeat(run: Entry) -> tuple[str, int]:
+    return run.record["split"]["tests_id"], run.record["settings"]["seed"]
+
+
+def _tested_per_trained(run: Entry, part: str) -> float:
+    sizes = run.record["split"].get("pairs") or run.record["split"]["images"]
+    return float(sizes[part] / sizes["train"])
 
 
 def _grouped(items: Iterable[T], key: Callable[[T], Any]) -> dict[Any, list[T]]:

@@ -20,6 +20,7 @@ from cdelib.settings import shown_as
 _SCORES = {
     "iid": ("IID", "iid", "accuracy"),
     "ood": ("OOD", "ood", "accuracy"),
+    "iid_best_epoch": ("IID at its best epoch", "iid", "best_epoch_accuracy"),  # as the benchmark publishes it
     "iid_balanced": ("IID balanced", "iid", "balanced_accuracy"),
     "ood_balanced": ("OOD balanced", "ood", "balanced_accuracy"),
 }

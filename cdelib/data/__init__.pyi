@@ -33,7 +33,13 @@ from .media._views import (
 )
 from .public._camelyon import CAMELYON_DEFAULTS as CAMELYON_DEFAULTS, find_camelyon as find_camelyon
 from .public._grounding import score_epic as score_epic
-from .public._named import NAMED_IMAGES as NAMED_IMAGES, SOURCES as SOURCES, fetch_named as fetch_named
+from .public._named import (
+    NAMED_IMAGES as NAMED_IMAGES,
+    SOURCES as SOURCES,
+    fetch_named as fetch_named,
+    is_here as is_here,
+    is_named as is_named,
+)
 from .public._procthor import find_houses as find_houses
 from .splits import (
     draw_folds as draw_folds,

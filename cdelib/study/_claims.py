@@ -4,24 +4,24 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from cdelib.analysis import TextTable, tables, with_interval
+from cdelib.analysis import Table, TextTable, over_splits, tables
 from cdelib.records import Entry
 from cdelib.study._claims_acia import ACIA_CLAIMS
 from cdelib.study._claims_plus import PLUS_CLAIMS
 from cdelib.study._stored import Measurement
-from cdelib.study._verdicts import Claim, Finding, beats, measured, signed, verdict
+from cdelib.study._verdicts import NOT_TESTED, Claim, Evaluator, Finding, beats, measured, only, signed, verdict
 
 
 def claims_sheet(notebook: str, entries: Sequence[Entry], measurements: Sequence[Measurement]) -> TextTable:
     cells, found = [["Claim", "Published", "Data", "Ours", "Verdict"]], tables(entries)
     for claim in CLAIMS[notebook]:
-        findings = list(claim.evaluate(found, measurements)) or [Finding("", "", "not run")]
+        findings = list(claim.evaluate(found, measurements)) or [Finding("", "not run", NOT_TESTED)]
         cells += [[*((claim.text, claim.published) if at == 0 else ("", "")), *one] for at, one in enumerate(findings)]
     return TextTable("", cells, [])
 
 
 def _by_split(rows: pd.DataFrame, one: str, other: str) -> tuple[float | None, float | None, float | None]:
-    return with_interval((rows[one] - rows[other]).groupby(rows["split_seed"]).mean().tolist())[:3]
+    return over_splits((rows[one] - rows[other]).groupby(rows["split_seed"]).mean().tolist())[:3]
 
 
 def _antiparallel(rows: pd.DataFrame) -> tuple[str, str] | None:
@@ -68,6 +68,14 @@ def _invariant(rows: pd.DataFrame) -> tuple[str, str] | None:
     return f"cosine {means['trained']:.3f} between unseen and seen objects; untrained {means['untrained']:.3f}", found
 
 
+def _all_three_beat(rival: str) -> Evaluator:
+    def has_all_three(table: Table) -> bool:  # a notebook's `settings` can switch one off
+        runs = [run.record["settings"] for run in table.runs if run.label == "all three"]
+        return all(settings.get("alpha_contrast") and settings.get("alpha_sparsity") for settings in runs)
+
+    return only(has_all_three, beats("all three", rival))
+
+
 _TABLE_1 = ("Vanilla-R", "Vanilla-V", "ICM-R", "ICM-V", "SMS-R", "SMS-V")
 _PLAIN = ("Vanilla-R", "Vanilla-V frozen", "Vanilla-V")
 _ALPHAS = ("α = (0, 0)", "α = (0.1, 1)", "α = (1, 0.1)", "α = (0.5, 0.5)", "α = (1, 2)")
@@ -95,18 +103,19 @@ CLAIMS = {
         ),
     ],
     "real_world": [
+        Claim("The patch model beats the plain baselines", "0.33 against 0.17", beats("cde-patch", *_PLAIN)),
         Claim(
-            "The patch model beats every baseline on real pictures",
+            "It beats CLIP and GroupViT",
             "0.33 against 0.27",
-            beats("cde-patch", *_PLAIN, "clip", "group-avg", "group-dense", "group-token"),
+            beats("cde-patch", "clip", "group-avg", "group-dense", "group-token"),
         ),
+        Claim("It beats either frame alone", "not measured", beats("cde-patch", "before-only", "after-only")),
+        Claim("The global model beats either frame alone", "not measured", beats("cde", "before-only", "after-only")),
     ],
     "ablation_losses": [
-        Claim(
-            "The three losses beat cross-entropy alone", "0.73 against 0.59", beats("all three", "cross-entropy only")
-        ),
-        Claim("The contrastive loss helps", "0.73 against 0.60", beats("all three", "no contrast")),
-        Claim("The sparsity loss helps", "0.73 against 0.70", beats("all three", "no sparsity")),
+        Claim("The three losses beat cross-entropy alone", "0.73 against 0.59", _all_three_beat("cross-entropy only")),
+        Claim("The contrastive loss helps", "0.73 against 0.60", _all_three_beat("no contrast")),
+        Claim("The sparsity loss helps", "0.73 against 0.70", _all_three_beat("no sparsity")),
     ],
     "ablation_backbone": [
         Claim("CDE is better on a ViT than on ResNet-18", "0.73 against 0.45", beats("CDE-V", "CDE-R")),

@@ -11,17 +11,30 @@ from typing import Any
 import pandas as pd
 
 from cdelib._util import CdelibError
-from cdelib.data import BALLS, CAMELYON_DEFAULTS, FROM_DIGITS, Images, Pairs, find_camelyon, find_houses, load_data
+from cdelib.data import (
+    BALLS,
+    CAMELYON_DEFAULTS,
+    FROM_DIGITS,
+    SOURCES,
+    Images,
+    Pairs,
+    find_camelyon,
+    find_houses,
+    is_here,
+    is_named,
+    load_data,
+)
 from cdelib.methods import BUILT_IN
 from cdelib.world import WORLD_NAMES, WORLD_PAIRS
 
-LOADING = ("root", "scene", "min_score")
-_REAL = {"hands": 2080, "droid": 581}  # their numbers of pairs
+LOADING = ("root", "scene", "min_score", "encoding")
+_REAL = {"hands": 2080, "droid": 581, "icub": 887, "chop": 368}  # their numbers of pairs
 _SMOKE_PAIRS = 112
-_RESNETS: dict[str, dict[str, Any]] = {
-    "smoke": {"backbone": "random:resnet18", "tuned_blocks": 0},
-    "laptop": {"backbone": "resnet18.a1_in1k", "tuned_blocks": 0},  # tuning it takes minutes a run on a CPU
-    "paper": {"backbone": "resnet18.tv_in1k"},
+_BACKBONES: dict[tuple[str, str], dict[str, Any]] = {  # by a row's ending and the profile; others are the profile's
+    ("R", "smoke"): {"backbone": "random:resnet18", "tuned_blocks": 0},
+    ("R", "laptop"): {"backbone": "resnet18.a1_in1k", "tuned_blocks": 0},  # tuning it takes minutes a run on a CPU
+    ("R", "paper"): {"backbone": "resnet18.tv_in1k"},
+    ("DINO", "laptop"): {"backbone": "vit_small_patch16_224.dino"},
 }
 
 
@@ -66,11 +79,11 @@ def source_of(data: str, profile: str, loading: Mapping[str, Any], scene: str | 
     if data in WORLD_NAMES and not path.exists():
         size = _SMOKE_PAIRS if profile == "smoke" else WORLD_PAIRS
         return DataSource(data, {"data": f"{data}:{size}"}, size=size)
-    if data in _REAL and not path.exists():
-        folder = Path(os.environ.get("CDELIB_DATA") or ".").expanduser() / data
-        absent = None if folder.is_dir() else f"{data} is not here. Set CDELIB_DATA to the folder that holds it."
+    if data in _REAL and is_named(data):
+        loads = is_here(data) or (profile != "smoke" and SOURCES[data].megabytes)  # smoke downloads nothing
+        absent = None if loads else f"{data} is not here. Set CDELIB_DATA to the folder that holds it."
         settings = {"image_size": 168} if (data, profile) == ("droid", "laptop") else {}  # whole scenes
-        return DataSource(data, {"data": folder}, settings, _REAL[data], absent)
+        return DataSource(data, {"data": data}, settings, _REAL[data], absent)
     if data.removesuffix("-digits") in FROM_DIGITS or data in BALLS:
         name = f"{data}-digits" if profile == "smoke" and data in FROM_DIGITS else data  # smoke downloads nothing
         return DataSource(name, {"data": name, **(loading if name in FROM_DIGITS else {})}, size=1)
@@ -90,11 +103,11 @@ def source_of(data: str, profile: str, loading: Mapping[str, Any], scene: str | 
 
 
 def row_of(given: Any, profile: str) -> dict[str, Any]:
-    """A sweep's method entry. NAME-R is on ResNet-18, NAME-V on the profile's ViT, and "NAME frozen" tunes no block."""
+    """A sweep's method entry, from a name such as `SMS-R`, `CDE-DINO` or `Vanilla-V frozen`."""
     entry = dict(given) if isinstance(given, Mapping) else {"method": given}
-    named = re.fullmatch(r"(.+?)(?:-([RV]))?( frozen)?", str(entry.get("method")))
+    named = re.fullmatch(r"(.+?)(?:-(R|V|DINO))?( frozen)?", str(entry.get("method")))
     if not named or named[1].lower() not in BUILT_IN:
         return entry
-    settings = (_RESNETS[profile] if named[2] == "R" else {}) | ({"tuned_blocks": 0} if named[3] else {})
+    settings = _BACKBONES.get((named[2], profile), {}) | ({"tuned_blocks": 0} if named[3] else {})
     label = {"label": named[0]} if named[0] not in BUILT_IN else {}
     return settings | label | entry | {"method": named[1].lower()}

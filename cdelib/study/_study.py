@@ -1,6 +1,6 @@
 """A notebook's parameters, runs, figures and verdicts."""
 
-from collections.abc import MutableMapping, Sequence
+from collections.abc import Mapping, MutableMapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -22,6 +22,7 @@ from cdelib.records import Entry
 from cdelib.study import _plots, _published, _published_acia
 from cdelib.study._claims import CLAIMS, claims_sheet
 from cdelib.study._collector import EVERY_MEASURE, EVERY_PICTURE, ResultCollector
+from cdelib.study._coverage import coverage
 from cdelib.study._image_measures import IMAGE_MEASURES, IMAGE_PICTURES
 from cdelib.study._names import LOADING, DataSource, row_of, source_of
 from cdelib.study._parameters import read_parameters
@@ -86,16 +87,30 @@ class Study:
             self._source(further, "multi")
         _plots.use_style()
 
-    def sweep(self, *, baseline: str | None = None, **grid: Any) -> Report:
+    def sweep(self, *, baseline: str | None = None, most_splits: Mapping[str, int] = {}, **grid: Any) -> Report:
         """Like `cdelib.sweep`, on the notebook's data, profile, seeds and settings unless `grid` gives others.
 
-        Methods may carry the paper's names: `ICM-R` is `icm` on ResNet-18, `ICM-V` on the profile's ViT, and
-        `ICM-V frozen` tunes no block. `scene` replaces the notebook's own. A `baseline` that is no row is ignored.
+        Methods may carry the paper's names: `ICM-R` is `icm` on ResNet-18, `ICM-V` on the profile's ViT, `ICM-DINO`
+        on the paper's, and `ICM-V frozen` tunes no block. `scene` replaces the notebook's own. A `baseline` that is
+        no row is ignored. `most_splits` keeps the rows that it names to that many of the first splits.
         """
-        entries = self._collector.runs(*self._request(grid))
+        sources, request = self._request(grid)
+        names = [row.get("label", row["method"]) for row in request["methods"]]
+        limits = [most_splits.get(name) for name in names]
+        entries = []
+        for limit in dict.fromkeys(limits or [None]):
+            rows = [row for row, own in zip(request["methods"], limits, strict=True) if own == limit]
+            splits = {"split_seeds": _listed(request.get("split_seeds", 0))[:limit]} if limit else {}
+            entries += self._collector.runs(sources, request | splits | {"methods": rows})
+        if len(set(limits)) > 1:
+            entries.sort(key=lambda entry: names.index(entry.label) if entry.label in names else len(names))
         self._say_where_from()
         self._entries += entries
         return Report(entries, baseline if any(entry.label == baseline for entry in entries) else None)
+
+    def interval_coverage(self, data_sets: int = 1000, seed: int = 0) -> pd.DataFrame:
+        """How often each kind of interval over splits covers a known difference, in this many simulated data sets."""
+        return coverage(data_sets, seed)
 
     def measure(self, name: str, **grid: Any) -> pd.DataFrame:
         """A measure of every run of the grid, as rows that begin with `data`, `method`, `split_seed` and `seed`.
@@ -169,7 +184,11 @@ class Study:
             raise CdelibError(f"There is no {name!r}.{did_you_mean(name, known)} Choose from {', '.join(known)}.")
         # Always under our own protocol: the benchmark's has no validation set, and its crop tells the outcome.
         usual = {"methods": ["acia" if name in IMAGE_MEASURES | IMAGE_PICTURES else "cde"], "protocol": "standard"}
-        found = self._collector.measurements(name, *self._request(usual | grid))
+        sources, request = self._request(usual | grid)
+        if known is EVERY_PICTURE and any(source.name == "icub" for source in sources):
+            print("No picture of icub is shown, because its makers give no licence.")
+            sources = [source for source in sources if source.name != "icub"]
+        found = self._collector.measurements(name, sources, request) if sources else []
         self._say_where_from()
         self._measurements += found
         return found

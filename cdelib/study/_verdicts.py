@@ -7,8 +7,11 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from cdelib.analysis import Row, Table, paired_difference
+from cdelib._util import counted
+from cdelib.analysis import Row, Table, paired_difference, shared_runs
 from cdelib.study._stored import Measurement, as_frame
+
+NOT_TESTED = "not tested"
 
 
 class Finding(NamedTuple):
@@ -38,53 +41,77 @@ def signed(mean: float | None, low: float | None, high: float | None) -> str:
     return f"{mean:+z.3f}" + (f" ({low:+.3f} to {high:+.3f})" if low is not None else "")
 
 
-def beats(ours: str, *rivals: str, shift: str = "systematic", part: str = "ood", margin: float = 0) -> Evaluator:
-    """The row `ours` against the best of the `rivals` that ran, paired by split."""
+def _title(table: Table) -> str:
+    unusual = {
+        f"profile {table.profile}": table.profile != "laptop",
+        "benchmark protocol": table.protocol != "standard",
+    }
+    return ", ".join([table.data, *(text for text, true in unusual.items() if true)])
 
-    def mean(row: Row) -> float:
-        return float(np.mean(row.values(part, "accuracy")))
+
+def on_rows(labels: Sequence[str], part: str, metric: str, rule: Callable[..., tuple[str, str]]) -> Evaluator:
+    """`rule(table, *rows)` for each table that has the first label and another, if all their runs were made."""
 
     def evaluate(found: Sequence[Table], _: Sequence[Measurement]) -> Iterator[Finding]:
         for table in found:
-            rows = {row.label: row for row in table.rows if row.values(part, "accuracy")}
-            if table.shift != shift or ours not in rows or not (ran := [rows[name] for name in rivals if name in rows]):
+            rows = {row.label: row for row in table.rows if row.values(part, metric) or row.problems}
+            if labels[0] not in rows or (labels[1:] and rows.keys().isdisjoint(labels[1:])):
                 continue
-            best = max(ran, key=mean)
-            difference, low, high, count = paired_difference(rows[ours], best, part)
-            if count:
-                unusual = {
-                    f"profile {table.profile}": table.profile != "laptop",
-                    "benchmark protocol": table.protocol != "standard",
-                }
-                data = ", ".join([table.data, *(text for text, true in unusual.items() if true)])
-                scores = f"{mean(rows[ours]):.3f} against {mean(best):.3f}" + (f" ({best.label})" if rivals[1:] else "")
-                yield Finding(data, f"{scores}: {signed(difference, low, high)}", verdict(low, high, margin))
+            if lacking := [label for label in labels if label not in rows or rows[label].problems]:
+                yield Finding(_title(table), f"not run: {', '.join(lacking)}", NOT_TESTED)
+            else:
+                yield Finding(_title(table), *rule(table, *(rows[label] for label in labels)))
 
     return evaluate
+
+
+def only(wanted: Callable[[Table], bool], evaluate: Evaluator) -> Evaluator:
+    return lambda found, measurements: evaluate([table for table in found if wanted(table)], measurements)
+
+
+def mean_of(row: Row, part: str, metric: str = "accuracy") -> float:
+    return float(np.mean(row.values(part, metric)))
+
+
+def beats(ours: str, *rivals: str, shift: str = "systematic", part: str = "ood", margin: float = 0) -> Evaluator:
+    """The row `ours` against the closest of the `rivals`, on the splits that the two share."""
+
+    def rule(table: Table, own: Row, *others: Row) -> tuple[str, str]:
+        # The benchmark publishes IID accuracy at its own best epoch.
+        as_published = table.protocol == "benchmark" and own.values(part, "best_epoch_accuracy")
+        metric = "best_epoch_accuracy" if as_published else "accuracy"
+        pairings = [(paired_difference(own, other, part, metric), other) for other in others]
+        for difference, other in pairings:
+            if not difference.repeats:
+                return f"no split is shared with {other.label}", NOT_TESTED
+            if {run.id for run in own.runs} == {run.id for run in other.runs}:
+                return f"{ours} and {other.label} are the same runs", NOT_TESTED
+        (mean, low, high, _repeats), best = min(pairings, key=lambda pairing: pairing[0].mean or 0)
+        own, best = shared_runs(own, best)
+        splits = len({run.record["split"]["tests_id"] for run in own.runs})
+        repeats = counted(splits, "split") if splits > 1 else counted(len(own.runs), "seed")
+        scores = " against ".join(f"{mean_of(row, part, metric):.3f}" for row in (own, best))
+        named = f" ({best.label})" if rivals[1:] else ""
+        return f"{scores}{named}: {signed(mean, low, high)}, {repeats}", verdict(low, high, margin)
+
+    return only(lambda table: table.shift == shift, on_rows([ours, *rivals], part, "accuracy", rule))
 
 
 def lowers(metric: str, ours: str, rival: str) -> Evaluator:
-    """On the training environments, paired by seed."""
+    """On the training environments."""
 
-    def evaluate(found: Sequence[Table], _: Sequence[Measurement]) -> Iterator[Finding]:
-        for table in found:
-            rows = {row.label: row for row in table.rows if row.values("iid", metric)}
-            if {ours, rival} <= rows.keys():
-                one, other = (float(np.mean(rows[name].values("iid", metric))) for name in (ours, rival))
-                low, high = paired_difference(rows[rival], rows[ours], "iid", metric)[1:3]
-                yield Finding(table.data, f"{one:.3f} against {other:.3f}", verdict(low, high))
+    def rule(_: Table, own: Row, other: Row) -> tuple[str, str]:
+        low, high = paired_difference(other, own, "iid", metric)[1:3]
+        return f"{mean_of(own, 'iid', metric):.3f} against {mean_of(other, 'iid', metric):.3f}", verdict(low, high)
 
-    return evaluate
+    return on_rows([ours, rival], "iid", metric, rule)
 
 
 def reaches(label: str, part: str, least: float = 0, most: float = 1, data: str = "") -> Evaluator:
-    def evaluate(found: Sequence[Table], _: Sequence[Measurement]) -> Iterator[Finding]:
-        for table in (table for table in found if table.data.startswith(data)):
-            for scores in (row.values(part, "accuracy") for row in table.rows if row.label == label and row.runs):
-                mean = float(np.mean(scores))
-                yield Finding(table.data, f"{mean:.3f}", "holds" if least <= mean <= most else "fails")
+    def rule(_: Table, row: Row) -> tuple[str, str]:
+        return f"{mean_of(row, part):.3f}", "holds" if least <= mean_of(row, part) <= most else "fails"
 
-    return evaluate
+    return only(lambda table: table.data.startswith(data), on_rows([label], part, "accuracy", rule))
 
 
 def measured(measure: str, rule: Callable[[pd.DataFrame], tuple[str, str] | None]) -> Evaluator:

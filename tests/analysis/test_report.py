@@ -38,7 +38,7 @@ def write(template, tmp_path):
     return write
 
 
-def test_statistics_equal_numpys_and_scipys(write, tmp_path):
+def test_statistics_equal_numpys_and_scipys(write, template, tmp_path):
     ours, theirs = [0.7, 0.5, 0.9, 0.6], [0.6, 0.45, 0.7]
     for method, scores in (("cde", ours), ("vanilla", theirs)):
         for split_seed, ood in enumerate(scores):
@@ -47,21 +47,42 @@ def test_statistics_equal_numpys_and_scipys(write, tmp_path):
     row = report.table.set_index("method").loc["cde"]
     assert (row["runs"], row["paired"]) == (4, 3)
     assert [row["ood"], row["ood_sd"], row["gap"]] == pytest.approx([0.675, np.std(ours, ddof=1), 0.275])
+    sizes, plain = template[0]["split"]["pairs"], ttest_rel(ours[:3], theirs).confidence_interval()
+    widened = np.sqrt(1 + 3 * max(sizes["ood"] / sizes["train"], 1 / 2))
     assert [row["difference_low"], row["difference_high"]] == pytest.approx(
-        ttest_rel(ours[:3], theirs).confidence_interval()
+        np.mean(plain) + widened * (plain - np.mean(plain))
     )
     assert "0.675 ± 0.171" in report.text()
     assert pd.read_csv(io.StringIO(report.csv()))["ood"][1] == 0.675
 
 
-def test_seeds_on_one_split_are_not_counted_as_splits(write, tmp_path):
+def test_seeds_on_the_only_split_get_the_plain_t_interval(write, tmp_path):
+    ours, theirs = [0.7, 0.5, 0.9], [0.6, 0.45, 0.7]
+    for method, scores in (("cde", ours), ("vanilla", theirs)):
+        for seed, ood in enumerate(scores):
+            write(0.95, ood, method=method, seed=seed)
+    row = cdelib.report(tmp_path, baseline="vanilla").table.set_index("method").loc["cde"]
+    assert [row["difference_low"], row["difference_high"]] == pytest.approx(
+        ttest_rel(ours, theirs).confidence_interval()
+    )
+
+
+def test_a_run_chosen_on_the_test_set_also_shows_iid_at_its_own_best_epoch(toy):
+    run = cdelib.train(toy, profile="smoke", protocol="benchmark", epochs=4)
+    report = cdelib.report(run)
+    assert report.table["iid_best_epoch"][1] == max(epoch["iid"] for epoch in run.metrics["history"])
+    assert "IID at its best epoch" in report.text()
+
+
+def test_seeds_on_one_split_are_not_counted_as_splits(write, template, tmp_path):
     for split_seed, gain in enumerate([0.1, 0.3]):
         for seed in range(3):
             write(1, 0.5 + gain, method="cde", split_seed=split_seed, seed=seed)
             write(1, 0.5, method="vanilla", split_seed=split_seed, seed=seed)
     row = cdelib.report(tmp_path, baseline="vanilla").table.iloc[1]
     assert (row["runs"], row["paired"]) == (6, 2)
-    assert row["difference_high"] == pytest.approx(0.2 + 12.706 * 0.1, abs=1e-3)
+    tested_per_trained = template[0]["split"]["pairs"]["ood"] / template[0]["split"]["pairs"]["train"]
+    assert row["difference_high"] == pytest.approx(0.2 + 12.706 * 0.1 * (1 + 2 * tested_per_trained) ** 0.5, abs=1e-3)
 
 
 @pytest.mark.parametrize(

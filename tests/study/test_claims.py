@@ -1,11 +1,14 @@
+import re
 from dataclasses import replace
 
 import pytest
 
 from cdelib.records import read_entries
-from cdelib.study._claims import claims_sheet
+from cdelib.study._claims import CLAIMS, claims_sheet
 from cdelib.study._published import PUBLISHED
 from cdelib.study._stored import Measurement, book_root
+
+WEAK = ("Vanilla-R", "Vanilla-V frozen", "slot-avg", "slot-dense", "slot-match")
 
 
 @pytest.fixture
@@ -14,7 +17,8 @@ def rows():
     template = read_entries(book_root() / "results/multi_object.json")[0]
 
     def run(label, split_seed, ood):
-        settings, split = template.record["settings"] | {"split_seed": split_seed}, {"tests_id": str(split_seed)}
+        settings = template.record["settings"] | {"split_seed": split_seed, "alpha_contrast": 2, "alpha_sparsity": 1}
+        split = template.record["split"] | {"tests_id": str(split_seed)}
         record = template.record | {"settings": settings, "split": split}
         return replace(
             template,
@@ -37,10 +41,45 @@ def rows():
     ],
 )
 def test_a_claim_is_held_against_the_best_rival(rows, ours, verdict):
-    entries = rows({"cde-patch": ours, "slot-avg": [0.1, 0.1, 0.1], "Vanilla-V": [0.5, 0.6, 0.7]})
+    entries = rows({"cde-patch": ours, **dict.fromkeys(WEAK, [0.1] * 3), "Vanilla-V": [0.5, 0.6, 0.7]})
     _, baselines, oracle = claims_sheet("multi_object", entries, []).cells
     assert "(Vanilla-V)" in baselines[3]
-    assert (baselines[4], oracle[4]) == (verdict, "not run")
+    assert (baselines[4], oracle[4]) == (verdict, "not tested")
+
+
+def test_a_rival_with_fewer_splits_is_met_on_the_shared_ones(rows):
+    entries = rows(
+        {"cde-patch": [0.5, 0.6, 1, 1], **dict.fromkeys(WEAK, (0.4, 0.4, 0.8, 0.8)), "Vanilla-V": [0.5, 0.5]}
+    )
+    assert re.match(
+        r"0.550 against 0.500 \(Vanilla-V\).* 2 splits", claims_sheet("multi_object", entries, []).cells[1][3]
+    )
+
+
+def test_two_pairs_of_weights_do_not_test_a_claim_about_six(rows):
+    entries = rows({"α = (2, 1)": [0.9, 0.91, 0.9], "α = (0, 0)": [0.5, 0.5, 0.5]})
+    *_, ours, verdict = claims_sheet("ablation_alpha", entries, []).cells[1]
+    assert (ours, verdict) == ("not run: α = (0.1, 1), α = (1, 0.1), α = (0.5, 0.5), α = (1, 2)", "not tested")
+
+
+def test_rows_that_are_not_what_their_names_say_test_nothing(rows):
+    def verdict(entries):
+        return claims_sheet("ablation_losses", entries, []).cells[1][4]
+
+    ours, theirs = rows({"all three": [0.9, 0.91, 0.9]}), rows({"cross-entropy only": [0.5, 0.5, 0.5]})
+    assert verdict(ours + theirs) == "holds"
+    assert verdict(ours + [replace(run, label="cross-entropy only") for run in ours]) == "not tested"
+    for run in ours:
+        run.record["settings"]["alpha_sparsity"] = 0
+    assert verdict(ours + theirs) == "not tested"
+
+
+@pytest.mark.parametrize("notebook", [name for name in CLAIMS if (book_root() / f"results/{name}.json").is_file()])
+def test_a_failed_run_in_every_row_leaves_no_claim_tested(notebook):
+    entries = read_entries(book_root() / f"results/{notebook}.json")
+    one_of_each = {(run.data, run.label, run.asked["shift"], run.asked["protocol"]): run for run in entries}
+    failed = [replace(run, id=None, problem="Out of memory.", record={}, metrics={}) for run in one_of_each.values()]
+    assert {row[4] for row in claims_sheet(notebook, entries + failed, []).cells[1:]} == {"not tested"}
 
 
 @pytest.mark.parametrize(

@@ -128,6 +128,20 @@ def test_without_the_data_new_rows_say_not_run_and_stored_ones_survive_a_retrain
     assert "hands is not here" in capsys.readouterr().out
 
 
+def test_a_row_with_fewer_splits_keeps_its_place_and_is_paired_on_those(book):
+    rows = {"methods": ["Vanilla-V frozen", "linear", "Delta-V frozen"], "baseline": "linear"}
+    table = study_of(split_seeds=[0, 1]).sweep(most_splits={"linear": 1}, **rows).table
+    assert [method.split(" [")[0] for method in table["method"][1:]] == rows["methods"]
+    assert (list(table["runs"][1:]), list(table["paired"][1:])) == ([2, 1, 2], [1, 0, 1])
+
+
+def test_no_picture_of_icub_is_drawn(book, tmp_path, capsys):
+    shutil.copytree(tmp_path / "data/hands", tmp_path / "data/icub")
+    study_of(publish=True, data=["icub", "hands"]).picture("examples")
+    assert "No picture of icub" in capsys.readouterr().out
+    assert [path.name.split("-")[1] for path in book.rglob("*.jpg")] == ["hands"]
+
+
 def test_an_option_reaches_only_its_methods_and_a_misspelt_one_is_refused(book):
     study = study_of(settings={"top_k": 2})
     study.sweep(methods=["cde"])
