@@ -27,25 +27,33 @@ def table(header: list[str], rows: list[list[str]]) -> str:
     return "\n".join(f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *rows])
 
 
+def _by_data_and_shift(notebooks: list[str], columns: dict[str, str], with_iid: bool = False) -> str:
+    """OOD accuracy of the rows that `columns` names. A cell with fewer splits than its line says how many."""
+    figures = cdelib.report([ROOT / "results" / f"{name}.json" for name in notebooks]).table
+    shown = figures[figures["method"].isin(columns)].query("runs > 0 and shift != 'none' and protocol == 'standard'")
+    rows = []
+    for (data, shift), found in shown.query("profile == 'laptop'").groupby(["data", "shift"], sort=False):
+        most, cells = found["runs"].max(), {}
+        for row in found.itertuples():
+            iid, fewer = f" ({row.iid:.2f})" * with_iid, f" on {row.runs}" * int(row.runs < most)
+            cells[row.method] = f"{row.ood:.2f} ±{row.ood_sd:.2f}{iid}{fewer}"
+        name = f"`{data}`" + (f", {shift}" if shift != "systematic" else "")
+        rows.append([name, str(most), *(cells.get(method, "") for method in columns)])
+    return table(["Data", "Splits", *columns.values()], rows)
+
+
+_ONE_FRAME = {"before-only": "Before alone", "after-only": "After alone"}
+
+
 def headline() -> str:
-    paths = [ROOT / "results" / f"{name}.json" for name in ("single_object", "multi_object", "real_world")]
-    figures = cdelib.report(paths).table.query("runs > 0 and shift != 'none'")
-    methods, rows = ["majority class", "linear", "Vanilla-V", "cde", "cde-patch"], []
-    for (data, shift), found in figures.groupby(["data", "shift"], sort=False):
-        cells = {row["method"]: f"{row['ood']:.2f} ±{row['ood_sd']:.2f}" for _, row in found.iterrows()}
-        rows.append([f"`{data}`", str(shift), *(cells.get(method, "not run") for method in methods)])
-    return table(["Data", "Shift", "Majority class", "`linear`", "`vanilla`", "`cde`", "`cde-patch`"], rows)
+    methods = {"linear": "`linear`", "Vanilla-V": "`vanilla`", "cde": "`cde`", "cde-patch": "`cde-patch`"}
+    columns = {"majority class": "Majority class"} | _ONE_FRAME | methods
+    return _by_data_and_shift(["single_object", "multi_object", "real_world"], columns)
 
 
 def plus_headline() -> str:
-    figures = cdelib.report(ROOT / "results/cde_plus.json").table.set_index("method")
-    methods, rows = ["cde", "cde-patch", "cde-plus"], []
-    for data, found in figures.groupby("data", sort=False):
-        cells = [
-            f"{row['ood']:.2f} ±{row['ood_sd']:.2f} ({row['iid']:.2f})" for _, row in found.loc[methods].iterrows()
-        ]
-        rows.append([f"`{data}`", *cells])
-    return table(["Data", *(f"`{method}`" for method in methods)], rows)
+    methods = {method: f"`{method}`" for method in ("cde", "cde-patch", "cde-plus")}
+    return _by_data_and_shift(["cde_plus"], _ONE_FRAME | methods, with_iid=True)
 
 
 def acia_headline() -> str:

@@ -38,6 +38,8 @@ def retrained(runs: list[Entry], out: Path, devices: list[str] | None) -> dict[s
         settings = {n: v for n, v in run.record["settings"].items() if v is not None and n not in OUTSIDE_IDENTITY}
         if settings.get("steps"):  # the recorded epochs were not used
             del settings["epochs"]
+        if settings["profile"] == "paper" and not devices and run.record["hardware"]["device"] == "cpu":
+            settings["device"] = "cpu"  # shrunk for a CPU, which this profile otherwise refuses
         place = (run.data, settings["profile"], settings.pop("split_seed"), settings.pop("seed"))
         entry = settings | {"label": f"{run.label} {run.id}", "image_size": shown_as(settings["image_size"])}
         groups.setdefault(place, {})[run.id] = entry

@@ -14,7 +14,7 @@ from cdelib.records import Entry
 from cdelib.settings import OUTSIDE_IDENTITY, shown_as
 
 T = TypeVar("T")
-_REPEATS = {"seed", "split_seed"}
+_REPEATS = {"seed", "split_seed", "hold_out"}
 
 
 @dataclass
@@ -25,6 +25,10 @@ class Row:
 
     def values(self, part: str, metric: str) -> list[float]:
         return [run.metrics[part][metric] for run in self.runs if metric in run.metrics.get(part, ())]
+
+    def trained_on(self) -> list[int]:
+        """Each run's number of training pairs, or images."""
+        return [_sizes(run)["train"] for run in self.runs]
 
     def gaps(self) -> list[float]:
         both = [run.metrics for run in self.runs if {"iid", "ood"} <= run.metrics.keys()]
@@ -121,8 +125,11 @@ def _repeat(run: Entry) -> tuple[str, int]:
 
 
 def _tested_per_trained(run: Entry, part: str) -> float:
-    sizes = run.record["split"].get("pairs") or run.record["split"]["images"]
-    return float(sizes[part] / sizes["train"])
+    return _sizes(run)[part] / _sizes(run)["train"]
+
+
+def _sizes(run: Entry) -> dict[str, int]:
+    return dict(run.record["split"].get("pairs") or run.record["split"]["images"])
 
 
 def _grouped(items: Iterable[T], key: Callable[[T], Any]) -> dict[Any, list[T]]:
@@ -137,7 +144,6 @@ def _table_key(entry: Entry) -> Hashable:
     return (
         record["data"].get("scenes") or record["data"]["fingerprint"],
         *(settings[n] for n in ("shift", "profile", "protocol")),
-        record["results_version"],
         record["data"]["name"] == "procthor-multi",  # the benchmark's two tasks are two views of the same files
     )
 
@@ -145,9 +151,12 @@ def _table_key(entry: Entry) -> Hashable:
 def _defining(entry: Entry) -> dict[str, Any]:
     """What two runs must share to be averaged."""
     varying = _REPEATS | OUTSIDE_IDENTITY | entry.tried.keys() | ({"backbone_lr"} if "lr" in entry.tried else set())
-    settings = {name: value for name, value in entry.record["settings"].items() if name not in varying}
-    code, weights = entry.record["method_source"], entry.record["network"]["weights"]
-    return settings | {"tune": entry.budget, "code": code and code[:6], "weights": weights[:6]}
+    record = entry.record
+    # A setting that is newer than a record is absent there, and None where it is not used.
+    settings = {name: value for name, value in record["settings"].items() if name not in varying and value is not None}
+    code = digest(record["method_source"], record["edits"]) if record.get("edits") else record["method_source"]
+    made_by = {"code": code and code[:6], "results_version": record["results_version"]}
+    return settings | made_by | {"tune": entry.budget, "weights": record["network"]["weights"][:6]}
 
 
 def _row_key(entry: Entry) -> str:
@@ -156,7 +165,7 @@ def _row_key(entry: Entry) -> str:
 
 def _chosen(tries: list[Entry]) -> list[Entry]:
     """By the score of the run's selection rule; a tie goes to the earlier try, and the first is the default."""
-    repeats = _grouped(tries, lambda entry: tuple(entry.record["settings"][name] for name in _REPEATS))
+    repeats = _grouped(tries, lambda entry: str([entry.record["settings"].get(name) for name in _REPEATS]))
     return [max(found, key=lambda entry: entry.metrics["selection"]["score"] or 0) for found in repeats.values()]
 
 
@@ -164,7 +173,8 @@ def _name(rows: list[Row]) -> None:
     """Rows of one name are told apart by the settings in which they differ."""
     for name, alike in _grouped(rows, lambda row: row.label or row.runs[0].record["settings"]["method"]).items():
         settings = [_defining(row.runs[0]) for row in alike]
-        differing = [key for key in settings[0] if any(other.get(key) != settings[0][key] for other in settings)]
+        keys = dict.fromkeys(key for own in settings for key in own)
+        differing = [key for key in keys if any(other.get(key) != settings[0].get(key) for other in settings)]
         # These follow from the other, so naming that one is enough.
         for cause, effect in (
             ("lr", "backbone_lr"),
@@ -180,8 +190,9 @@ def _name(rows: list[Row]) -> None:
 
 
 def labelled(row: Row) -> str:
-    settings = row.runs[0].record.get("settings") if row.runs else None
-    return row.label + (caveats(settings) if settings else "")
+    record = row.runs[0].record if row.runs else {}
+    edited = " [edited code]" if record.get("edits") else ""
+    return row.label + (caveats(record["settings"]) if "settings" in record else "") + edited
 
 
 def _place(entry: Entry, found: list[Table]) -> None:

@@ -95,6 +95,7 @@ class Report:
         figures = {name: getattr(table, name) for name in ("data", "fingerprint", "shift", "profile", "protocol")}
         figures |= {"method": labelled(row), "runs": len(row.runs), "missing": len(row.problems)}
         figures |= {n: shown_as(settings.get(n, "")) for n in ("backbone", "image_size", "tuned_blocks", "selection")}
+        figures["n_train"] = mean_and_spread(row.trained_on() if settings else [])[0]
         samples = {name: row.values(part, metric) for name, (_, part, metric) in _SCORES.items()} | {"gap": row.gaps()}
         for part, metric in itertools.product(_PARTS, list(IMAGE_SCORES)[1:]) if table.of_images else ():
             samples[f"{part}_{metric}"] = row.values(part, metric)
@@ -129,13 +130,18 @@ class Report:
         rows = [self._figures(table, row, part) for row in _with_majority(table)]
         scores = [name for name in titles if any(row[name] is not None for row in rows)] or ["iid"]
         compared = [f"{part.upper()} minus {self._baseline} (95%)"] if self._baseline else []
-        cells = [["Method", "Backbone", "Pixels", "Tuned blocks", "Runs", *(titles[n] for n in scores), *compared]]
+        limited = any(run.record["settings"].get(n) for run in table.runs for n in ("train_size", "train_objects"))
+        used = [f"Training {'images' if table.of_images else 'pairs'}"] if limited else []
+        cells = [
+            ["Method", "Backbone", "Pixels", "Tuned blocks", "Runs", *used, *(titles[n] for n in scores), *compared]
+        ]
         for row in rows:
             described = [row[name] for name in ("method", "backbone", "image_size", "tuned_blocks")]
             count = f"{row['runs']}" + (f" ({row['missing']} missing)" if row["missing"] else "")
             numbers = [_formats.with_spread(row[name], row[f"{name}_sd"]) for name in scores]
             numbers[0] = numbers[0] if row["runs"] else "not run"
-            cells.append([*described, count, *numbers, *(_difference(row) for _ in compared)])
+            really_used = [f"{row['n_train']:,.0f}" if row["n_train"] else "" for _ in used]
+            cells.append([*described, count, *really_used, *numbers, *(_difference(row) for _ in compared)])
         return cells
 
     def _title(self, table: Table) -> str:

@@ -1,6 +1,7 @@
 import copy
 import io
 import json
+import re
 
 import numpy as np
 import pandas as pd
@@ -72,6 +73,20 @@ def test_a_run_chosen_on_the_test_set_also_shows_iid_at_its_own_best_epoch(toy):
     report = cdelib.report(run)
     assert report.table["iid_best_epoch"][1] == max(epoch["iid"] for epoch in run.metrics["history"])
     assert "IID at its best epoch" in report.text()
+
+
+def test_a_row_gives_the_pairs_that_it_really_trained_on(toy):
+    runs = [cdelib.train(toy, "linear", profile="smoke", train_size=size) for size in (20, 5000)]
+    used = [(run.predictions["split"] == "train").sum() for run in runs]
+    report = cdelib.report(runs)
+    assert list(report.table["n_train"][1:]) == used
+    assert re.search(rf"Training pairs.*train_size=5000.* {used[1]} ", report.text(), re.DOTALL)
+
+
+def test_a_record_from_before_a_setting_existed_joins_its_row(write, tmp_path):
+    write(1, 0.2)
+    write(1, 0.8, split_seed=1, a_later_setting=None)
+    assert list(cdelib.report(tmp_path).table["runs"]) == [2, 2]
 
 
 def test_seeds_on_one_split_are_not_counted_as_splits(write, template, tmp_path):
