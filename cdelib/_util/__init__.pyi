@@ -3,6 +3,7 @@ from .console import (
     lock_bars_within_this_process as lock_bars_within_this_process,
     progress as progress,
     say as say,
+    show as show,
     silenced as silenced,
     tell as tell,
 )
@@ -13,6 +14,9 @@ from .files import (
     cannot_write as cannot_write,
     digest as digest,
     read_json as read_json,
+    utf8 as utf8,
     write_json as write_json,
 )
-from .wording import counted as counted, listed as listed, rows_named as rows_named
+from .fonts import drawable as drawable
+from .outputs import Output as Output
+from .wording import counted as counted, listed as listed, printable as printable, rows_named as rows_named

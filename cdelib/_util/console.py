@@ -1,4 +1,4 @@
-"""Progress and remarks, always on standard error so that standard output stays parseable."""
+"""Results go to standard output. Progress and remarks go to standard error, so that results stay parseable."""
 
 import os
 import sys
@@ -9,6 +9,8 @@ from contextvars import ContextVar
 from typing import Any
 
 from tqdm import tqdm
+
+from cdelib._util.wording import printable
 
 _silenced: ContextVar[bool] = ContextVar("silenced", default=False)
 
@@ -35,6 +37,11 @@ def _is_live() -> bool:
     return sys.stderr.isatty() or "ipykernel" in sys.modules
 
 
+def show(result: object) -> None:
+    """Print a command's result, without the escape codes that a user's labels may hold."""
+    print(printable(str(result), keep="\t\n"))
+
+
 def say(message: str) -> None:
     if not _is_quiet():
         tell(message)
@@ -42,7 +49,7 @@ def say(message: str) -> None:
 
 def tell(message: str) -> None:
     """Write a line whatever the quietness, without breaking a bar that is on show."""
-    (tqdm.write if _is_live() else print)(message, file=sys.stderr)
+    (tqdm.write if _is_live() else print)(printable(message, keep="\t\n"), file=sys.stderr)
 
 
 class _Log:
@@ -61,4 +68,4 @@ def progress(items: Iterable[Any] | None, what: str, *, total: int | None = None
     place: dict[str, Any] = {"file": sys.stderr, "mininterval": 0.2}
     if not _is_live():
         place = {"file": _Log(), "mininterval": 10, "position": 0}
-    return tqdm(items, desc=what, total=total, disable=_is_quiet(), delay=1, **place, **style)
+    return tqdm(items, desc=printable(what), total=total, disable=_is_quiet(), delay=1, **place, **style)

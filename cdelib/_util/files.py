@@ -17,7 +17,7 @@ PARTIAL_SUFFIX = ".partial"
 @contextmanager
 def atomic_write(path: Path) -> Iterator[Path]:
     """Yield a scratch path that takes the place of `path` once the block has ended well."""
-    scratch = path.with_name(f".{uuid.uuid4().hex}{PARTIAL_SUFFIX}")
+    scratch = path.parent / f".{uuid.uuid4().hex}{PARTIAL_SUFFIX}"
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
@@ -32,13 +32,23 @@ def atomic_write(path: Path) -> Iterator[Path]:
 def cannot_write(path: Path, error: OSError) -> CdelibError:
     if error.errno in (errno.ENOSPC, errno.EDQUOT):
         return CdelibError(f"The disk is full: cannot write {path}. Free some space and run this again.")
+    if error.errno in (errno.EEXIST, errno.ENOTDIR):
+        return CdelibError(f"Cannot write {path}: a file is in the place of a folder. Choose another name.")
     return CdelibError(f"Cannot write {path}: {error.strerror or error}. Choose a place that you can write to.")
 
 
-def write_json(path: Path, content: Any) -> None:
-    text = json.dumps(content, indent=2, ensure_ascii=False, allow_nan=False)
+def utf8(text: str) -> bytes:
+    """The stray bytes of a name that is not UTF-8 become escapes, which JSON reads back as they were."""
+    return text.encode(errors="backslashreplace")
+
+
+def write_text(path: Path, text: str) -> None:
     with atomic_write(path) as scratch:
-        scratch.write_text(text + "\n", encoding="utf-8")
+        scratch.write_bytes(utf8(text))
+
+
+def write_json(path: Path, content: Any) -> None:
+    write_text(path, json.dumps(content, indent=2, ensure_ascii=False, allow_nan=False) + "\n")
 
 
 def read_json(path: Path) -> Any:

@@ -1,6 +1,15 @@
 """Small pieces of the messages about data."""
 
+import re
 from collections.abc import Sequence
+
+# Control characters, line separators, the marks that reverse text, and the bytes of a name that is not UTF-8.
+_UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: str, keep: str = "") -> str:
+    """A user's text with escapes such as \\n and \\x1b in place of what a terminal would act on."""
+    return _UNPRINTABLE.sub(lambda found: found[0] if found[0] in keep else ascii(found[0])[1:-1], text)
 
 
 def counted(number: int, noun: str) -> str:
@@ -8,7 +17,7 @@ def counted(number: int, noun: str) -> str:
 
 
 def listed(items: Sequence[object], most: int = 8) -> str:
-    shown = ", ".join(str(item) for item in items[:most])
+    shown = ", ".join(printable(str(item)) for item in items[:most])
     return shown if len(items) <= most else f"{shown} and {len(items) - most:,} more"
 
 

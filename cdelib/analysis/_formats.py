@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 
+from cdelib._util import printable
 from cdelib.analysis._summary import aligned
 
 _LATEX = {
@@ -33,7 +34,8 @@ def with_spread(mean: float | None, spread: float | None) -> str:
 
 def as_text(sheet: TextTable) -> str:
     cells = [[_one_line(cell) for cell in row] for row in sheet.cells]
-    return "\n".join([sheet.title, "", *aligned(cells), *([""] if sheet.notes else []), *sheet.notes])
+    notes = ["", *map(_one_line, sheet.notes)] if sheet.notes else []
+    return "\n".join([_one_line(sheet.title), "", *aligned(cells), *notes])
 
 
 def as_markdown(sheet: TextTable) -> str:
@@ -66,4 +68,4 @@ def as_latex(sheet: TextTable) -> str:
 
 
 def _one_line(text: str) -> str:
-    return " ".join(text.split())
+    return printable(" ".join(text.split()))

@@ -1,12 +1,18 @@
 """Drawing where a change is."""
 
-from pathlib import Path
+import io
+from os import PathLike
 
 import numpy as np
 from PIL import Image
 
-from cdelib._util import atomic_write
+from cdelib._util import Output
 from cdelib.data import Box
+
+_FORMATS = {
+    **{".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG", ".pdf": "PDF", ".webp": "WEBP"},
+    **{".tif": "TIFF", ".tiff": "TIFF", ".bmp": "BMP", ".gif": "GIF"},
+}
 
 
 def enlarged(heat: np.ndarray, size: tuple[int, int], region: Box | None = None) -> np.ndarray:
@@ -30,8 +36,31 @@ def highlighted(pixels: np.ndarray, heat: np.ndarray) -> np.ndarray:
     return (weight * pixels + (1 - weight) * 0.35 * pixels.mean(axis=-1, keepdims=True)).astype(np.uint8)
 
 
-def draw_heat(before: Image.Image, after: Image.Image, heat: np.ndarray, path: Path) -> None:
+def draw_heat(
+    before: Image.Image, after: Image.Image, heat: np.ndarray, place: str | PathLike[str], *, overwrite: bool = False
+) -> None:
+    output = Output(place, "predict --draw", overwrite=overwrite)
     frames = [np.asarray(before), np.asarray(after.resize(before.size))]
     picture = np.vstack([np.hstack(frames), np.hstack([highlighted(frame, heat) for frame in frames])])
-    with atomic_write(path) as scratch:
-        Image.fromarray(picture).save(scratch, format="jpeg" if path.suffix.lower() in (".jpg", ".jpeg") else "png")
+    Image.fromarray(picture).save(content := io.BytesIO(), format=output.format(_FORMATS))
+    output.write(content.getvalue(), _is_drawing)
+
+
+def _is_drawing(content: bytes) -> bool:
+    """Whether the lower half of a picture is its upper half, `highlighted` by some map."""
+    try:
+        image = Image.open(io.BytesIO(content), formats=["PNG", "JPEG"])
+        pixels = np.asarray(image.convert("RGB"), np.float32)
+    except (OSError, ValueError, Image.DecompressionBombError):
+        return False
+    if image.width % 2 or image.height % 2:
+        return False
+    upper, lower = np.vsplit(pixels, 2)
+    dimmed = 0.35 * upper.mean(axis=-1, keepdims=True)
+    span = upper - dimmed
+    weight = (((lower - dimmed) * span).sum(axis=-1) / np.maximum((span**2).sum(axis=-1), 1)).clip(0, 1)
+    left, right = np.hsplit(weight, 2)
+    weight = np.tile(np.where(np.greater(*np.hsplit(dimmed[..., 0], 2)), left, right), 2)  # by the brighter frame
+    error = np.abs(dimmed + weight[..., None] * span - lower)
+    fits = error.mean() < 5 if image.format == "JPEG" else error.max() < 6
+    return bool(fits and ((weight < 0.5) & (dimmed[..., 0] > 20)).mean() > 0.05)

@@ -2,8 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 from typing import Any
+from unicodedata import combining, east_asian_width
 
-from cdelib._util import listed
+from cdelib._util import listed, printable
 from cdelib.methods import ADAPTATIONS
 
 _SELECTIONS = {
@@ -50,7 +51,7 @@ def machine_name(hardware: Mapping[str, Any]) -> str:
 
 def heading(record: Mapping[str, Any]) -> str:
     settings = record["settings"]
-    return (
+    return printable(
         f"{settings['method']} on {record['data']['name']}, "
         f"backbone {settings['backbone']}, profile {settings['profile']}{caveats(settings)}"
     )
@@ -62,7 +63,7 @@ def split_lines(split: Mapping[str, Any]) -> list[str]:
         lines.append(f"Held out: {listed(split['held_out'], 12)}.")
     items = "pairs" if "pairs" in split else "images"
     sizes = ", ".join(f"{count:,} {part}" for part, count in split[items].items() if count)
-    return [*lines, f"{items.title()}: {sizes}.", *split["notes"]]
+    return [*lines, f"{items.title()}: {sizes}.", *map(printable, split["notes"])]
 
 
 def summary(record: Mapping[str, Any], metrics: Mapping[str, Any], *, most_rows: int | None = 30) -> str:
@@ -74,7 +75,7 @@ def summary(record: Mapping[str, Any], metrics: Mapping[str, Any], *, most_rows:
         step = metrics["steps"] * chosen["epoch"] // rounds
         lines.append(f"Step {step:,} of {metrics['steps']:,}, {_SELECTIONS[chosen['rule']]}.")
         lines += _for_images(settings, {part: metrics[part] for part in parts}, most_rows)
-        return "\n".join(lines + [f"\nWarning: {warning}" for warning in metrics["warnings"]])
+        return "\n".join(lines + [f"\nWarning: {printable(warning)}" for warning in metrics["warnings"]])
     lines.append(f"Epoch {chosen['epoch']} of {rounds}, {_SELECTIONS[chosen['rule']]}.")
     if settings["final_fit"]:
         lines.append("The stored model was then trained on all pairs; the scores are those of the tested ones.")
@@ -88,7 +89,7 @@ def summary(record: Mapping[str, Any], metrics: Mapping[str, Any], *, most_rows:
     lines += ["", *aligned(rows)]
     for kind in ("action", "object"):
         lines += _breakdown(kind, {part: metrics[part][f"{kind}s"] for part in parts}, most_rows)
-    return "\n".join(lines + [f"\nWarning: {warning}" for warning in metrics["warnings"]])
+    return "\n".join(lines + [f"\nWarning: {printable(warning)}" for warning in metrics["warnings"]])
 
 
 def _for_images(settings: Mapping[str, Any], parts: Mapping[str, Any], most_rows: int | None) -> list[str]:
@@ -122,5 +123,12 @@ def _breakdown(
 
 
 def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+    cells = [[printable(cell) for cell in row] for row in rows]
+    widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
+    padded = ([cell + " " * (width - _width(cell)) for cell, width in zip(row, widths, strict=True)] for row in cells)
+    return ["  ".join(row).rstrip() for row in padded]
+
+
+def _width(text: str) -> int:
+    """In a terminal's columns: a CJK letter takes two, and an accent none."""
+    return sum(0 if combining(sign) else 2 if east_asian_width(sign) in "WF" else 1 for sign in text)

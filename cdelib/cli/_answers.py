@@ -2,10 +2,9 @@
 
 import json
 from argparse import ArgumentParser, Namespace
-from pathlib import Path
 from typing import Any
 
-from cdelib._util import CdelibError, say
+from cdelib._util import CdelibError, Output, counted, listed, printable, say, show, tell
 from cdelib.cli._arguments import add_command, add_data_options, pairs_from
 
 _USAGE = "Use `predict RUN BEFORE AFTER [--box ...] [--json]` or `predict RUN --pairs DATA --out CSV`."
@@ -26,10 +25,10 @@ def add_commands(commands: Any, chosen: str) -> None:
     parser.add_argument("--box", **box)
     parser.add_argument("--json", action="store_true", help="print the answer and all probabilities as JSON")
     parser.add_argument("--pairs", "--images", metavar="DATA", help="a table of pairs or of images, or its folder")
-    parser.add_argument("--out", metavar="CSV", help="where to write the rows of --pairs with their predictions")
-    parser.add_argument("--overwrite", action="store_true", help="replace --out even if it holds no predictions")
+    parser.add_argument("--out", metavar="FILE", help="the rows of --pairs with predictions: csv, tsv, xlsx, json or -")
+    parser.add_argument("--overwrite", action="store_true", help="replace --out or --draw, whatever it holds")
     parser.add_argument("--abstain", action="store_true", help="cde-plus: may answer no change or unknown action")
-    parser.add_argument("--draw", metavar="PNG", help="cde-plus: write a picture of where the change is")
+    parser.add_argument("--draw", metavar="FILE", help="cde-plus: a picture of where the change is: png, jpg, pdf or -")
     parser.add_argument("--two", action="store_true", help="cde-plus: name two actions that both happened")
     add_data_options(parser)
 
@@ -66,10 +65,12 @@ def _predict(arguments: Namespace) -> None:
     table = arguments.pairs and arguments.out and not (arguments.before or for_one_pair or arguments.json)
     if not (one or table):
         raise CdelibError(f"{_USAGE} For single images: `predict RUN IMAGE`, or --images in place of --pairs.")
-    run = _opened(arguments, for_pairs=bool(for_one_pair or arguments.abstain))
     if table:
-        _predict_table(run, arguments)
+        _predict_table(arguments)
         return
+    drawing = arguments.draw and Output(arguments.draw, "predict --draw")
+    reply = tell if drawing and drawing.is_stdout else show
+    run = _opened(arguments, for_pairs=bool(for_one_pair or arguments.abstain))
     if not hasattr(run, "actions"):
         answer = run.predict(arguments.before)
     elif arguments.after is None:
@@ -79,41 +80,29 @@ def _predict(arguments: Namespace) -> None:
         answer = run.predict(*frames, box=box, abstain=arguments.abstain, draw=arguments.draw)
         if arguments.two and not (arguments.abstain and answer.doubt == "no change"):
             both = run.predict_two(*frames, box=box)
-            print(json.dumps({"actions": both}) if arguments.json else "\n".join(both))
+            reply(json.dumps({"actions": both}) if arguments.json else "\n".join(map(printable, both)))
             return
-    print(json.dumps(answer) if arguments.json else answer)
+    reply(json.dumps(answer) if arguments.json else printable(str(answer)))
     if answer.probabilities and not arguments.json:
-        say("\n".join(f"  {share:.3f}  {name}" for name, share in list(answer.probabilities.items())[:5]))
+        say("\n".join(f"  {share:.3f}  {printable(name)}" for name, share in list(answer.probabilities.items())[:5]))
         if answer.get("doubt") and not arguments.abstain:
             say(f"This may be {'an ' * (answer.doubt != 'no change')}{answer.doubt}. --abstain makes that the answer.")
 
 
-def _predict_table(run: Any, arguments: Namespace) -> None:
-    from cdelib.data import load_images, write_table
+def _predict_table(arguments: Namespace) -> None:
+    from cdelib.cli._unstamped import are_predictions
+    from cdelib.data import TABLE_FORMATS, load_images, table_bytes
 
-    out = Path(arguments.out).expanduser()
-    if not arguments.overwrite:
-        _refuse_to_lose(out, run.path)
+    out = Output(arguments.out, "predict", overwrite=arguments.overwrite)
+    file_format, run = out.format(TABLE_FORMATS), _opened(arguments, for_pairs=arguments.abstain)
     if hasattr(run, "actions"):
-        predictions = run.predict_pairs(pairs_from(arguments.pairs, arguments), abstain=arguments.abstain)
+        table = run.predict_pairs(pairs_from(arguments.pairs, arguments), abstain=arguments.abstain)
+        answers = [*run.actions, "no change", "unknown action"]
     else:
-        predictions = run.predict_images(load_images(arguments.pairs, root=arguments.root))
-    write_table(predictions, out)
-    say(f"Wrote {len(predictions):,} predictions to {out}.")
-
-
-def _refuse_to_lose(out: Path, run: Path) -> None:
-    """Earlier predictions may be replaced; a user's table, or the run's own record, may not."""
-    from cdelib.records import FILES
-
-    if not out.is_file() or out.stat().st_size == 0:
-        return
-    with out.open("rb") as file:
-        ours = file.readline(1_000_000).replace(b'"', b"").rstrip().endswith(b"predicted,confidence")
-    if not ours or any(out.resolve() == (run / name).resolve() for name in FILES):
-        raise CdelibError(
-            f"{out} exists and is not an earlier output of predict. Choose another --out, or add --overwrite."
-        )
+        table = run.predict_images(load_images(arguments.pairs, root=arguments.root))
+        answers = run.labels
+    out.write(table_bytes(table, file_format), lambda old: are_predictions(old, table, answers))
+    say(f"Wrote {counted(len(table), 'prediction')} to {out}.")
 
 
 def _search(arguments: Namespace) -> None:
@@ -124,7 +113,7 @@ def _search(arguments: Namespace) -> None:
 def _teach(arguments: Namespace) -> None:
     run = _opened(arguments)
     taught = run.teach(pairs_from(arguments.examples, arguments), out=arguments.out)
-    print(f"The run in {arguments.out} also knows {', '.join(taught.actions[len(run.actions) :])}.")
+    show(f"The run in {arguments.out} also knows {listed(taught.actions[len(run.actions) :], 100)}.")
 
 
 def _timeline(arguments: Namespace) -> None:
@@ -132,6 +121,6 @@ def _timeline(arguments: Namespace) -> None:
 
 
 def _print_table(table: Any) -> None:
-    from cdelib.data import csv_text
+    from cdelib.data import table_bytes
 
-    print(csv_text(table), end="")
+    Output("-", "").write(table_bytes(table, "csv"))

@@ -1,13 +1,12 @@
 """Commands that run many experiments and compare them."""
 
 from argparse import Namespace
-from pathlib import Path
 from typing import Any
 
-from cdelib._util import CdelibError
+from cdelib._util import CdelibError, Output, printable, show, utf8
 from cdelib.cli._arguments import DATA_HELP, add_command, add_data_options, add_settings
 
-_FORMATS = {".txt": "text", ".md": "markdown", ".csv": "csv", ".tex": "latex"}
+_FORMATS = {".txt": "text", ".md": "markdown", ".markdown": "markdown", ".csv": "csv", ".tex": "latex"}
 
 
 def add_commands(commands: Any, chosen: str) -> None:
@@ -30,8 +29,11 @@ def add_commands(commands: Any, chosen: str) -> None:
     parser = add_command(commands, "report", _report, "compare runs in a table")
     parser.add_argument("runs", metavar="RUNS", nargs="+", help="runs, sweeps, folders of them, or results/*.json")
     parser.add_argument("--baseline", metavar="ROW", help="add each row's paired difference from this one")
-    parser.add_argument("--format", choices=list(_FORMATS.values()), help="by default text, or what --out suggests")
-    parser.add_argument("--out", metavar="FILE", help="write the report here instead of printing it")
+    parser.add_argument(
+        "--format", choices=list(dict.fromkeys(_FORMATS.values())), help="by default text, or what --out suggests"
+    )
+    parser.add_argument("--out", metavar="FILE", help="write it here: txt, md, tex, csv, tsv, xlsx or json")
+    parser.add_argument("--overwrite", action="store_true", help="replace --out, whatever it holds")
 
 
 def _sweep(arguments: Namespace) -> int:
@@ -47,9 +49,9 @@ def _sweep(arguments: Namespace) -> int:
     switches = {name: getattr(arguments, name) for name in ("out", "dry_run", "devices", "publish")}
     result = sweep(arguments.file, **switches, **grid, settings=arguments.settings)
     if arguments.dry_run:
-        print("\n".join([*result.left, f"Runs left to do: {len(result.left):,}."]))
+        show("\n".join([*map(printable, result.left), f"Runs left to do: {len(result.left):,}."]))
         return 0
-    print(result)
+    show(result)
     return 1 if result.left else 0
 
 
@@ -61,13 +63,20 @@ def _slurm_parameter(word: str) -> tuple[str, Any]:
 
 
 def _report(arguments: Namespace) -> None:
-    from cdelib._util import atomic_write
     from cdelib.analysis import report
+    from cdelib.cli._unstamped import is_report
+    from cdelib.data import TABLE_FORMATS, table_bytes
 
-    form = arguments.format or _FORMATS.get(Path(arguments.out or "").suffix.lower(), "text")
-    text = getattr(report(*arguments.runs, baseline=arguments.baseline), form)().rstrip("\n")
-    if arguments.out is None:
-        print(text)
-        return
-    with atomic_write(Path(arguments.out).expanduser()) as scratch:
-        scratch.write_text(text + "\n", encoding="utf-8")
+    out = Output("-" if arguments.out is None else arguments.out, "report", overwrite=arguments.overwrite)
+    file_format = out.format(_FORMATS | {suffix: name for suffix, name in TABLE_FORMATS.items() if suffix != ".txt"})
+    if file_format in _FORMATS.values():
+        file_format = arguments.format or file_format
+    elif arguments.format not in (None, "csv"):
+        raise CdelibError(f"{out} cannot hold {arguments.format}. Leave out --format, or choose another suffix.")
+    result = report(*arguments.runs, baseline=arguments.baseline)
+    if file_format in TABLE_FORMATS.values():
+        out.write(table_bytes(result.table.round(6), file_format), is_report)
+    elif arguments.out is None:
+        show(getattr(result, file_format)())
+    else:
+        out.write(utf8(getattr(result, file_format)() + "\n"), is_report)

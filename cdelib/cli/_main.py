@@ -5,9 +5,11 @@ import os
 import sys
 import warnings
 from collections.abc import Sequence
-from typing import Any
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, TextIO
 
-from cdelib._util import CdelibError, CdelibWarning, tell
+from cdelib._util import CdelibError, CdelibWarning, cannot_write, tell
 from cdelib._version import __version__
 from cdelib.cli import _answers, _comparisons, _data, _models
 from cdelib.cli._arguments import Parser, further_settings
@@ -22,16 +24,47 @@ def main(argv: Sequence[str] | None = None) -> int:
         warnings.simplefilter("always", CdelibWarning)
         warnings.showwarning = _show_warning
         try:
-            return _run(sys.argv[1:] if argv is None else list(argv))
-        except CdelibError as error:
-            print(f"cdelib: {error}", file=sys.stderr)
-            return 1
-        except KeyboardInterrupt:
-            print("\ncdelib: Interrupted. The same command goes on from here.", file=sys.stderr)
-            return 130
+            return _reporting_errors(sys.argv[1:] if argv is None else list(argv))
         except BrokenPipeError:  # the reader, such as `head`, has had enough
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            _discard(sys.stdout)
+            _discard(sys.stderr)
             return 141
+
+
+def _reporting_errors(words: list[str]) -> int:
+    try:
+        try:
+            return _run(words)
+        finally:
+            _flush()
+    except CdelibError as error:
+        tell(f"cdelib: {error}")
+    except KeyboardInterrupt:
+        tell("\ncdelib: Interrupted. The same command goes on from here.")
+        return 130
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        if error.errno is None:  # not the system's refusal, but a library's own error
+            raise
+        tell(f"cdelib: Cannot use {error.filename or 'a file or folder'}: {error.strerror}.")
+    return 1
+
+
+def _flush() -> None:
+    """Now, because a failure while Python exits could not be handled."""
+    try:
+        print(end="", flush=True)
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        _discard(sys.stdout)
+        raise cannot_write(Path("standard output"), error) from error
+
+
+def _discard(stream: TextIO) -> None:
+    with suppress(OSError, AttributeError):  # a stream may be absent, or have no descriptor
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def _run(words: list[str]) -> int:

@@ -50,4 +50,10 @@ from .splits import (
 )
 from .tables._draft import draft_pairs as draft_pairs
 from .tables._table import read_table as read_table
-from .tables._table_writing import csv_text as csv_text, write_table as write_table
+from .tables._table_writing import (
+    TABLE_FORMATS as TABLE_FORMATS,
+    csv_text as csv_text,
+    table_bytes as table_bytes,
+    unguard as unguard,
+    write_table as write_table,
+)

@@ -1,4 +1,4 @@
-"""A world's folder: claiming it, filling in what it lacks, and writing its table."""
+"""A world's folder: locking it, rendering the scenes that it lacks, and its table."""
 
 import csv
 import io
@@ -9,7 +9,7 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from cdelib._util import PARTIAL_SUFFIX, CdelibError, atomic_write, cannot_write, read_json, say, write_json
+from cdelib._util import PARTIAL_SUFFIX, CdelibError, cannot_write, read_json, say, write_json
 from cdelib.world._pool import render_scenes
 from cdelib.world._records import SUBFOLDERS, Row, finished_rows
 from cdelib.world._settings import Settings
@@ -19,17 +19,17 @@ MANIFEST = "world.json"
 _LOCK = ".lock"
 
 
-def _check_is_ours(folder: Path, settings: Settings) -> dict[str, Any]:
-    """The folder's manifest; empty if the folder is new."""
+def _matching_manifest(folder: Path, settings: Settings) -> dict[str, Any]:
+    """The folder's manifest; empty if the folder is new. Other files or other settings are refused."""
     if folder.exists() and not folder.is_dir():
         raise CdelibError(f"{folder} is a file. Name a new or empty folder for the world.")
     # Listed once: another process may be creating the manifest and the images at this moment.
     names = sorted(path.name for path in folder.iterdir()) if folder.exists() else []
     if MANIFEST not in names:
-        theirs = [name for name in names if name not in (_LOCK, ".DS_Store") and not name.endswith(PARTIAL_SUFFIX)]
-        if theirs:
+        others = [name for name in names if name not in (_LOCK, ".DS_Store") and not name.endswith(PARTIAL_SUFFIX)]
+        if others:
             raise CdelibError(
-                f"{folder} holds other files, such as {theirs[0]}. Name a new or empty folder for the world."
+                f"{folder} holds other files, such as {others[0]}. Name a new or empty folder for the world."
             )
         return {}
     found = read_json(folder / MANIFEST)
@@ -52,7 +52,7 @@ def locked_folder(folder: Path, settings: Settings) -> Iterator[int]:
     """Hold the folder against other processes, and yield the number of pairs that it has finished before."""
     lock = FileLock(folder / _LOCK)
     try:
-        _check_is_ours(folder, settings)  # before the lock file can litter a folder that is not ours
+        _matching_manifest(folder, settings)  # before the lock file can litter a folder that is not ours
         folder.mkdir(parents=True, exist_ok=True)
         try:
             lock.acquire(timeout=0.5)
@@ -62,30 +62,30 @@ def locked_folder(folder: Path, settings: Settings) -> Iterator[int]:
     except OSError as error:
         raise cannot_write(folder, error) from error
     try:
-        manifest = _check_is_ours(folder, settings)
+        manifest = _matching_manifest(folder, settings)
         if not manifest:
-            note_finished(folder, settings, 0)
+            write_manifest(folder, settings, 0)
         yield manifest["pairs"] if isinstance(manifest.get("pairs"), int) else 0
     finally:
         lock.release()
 
 
-def note_finished(folder: Path, settings: Settings, pairs: int) -> None:
+def write_manifest(folder: Path, settings: Settings, pairs: int) -> None:
     write_json(folder / MANIFEST, settings.identity() | {"pairs": pairs})
 
 
-def _remove_scraps(folder: Path) -> None:
+def _remove_partial_files(folder: Path) -> None:
     """Delete the half-written files that a kill left behind."""
     for place in (folder, *(folder / name for name in SUBFOLDERS)):
-        for scrap in place.glob(f".*{PARTIAL_SUFFIX}"):
-            scrap.unlink(missing_ok=True)
+        for partial in place.glob(f".*{PARTIAL_SUFFIX}"):
+            partial.unlink(missing_ok=True)
 
 
-def complete(folder: Path, settings: Settings, pairs: int, workers: int | None, thorough: bool) -> list[Row]:
-    """The first `pairs` rows, after rendering every scene of theirs that is missing or damaged."""
+def render_missing(folder: Path, settings: Settings, pairs: int, workers: int | None, thorough: bool) -> list[Row]:
+    """The first `pairs` rows, after rendering every scene of others that is missing or damaged."""
     scenes = [finished_rows(folder, number, thorough) for number in range(-(-pairs // settings.steps))]
     if missing := [number for number, rows in enumerate(scenes) if not rows]:
-        _remove_scraps(folder)
+        _remove_partial_files(folder)
         say(f"Rendering {len(missing):,} of {len(scenes):,} scenes into {folder}.")
         render_scenes(folder, settings, missing, workers)
     table: list[Row] = []
@@ -97,13 +97,9 @@ def complete(folder: Path, settings: Settings, pairs: int, workers: int | None, 
     return table[:pairs]
 
 
-def write_table(path: Path, rows: list[Row]) -> Path:
+def table_csv(rows: list[Row]) -> bytes:
     text = io.StringIO()
     writer = csv.DictWriter(text, list(rows[0]), lineterminator="\n")
     writer.writeheader()
     writer.writerows(rows)
-    content = text.getvalue().encode()
-    if not path.is_file() or path.read_bytes() != content:
-        with atomic_write(path) as scratch:
-            scratch.write_bytes(content)
-    return path
+    return text.getvalue().encode()

@@ -3,8 +3,8 @@
 import re
 from pathlib import Path
 
-from cdelib._util import CdelibError, cache_folder, did_you_mean
-from cdelib.world._folder import TABLE, complete, locked_folder, note_finished, write_table
+from cdelib._util import CdelibError, atomic_write, cache_folder, did_you_mean
+from cdelib.world._folder import TABLE, locked_folder, render_missing, table_csv, write_manifest
 from cdelib.world._settings import SCENES, VERSION, Settings
 
 WORLD_NAMES = tuple(f"world-{scene}" for scene in SCENES)
@@ -28,7 +28,11 @@ def named_world(name: str) -> Path:
     pairs, settings = int(count) if colon else WORLD_PAIRS, Settings(base.removeprefix("world-"))
     folder = cache_folder() / "worlds" / f"{base}-v{VERSION}"
     with locked_folder(folder, settings) as finished:
-        rows = complete(folder, settings, pairs, workers=None, thorough=False)
+        rows = render_missing(folder, settings, pairs, workers=None, thorough=False)
         if pairs > finished:
-            note_finished(folder, settings, pairs)
-        return write_table(folder / (TABLE if pairs == WORLD_PAIRS else f"pairs-{pairs}.csv"), rows)
+            write_manifest(folder, settings, pairs)
+        table, content = folder / (TABLE if pairs == WORLD_PAIRS else f"pairs-{pairs}.csv"), table_csv(rows)
+        if not table.is_file() or table.read_bytes() != content:  # a name must always mean the same data
+            with atomic_write(table) as scratch:
+                scratch.write_bytes(content)
+        return table

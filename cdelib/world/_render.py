@@ -3,8 +3,8 @@
 import os
 from pathlib import Path
 
-from cdelib._util import CdelibError, say
-from cdelib.world._folder import TABLE, complete, locked_folder, note_finished, write_table
+from cdelib._util import CdelibError, Output, say
+from cdelib.world._folder import TABLE, locked_folder, render_missing, table_csv, write_manifest
 from cdelib.world._settings import checked, whole_number
 
 
@@ -18,6 +18,7 @@ def render(
     steps: int = 1,
     strength: float = 1.0,
     workers: int | None = None,
+    overwrite: bool = False,
 ) -> Path:
     """Render before and after images into the folder `out`, and return the path of its pair table.
 
@@ -33,8 +34,9 @@ def render(
         steps: How many actions follow one another in each scene.
         strength: How much "moving" moves, from 0 (not at all) to 3.
         workers: How many processes render; by default one for each core. It does not affect the data.
+        overwrite: Replace the table even if it was edited.
     """
-    if not isinstance(out, str | os.PathLike) or out == "":
+    if not isinstance(out, str | os.PathLike) or out in ("", "-"):
         raise CdelibError(f"out cannot be {out!r}. Name a folder for the world.")
     settings = checked(scene, seed, size, steps, strength)
     pairs = whole_number("pairs", pairs, 1)
@@ -43,6 +45,12 @@ def render(
     with locked_folder(folder, settings) as finished:
         if finished > pairs:
             say(f"{folder} keeps all of its {finished:,} pairs. You asked for the first {pairs:,}.")
-        rows = complete(folder, settings, max(pairs, finished), workers, thorough=True)
-        note_finished(folder, settings, len(rows))
-        return write_table(folder / TABLE, rows)
+        table = folder / TABLE
+        # The scenes' records give the table as it was last written, so an edit is found before any new scene.
+        rows = render_missing(folder, settings, finished, workers, thorough=True)
+        if not overwrite:
+            Output(table, "world").check(table_csv(rows) if rows else b"")
+        rows = render_missing(folder, settings, max(pairs, finished), workers, thorough=False)
+        Output(table, "world", overwrite=True).write(table_csv(rows))
+        write_manifest(folder, settings, len(rows))
+        return table

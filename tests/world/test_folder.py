@@ -65,12 +65,30 @@ def test_only_damaged_scenes_are_rendered_again(reference, copy):
     (copy / "masks/000002_0_after.png").write_bytes(b"")
     (copy / "images/000003_1.png").write_bytes(reference["images/000003_1.png"][::-1])
     (copy / "records/000004.json").write_text("[")
-    (copy / "pairs.csv").write_text("before")
+    (copy / "pairs.csv").write_text("")
     (copy / "images/.0123.partial").write_text("half")
     os.utime(copy / "images/000000_0.png", (1e9, 1e9))
     render(copy, workers=1, **SMALL)
     assert content(copy) == reference
     assert (copy / "images/000000_0.png").stat().st_mtime == 1e9
+
+
+@pytest.mark.parametrize(
+    "edit", [lambda text: text.replace("open", "öffnen"), lambda text: text[: text.rindex("\nimages") + 1]]
+)
+def test_an_edited_table_is_replaced_only_on_request(reference, copy, edit):
+    table = copy / "pairs.csv"
+    table.write_text(edited := edit(table.read_text()), encoding="utf-8")
+    for pairs in (8, 9):
+        with pytest.raises(CdelibError, match=r"pairs\.csv.*--overwrite"):
+            render(copy, **SMALL | {"pairs": pairs})
+    assert content(copy) == reference | {"pairs.csv": edited.encode()}
+    render(copy, overwrite=True, **SMALL)
+    assert content(copy) == reference
+
+
+def test_an_unchanged_table_grows_although_it_has_no_stamp(reference, copy):
+    assert render(copy, **SMALL | {"pairs": 9}).read_bytes().removeprefix(reference["pairs.csv"]).count(b"\n") == 1
 
 
 @pytest.mark.parametrize("change", [{"seed": 3}, {"size": 65}, {"scene": "multi"}, {"steps": 2}])

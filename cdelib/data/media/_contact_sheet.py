@@ -1,49 +1,62 @@
 """A contact sheet: pairs side by side, each with a caption."""
 
-import functools
-import importlib.util
+import io
+import textwrap
 from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
 
+import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from cdelib._util import CdelibError, atomic_write
+from cdelib._util import atomic_write, drawable
 
 THUMBNAIL = 160
-_GAP, _MARGIN, _LINE = 3, 14, 18
+_GAP, _MARGIN, _LINE, _COLUMNS = 3, 14, 18, 4
+_PAIR_WIDTH = 2 * THUMBNAIL + _GAP
+_LETTERS_IN_A_LINE, _LONGEST_TEXT = 44, 120
 
-Font = ImageFont.FreeTypeFont | ImageFont.ImageFont
+# Before, after, and a caption of one text or of several, each of which starts a line.
+Item = tuple[Image.Image, Image.Image, str | Sequence[str]]
 
 
-def contact_sheet(
-    items: Sequence[tuple[Image.Image, Image.Image, str]], path: str | PathLike[str], *, columns: int = 4
-) -> None:
-    """Write (before, after, caption) items as one picture, in the format that the path's suffix names."""
-    path = Path(path)
-    file_format = Image.registered_extensions().get(path.suffix.lower())
-    if file_format not in Image.SAVE:
-        raise CdelibError(f"Cannot write a picture as {path.name}. End its name with .png or .jpg.")
-    columns = max(1, min(columns, len(items)))
-    lines = max((len(caption.splitlines()) for *_, caption in items), default=0)
-    pair_width = 2 * THUMBNAIL + _GAP
+def contact_sheet(items: Sequence[Item], path: str | PathLike[str]) -> None:
+    with atomic_write(Path(path)) as scratch:
+        scratch.write_bytes(sheet_png(items))
+
+
+def sheet_png(items: Sequence[Item]) -> bytes:
+    captions = [[caption] if isinstance(caption, str) else caption for *_, caption in items]
+    texts = drawable((text for caption in captions for text in caption), _LONGEST_TEXT)
+    wrapped = [[line for text in caption for line in _lines(*texts[text])] for caption in captions]
+    columns = max(1, min(_COLUMNS, len(items)))
     # Wide frames need less height, and the captions should stay close to them.
-    shapes = [image.height / image.width for *images, _ in items for image in images[:2]]
+    shapes = [image.height / image.width for item in items for image in item[:2]]
     height = max(1, round(THUMBNAIL * min(1, max(shapes, default=1))))
-    step_x, step_y = pair_width + _MARGIN, height + _GAP + lines * _LINE + _MARGIN
+    step_x, step_y = _PAIR_WIDTH + _MARGIN, height + _GAP + max(map(len, wrapped), default=0) * _LINE + _MARGIN
     rows = -(-len(items) // columns)
     sheet = Image.new("RGB", (_MARGIN + columns * step_x, _MARGIN + rows * step_y), "white")
     draw = ImageDraw.Draw(sheet)
-    for at, (before, after, caption) in enumerate(items):
+    for at, (before, after, _) in enumerate(items):
         left, top = _MARGIN + at % columns * step_x, _MARGIN + at // columns * step_y
         for image, x in ((before, left), (after, left + THUMBNAIL + _GAP)):
             small = _fitted(image, THUMBNAIL, height)
             sheet.paste(small, (x + (THUMBNAIL - small.width) // 2, top + (height - small.height) // 2))
-        for number, line in enumerate(caption.splitlines()):
-            place = (left, top + height + _GAP + number * _LINE)
-            draw.text(place, _shortened(line, pair_width), fill="black", font=_font())
-    with atomic_write(path) as scratch:
-        sheet.save(scratch, format=file_format)
+        for number, (line, font) in enumerate(wrapped[at]):
+            draw.text((left, top + height + _GAP + number * _LINE), line, fill="black", font=font)
+    sheet.save(content := io.BytesIO(), format="PNG")
+    return content.getvalue()
+
+
+def is_sheet(content: bytes) -> bool:
+    """Whether a picture has a sheet's width, with nothing drawn in the gaps between its columns."""
+    try:
+        pixels = np.asarray(Image.open(io.BytesIO(content), formats=["PNG"]))
+    except (OSError, ValueError, Image.DecompressionBombError):
+        return False
+    step = _PAIR_WIDTH + _MARGIN
+    gaps = pixels[:, _MARGIN // 2 :: step]
+    return pixels.ndim == 3 and pixels.shape[1] % step == _MARGIN and bool((gaps == 255).all() and pixels.min() < 255)
 
 
 def _fitted(image: Image.Image, width: int, height: int) -> Image.Image:
@@ -51,22 +64,9 @@ def _fitted(image: Image.Image, width: int, height: int) -> Image.Image:
     return image.convert("RGB").resize((max(1, round(image.width * scale)), max(1, round(image.height * scale))))
 
 
-def _shortened(line: str, width: int) -> str:
-    """Cut from the middle, because a path says most at its two ends."""
-    line = line.encode(errors="replace").decode()
-    text, keep = line, min(len(line) // 2, 60)
-    while keep > 1 and _font().getlength(text) > width:
-        keep -= 1
-        text = f"{line[:keep]}…{line[-keep:]}"
-    return text
-
-
-@functools.cache
-def _font() -> Font:
-    """matplotlib's DejaVu Sans covers far more scripts than Pillow's font. Importing matplotlib is slow."""
-    package = importlib.util.find_spec("matplotlib")
-    if package and package.origin:
-        file = Path(package.origin).parent / "mpl-data" / "fonts" / "ttf" / "DejaVuSans.ttf"
-        if file.is_file():
-            return ImageFont.truetype(file, 13)
-    return ImageFont.load_default(13)
+def _lines(text: str, font_file: str) -> list[tuple[str, ImageFont.FreeTypeFont]]:
+    """The text, wrapped to the width of a pair."""
+    font = ImageFont.truetype(font_file, 13)
+    tries = (textwrap.wrap(text, letters) for letters in range(_LETTERS_IN_A_LINE, 0, -2))
+    lines = next(lines for lines in tries if all(font.getlength(line) <= _PAIR_WIDTH for line in lines))
+    return [(line, font) for line in lines]

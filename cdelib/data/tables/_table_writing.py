@@ -2,18 +2,22 @@
 
 import csv
 import io
+import json
 import re
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
-from cdelib._util import atomic_write
+from cdelib._util import atomic_write, printable, utf8
 
-# What a spreadsheet would run. A sign alone (-1, +x) can call nothing, so such labels are left alone.
-_FORMULA = r"\s*(?:=.|[-+@].*[(|!])"
+TABLE_FORMATS = {".csv": "csv", ".tsv": "tsv", ".tab": "tsv", ".xlsx": "xlsx", ".json": "json", ".txt": "csv"}
+
+# A sign before a number or a plain word (-1, +x) can neither call anything nor name a cell, and is left alone.
+_HARMLESS = r"(?:[0-9]*[.,]?[0-9]+(?:[eE][-+]?[0-9]+)?%?|[^\W\d]*)\s*\Z"
+_FORMULA = rf"\s*(?:[=＝].|[-+@－＋＠](?!{_HARMLESS}))"
 _NEEDS_GUARD = re.compile(f"'*{_FORMULA}", re.DOTALL)
-_GUARDED = re.compile(f"'+{_FORMULA}", re.DOTALL)
 
 
 def write_table(frame: pd.DataFrame, path: str | PathLike[str]) -> None:
@@ -22,23 +26,57 @@ def write_table(frame: pd.DataFrame, path: str | PathLike[str]) -> None:
     A cell that a spreadsheet would run as a formula gets a leading apostrophe, which `read_table` removes.
     """
     with atomic_write(Path(path)) as scratch:
-        scratch.write_text(csv_text(frame), encoding="utf-8", newline="")
+        scratch.write_bytes(table_bytes(frame, "csv"))
 
 
-def csv_text(frame: pd.DataFrame) -> str:
-    cells = [list(frame.columns), *frame.astype(object).where(frame.notna(), "").to_numpy().tolist()]
-    rows = [[_guard(str(cell)) for cell in row] for row in cells]
+def table_bytes(frame: pd.DataFrame, file_format: str) -> bytes:
+    if file_format == "xlsx":
+        return _workbook(frame)
+    if file_format == "json":
+        header, *rows = _cells(frame, None)
+        return utf8(json.dumps([dict(zip(header, row, strict=True)) for row in rows], ensure_ascii=False) + "\n")
+    return utf8(csv_text(frame, "\t" if file_format == "tsv" else ","))
+
+
+def csv_text(frame: pd.DataFrame, separator: str = ",") -> str:
+    rows = [[_guard(str(cell)) for cell in row] for row in _cells(frame, "")]
     # The csv module leaves these unquoted, and a reader would then drop the space or break the row.
     fragile = any(cell.startswith(" ") or "\r" in cell for row in rows for cell in row)
     text = io.StringIO()
     quoting = csv.QUOTE_ALL if fragile else csv.QUOTE_MINIMAL
-    csv.writer(text, lineterminator="\n", quoting=quoting).writerows(rows)  # type: ignore[arg-type]
+    csv.writer(text, delimiter=separator, lineterminator="\n", quoting=quoting).writerows(rows)  # type: ignore[arg-type]
     return text.getvalue()
+
+
+def unguard(cell: str) -> str:
+    return cell[1:] if cell.startswith("'") and _NEEDS_GUARD.match(cell) else cell
 
 
 def _guard(cell: str) -> str:
     return f"'{cell}" if _NEEDS_GUARD.match(cell) else cell
 
 
-def unguard(cell: str) -> str:
-    return cell[1:] if cell.startswith("'") and _GUARDED.match(cell) else cell
+def _cells(frame: pd.DataFrame, missing: str | None) -> list[list[Any]]:
+    return [list(frame.columns), *frame.astype(object).where(frame.notna(), missing).to_numpy().tolist()]
+
+
+def _workbook(frame: pd.DataFrame) -> bytes:
+    from openpyxl import Workbook
+    from openpyxl.cell.cell import WriteOnlyCell
+
+    book = Workbook(write_only=True)
+    sheet = book.create_sheet("Table")
+
+    def typed(value: Any) -> Any:
+        if not isinstance(value, str):
+            return value
+        # Here the cell's type keeps it text. Only an apostrophe that `unguard` would take needs a second one.
+        text = _guard(value) if value.startswith("'") else value
+        cell = WriteOnlyCell(sheet, printable(text, keep="\t\n"))  # XML cannot hold control characters
+        cell.data_type = "s"
+        return cell
+
+    for row in _cells(frame, None):
+        sheet.append([typed(value) for value in row])
+    book.save(content := io.BytesIO())
+    return content.getvalue()
