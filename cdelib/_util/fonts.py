@@ -13,9 +13,14 @@ def drawable(labels: Iterable[str], longest: int) -> dict[str, tuple[str, str]]:
     """For each label: a text of about `longest` letters at most, and the file of a font that has its letters."""
     found = {label: _with_font(printable(label)) for label in labels}
     if any(text != printable(label) for label, (text, _) in found.items()):
-        say("No installed font has the letters of some labels, so pictures show their codes. Install one such as Noto.")
+        _advise_a_font()
     texts = _shortened([text for text, _ in found.values()], longest)
     return {label: (text, font) for (label, (_, font)), text in zip(found.items(), texts, strict=True)}
+
+
+@functools.cache  # said once
+def _advise_a_font() -> None:
+    say("No installed font has the letters of some labels, so pictures show their codes. Install one such as Noto.")
 
 
 def _with_font(text: str) -> tuple[str, str]:

@@ -1,0 +1,134 @@
+"""The commands' outputs: what they replace, their formats, and where they can go."""
+
+import io
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from PIL import Image, ImageDraw
+from toy import write_pairs
+
+STORED = Path(__file__).parent / "stored/format-1"
+PLUS, OTHER_RUN = STORED / "plus", STORED / "sweep/runs/f9364f759084745e"
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    return write_pairs(tmp_path_factory.mktemp("data") / "toy", count=6)
+
+
+@pytest.fixture
+def released(tmp_path):
+    """What the first release wrote for the stored sweep, and with the stored cde-plus run for `data`."""
+    return shutil.copytree(STORED / "outputs", tmp_path / "outputs")
+
+
+def commands(data):
+    frames = data / "images/1_before.png", data / "images/1_after.png"
+    return {
+        "report": ["report", STORED / "acia", "--out"],
+        "predictions": ["predict", OTHER_RUN, "--pairs", data, "--out"],
+        "where": ["predict", PLUS, *frames, "--draw"],
+    }
+
+
+def edit(path):
+    if path.stem == "where":
+        with Image.open(path) as picture:
+            ImageDraw.Draw(picture).rectangle((5, 35, 30, 60), fill="red")
+            picture.save(path)
+    else:
+        path.write_bytes(path.read_bytes() + b"checked on day 3\n")
+
+
+@pytest.mark.parametrize("name", sorted(path.name for path in (STORED / "outputs").iterdir()))
+def test_a_released_output_is_replaced_unless_it_was_edited(cli, data, released, name):
+    path, old = released / name, (released / name).read_bytes()
+    words = [*commands(data)[path.stem], path]
+    edit(path)
+    edited = path.read_bytes()
+    status, _, error = cli(*words)
+    assert (status, path.read_bytes()) == (1, edited)
+    assert "--overwrite" in error
+    path.write_bytes(old)
+    assert cli(*words)[0] == 0
+    assert path.read_bytes() != old
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda table: table.assign(note="mine"),
+        lambda table: table.assign(note="mine")[["note", *table]],
+        lambda table: table.replace({"group": {"g1": "blurred"}}),
+        lambda table: table.replace({"predicted": {"dirty": "dirty?"}}),
+        lambda table: table.replace({"predicted": {"dirty": "turn_on"}}),
+    ],
+)
+def test_notes_and_corrections_in_released_predictions_are_kept(cli, data, released, change):
+    path = released / "predictions.csv"
+    change(pd.read_csv(path)).to_csv(path, index=False)
+    assert cli("predict", PLUS, "--pairs", data, "--out", path)[0] == 1
+
+
+@pytest.mark.parametrize("kind", ["report", "predictions"])
+def test_a_users_file_needs_overwrite_and_a_runs_file_is_safe_even_then(cli, data, tmp_path, kind):
+    words, run = commands(data)[kind], shutil.copytree(OTHER_RUN, tmp_path / "run")
+    (mine := tmp_path / "mine").write_text("mine")
+    assert (cli(*words, mine)[0], mine.read_text()) == (1, "mine")
+    assert cli(*words, mine, "--overwrite")[0] == 0
+    assert mine.read_text() != "mine"
+    assert cli(*words, run / "predictions.csv", "--overwrite")[0] == 1
+    assert (run / "predictions.csv").read_bytes() == (OTHER_RUN / "predictions.csv").read_bytes()
+
+
+@pytest.mark.parametrize(("kind", "column"), [("report", "method"), ("predictions", "predicted")])
+def test_a_table_has_the_format_of_its_suffix(cli, data, tmp_path, kind, column):
+    readers = {"csv": pd.read_csv, "TSV": pd.read_table, "xlsx": pd.read_excel, "json": pd.read_json}
+    words = commands(data)[kind]
+    expected = pd.read_csv(io.StringIO(cli(*words, "-", *["--format=csv"] * (kind == "report"))[1]))[column]
+    for suffix, read in readers.items():
+        assert [cli(*words, tmp_path / f"t.{suffix}")[0] for _ in range(2)] == [0, 0]
+        assert list(read(tmp_path / f"t.{suffix}")[column]) == list(expected)
+
+
+@pytest.mark.parametrize(("name", "start"), [("w.pdf", b"%PDF"), ("w.JPG", b"\xff\xd8"), ("w", b"\x89PNG")])
+def test_a_drawing_has_the_format_of_its_suffix(cli, data, tmp_path, name, start):
+    assert [cli(*commands(data)["where"], tmp_path / name)[0] for _ in range(2)] == [0, 0]
+    assert (tmp_path / name).read_bytes().startswith(start)
+
+
+def test_a_drawing_on_standard_output_is_alone_there(data, capsysbinary):
+    from cdelib.cli import main
+
+    assert main([*map(str, commands(data)["where"]), "-", "--json"]) == 0
+    output, error = capsysbinary.readouterr()
+    assert (output[:4], output[-8:-4]) == (b"\x89PNG", b"IEND")
+    assert json.loads(error.splitlines()[-1])["action"] == "turn_off"
+
+
+@pytest.mark.parametrize(
+    ("kind", "name"),
+    [("report", "r.pdf"), ("predictions", "p.csv.gz"), ("where", "w.csv"), *((kind, ".") for kind in commands(Path()))],
+)
+def test_a_name_that_cannot_be_honoured_is_refused(cli, data, tmp_path, monkeypatch, kind, name):
+    monkeypatch.chdir(tmp_path)
+    status, output, error = cli(*commands(data)[kind], name)
+    assert (status, output, list(tmp_path.iterdir())) == (1, "", [])
+    assert f"Cannot write {name}" in error
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("words", [["--help"], ["report", PLUS], ["report", PLUS, "--out", "-"]])
+def test_a_closed_pipe_ends_a_command_in_silence(words):
+    reader, writer = os.pipe()
+    os.close(reader)
+    buffered = {name: value for name, value in os.environ.items() if name != "PYTHONUNBUFFERED"}
+    done = subprocess.run([sys.executable, "-m", "cdelib", *words], stdout=writer, stderr=subprocess.PIPE, env=buffered)
+    os.close(writer)
+    assert (done.returncode, done.stderr) == (141, b"")
