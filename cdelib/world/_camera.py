@@ -63,7 +63,7 @@ def close_up(item: Item, rng: Random) -> Camera:
 
 def room_view(item: Item, rng: Random) -> Camera:
     """A standing person's view, with the object anywhere in it but at the very edge."""
-    size = float(np.ptp(item.plain.bounds, axis=0).max())
+    size = float(np.ptp(item.default_geometry.bounds, axis=0).max())
     distance = min(1.3 + 1.5 * size, 3.6) * rng.uniform(0.95, 1.15)
     bearing, fov, eye = rng.uniform(-38, 38), rng.uniform(56, 64), rng.uniform(1.45, 1.8)
     x, _, z = _orbit(item.centre, distance, bearing, 0)
@@ -72,7 +72,7 @@ def room_view(item: Item, rng: Random) -> Camera:
     return Camera((x, eye, z), bearing + rng.uniform(-19, 19), pitch, fov)
 
 
-def shaken(camera: Camera, strength: float, rng: Random) -> Camera:
+def jittered(camera: Camera, strength: float, rng: Random) -> Camera:
     """At strength 1: up to 20 cm aside, 8 cm up or down, 5 degrees of pan and 3 of tilt."""
     x, y, z = (
         along + strength * rng.uniform(-reach, reach)

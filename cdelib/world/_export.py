@@ -6,9 +6,9 @@ import json
 import numpy as np
 from PIL import Image
 
+from cdelib.world._episode import episode
 from cdelib.world._records import Row
 from cdelib.world._settings import Settings
-from cdelib.world._story import story
 
 
 def _png(pixels: np.ndarray) -> bytes:
@@ -27,7 +27,7 @@ def export_scene(settings: Settings, number: int) -> tuple[list[Row], dict[str, 
             files[name] = _png(pixels)
         return name
 
-    steps = story(settings, number)
+    steps = episode(settings, number)
     after = steps[0].before.picture(settings.size)
     for count in range(len(steps)):
         step = steps.pop(0)  # lets go of each frame's rays once it is drawn
@@ -40,7 +40,7 @@ def export_scene(settings: Settings, number: int) -> tuple[list[Row], dict[str, 
                 "before": keep(f"images/{stem}.png", before.colours),
                 "after": keep(f"images/{number:06}_{count + 1}.png", after.colours),
                 "action": step.action,
-                "object": step.before.moment.layout.items[step.index].kind.name,
+                "object": step.before.scene_state.layout.items[step.index].kind.name,
                 "group": f"scene-{number:06}",
                 "xmin": int(xs.min()),
                 "ymin": int(ys.min()),
@@ -50,8 +50,8 @@ def export_scene(settings: Settings, number: int) -> tuple[list[Row], dict[str, 
                 "after_mask": keep(f"masks/{stem}_after.png", masks[1] * np.uint8(255)),
                 "instances": keep(f"masks/{stem}_instances.png", before.instances),
                 "step": count,
-                "before_state": json.dumps(step.before.moment.describe(step.index), separators=(",", ":")),
-                "after_state": json.dumps(step.after.moment.describe(step.index), separators=(",", ":")),
+                "before_state": json.dumps(step.before.scene_state.describe(step.index), separators=(",", ":")),
+                "after_state": json.dumps(step.after.scene_state.describe(step.index), separators=(",", ":")),
             }
         )
     return rows, files

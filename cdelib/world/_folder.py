@@ -81,16 +81,18 @@ def _remove_partial_files(folder: Path) -> None:
             partial.unlink(missing_ok=True)
 
 
-def render_missing(folder: Path, settings: Settings, pairs: int, workers: int | None, thorough: bool) -> list[Row]:
+def render_missing(
+    folder: Path, settings: Settings, pairs: int, workers: int | None, verify_checksums: bool
+) -> list[Row]:
     """The first `pairs` rows, after rendering every scene of others that is missing or damaged."""
-    scenes = [finished_rows(folder, number, thorough) for number in range(-(-pairs // settings.steps))]
+    scenes = [finished_rows(folder, number, verify_checksums) for number in range(-(-pairs // settings.steps))]
     if missing := [number for number, rows in enumerate(scenes) if not rows]:
         _remove_partial_files(folder)
         say(f"Rendering {len(missing):,} of {len(scenes):,} scenes into {folder}.")
         render_scenes(folder, settings, missing, workers)
     table: list[Row] = []
     for number, rows in enumerate(scenes):
-        rows = rows or finished_rows(folder, number, thorough=False)
+        rows = rows or finished_rows(folder, number, verify_checksums=False)
         if not rows:
             raise CdelibError(f"Files vanished from {folder} while it was being rendered. Run this again.")
         table += rows

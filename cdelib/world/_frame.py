@@ -1,4 +1,4 @@
-"""One moment of a scene: its true state, and its picture."""
+"""A scene's true state at one time, and its picture."""
 
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
@@ -26,14 +26,14 @@ class Picture:
 
 
 @dataclass(frozen=True)
-class Moment:
+class SceneState:
     layout: Layout
     states: tuple[State, ...]  # one for each of the layout's items
     camera: Camera
     light: Light
     occluder: Item | None = None
 
-    def after(self, action: str, index: int) -> "Moment":
+    def after(self, action: str, index: int) -> "SceneState":
         return replace(self, states=(*self.states[:index], self.states[index].after(action), *self.states[index + 1 :]))
 
     def describe(self, index: int) -> dict[str, Any]:
@@ -47,8 +47,8 @@ class Moment:
             }
             for number, (other, state) in enumerate(zip(self.layout.items, self.states, strict=True), 1)
         ]
-        size = np.ptp(item.plain.bounds, axis=0).tolist()
-        looks = {"colour": item.plain.mesh.colour, "size": size, "position": item.position, "yaw": item.yaw}
+        size = np.ptp(item.default_geometry.bounds, axis=0).tolist()
+        looks = {"colour": item.default_geometry.mesh.colour, "size": size, "position": item.position, "yaw": item.yaw}
         surfaces = {"walls": room.walls.texture, "wall_colour": room.walls.colour}
         surfaces |= {"floor": room.floor.texture, "floor_colour": room.floor.colour}
         return _rounded(
@@ -72,32 +72,32 @@ def _rounded(value: Any) -> Any:
 
 
 class Frame:
-    """A moment made ready to draw. Where only surfaces differ from the frame `like`, its rays are reused."""
+    """A scene's state as one mesh, ready to draw. It reuses the rays of `previous` if only surfaces differ."""
 
-    def __init__(self, moment: Moment, like: "Frame | None" = None) -> None:
-        self.moment = moment
-        things = list(zip(moment.layout.items, moment.states, strict=True))
-        things += [(moment.occluder, State())] if moment.occluder else []
-        known = like._placed if like else {}
+    def __init__(self, scene_state: SceneState, previous: "Frame | None" = None) -> None:
+        self.scene_state = scene_state
+        things = list(zip(scene_state.layout.items, scene_state.states, strict=True))
+        things += [(scene_state.occluder, State())] if scene_state.occluder else []
+        known = previous._placed if previous else {}
         self._placed: dict[tuple[Item, State], Mesh] = {
             (item, state): known.get((item, state)) or item.mesh(state) for item, state in things
         }
-        meshes = [moment.layout.room.mesh, *self._placed.values()]
-        starts = np.cumsum([0] + [len(mesh.finishes) for mesh in meshes[:-1]])
+        meshes = [scene_state.layout.room.mesh, *self._placed.values()]
+        starts = np.cumsum([0] + [len(mesh.appearances) for mesh in meshes[:-1]])
         self._mesh = Mesh(
             np.concatenate([mesh.solid for mesh in meshes]),
             np.concatenate([mesh.uv for mesh in meshes]),
-            np.concatenate([mesh.finish_of + start for mesh, start in zip(meshes, starts, strict=True)]),
-            [finish for mesh in meshes for finish in mesh.finishes],
+            np.concatenate([mesh.appearance_of + start for mesh, start in zip(meshes, starts, strict=True)]),
+            [appearance for mesh in meshes for appearance in mesh.appearances],
             [glow for mesh in meshes for glow in mesh.glows],
         )
         self._instance_of = np.arange(len(meshes), dtype=np.uint8).repeat([len(mesh.solid) for mesh in meshes])
-        view = (self._mesh.solid[:, :, 0], moment.camera, moment.light.position)
-        self._tracer: Tracer = like._tracer if like and like._tracer.shows(*view) else Tracer(*view)
+        view = (self._mesh.solid[:, :, 0], scene_state.camera, scene_state.light.position)
+        self._tracer: Tracer = previous._tracer if previous and previous._tracer.shows(*view) else Tracer(*view)
 
     def _draw(self, side: int) -> Picture:
         triangle, lit = self._tracer.trace(side)
-        colours = shade(self._mesh, self.moment.camera, self.moment.light, triangle, lit)
+        colours = shade(self._mesh, self.scene_state.camera, self.scene_state.light, triangle, lit)
         return Picture(colours, self._instance_of[triangle])
 
     @cached_property

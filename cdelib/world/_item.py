@@ -7,7 +7,7 @@ from itertools import product
 import numpy as np
 
 from cdelib.world._kinds import Kind, State
-from cdelib.world._mesh import Draft, Mesh, build
+from cdelib.world._mesh import Geometry, Mesh, build
 from cdelib.world._shapes import Vector, rotation
 
 _CORNERS = np.array(list(product((0, 1), repeat=3)))
@@ -18,7 +18,7 @@ def corners_of(bounds: np.ndarray) -> np.ndarray:
 
 
 @lru_cache(maxsize=256)
-def _envelope(kind: Kind, seed: int) -> np.ndarray:
+def _bounds_of_all_states(kind: Kind, seed: int) -> np.ndarray:
     boxes = np.array([build(kind, seed, state).bounds for state in kind.extreme_states])
     return np.array([boxes[:, 0].min(axis=0), boxes[:, 1].max(axis=0)])
 
@@ -34,18 +34,18 @@ class Item:
         return build(self.kind, self.seed, state).mesh.placed(self.position, self.yaw)
 
     @cached_property
-    def plain(self) -> Draft:
+    def default_geometry(self) -> Geometry:
         """Shut, off, clean and whole, at the origin."""
         return build(self.kind, self.seed, State())
 
     @property
-    def own_bounds(self) -> np.ndarray:
+    def local_bounds(self) -> np.ndarray:
         """The box around every state, before placing. Spacing by it says nothing of the coming action."""
-        return _envelope(self.kind, self.seed)
+        return _bounds_of_all_states(self.kind, self.seed)
 
     @cached_property
     def bounds(self) -> np.ndarray:
-        corners = corners_of(self.own_bounds) @ rotation("y", self.yaw).T + self.position
+        corners = corners_of(self.local_bounds) @ rotation("y", self.yaw).T + self.position
         return np.array([corners.min(axis=0), corners.max(axis=0)])
 
     @property

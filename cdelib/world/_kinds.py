@@ -50,7 +50,7 @@ class Kind:
 
     @property
     def extreme_states(self) -> list[State]:
-        """States that between them take all the room that this object can take."""
+        """The states in which this object takes the most space."""
         opens = "open" in self.states
         states = [State(), State(open=opens, on="on" in self.states)]
         if self.shatters:

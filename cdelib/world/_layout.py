@@ -18,24 +18,24 @@ _GAP = 0.008  # between a wall and what stands against it
 _BACK, _LEFT, _RIGHT = 0.0, 90.0, -90.0  # a wall is named by the yaw of what stands against it
 
 
-def _new(kind: Kind, rng: Random) -> Item:
+def _random_item(kind: Kind, rng: Random) -> Item:
     return Item(kind, rng.getrandbits(48))
 
 
 def _against(item: Item, room: Room, wall: float, along: float) -> Item:
-    out = _GAP - float(item.own_bounds[0, 2])
+    out = _GAP - float(item.local_bounds[0, 2])
     if wall == _BACK:
         return replace(item, position=(along, 0, out))
     return replace(item, position=(math.copysign(room.width / 2 - out, -wall), 0, along), yaw=wall)
 
 
 def _on_top(item: Item, support: Item, rng: Random) -> Item | None:
-    top = support.plain.top
+    top = support.default_geometry.top
     assert top is not None
     yaw = rng.uniform(-22, 22)
     (x0, _, z0), (x1, _, z1) = replace(item, yaw=yaw).bounds
     # An open door or lid may jut out over the front edge.
-    z1 = min(z1, item.plain.bounds[1, 2] + 0.05) if not item.kind.shatters else z1
+    z1 = min(z1, item.default_geometry.bounds[1, 2] + 0.05) if not item.kind.shatters else z1
     if x1 - x0 > top.width or z1 - z0 > top.depth:
         return None
     x, z = (
@@ -54,7 +54,7 @@ class Layout:
     def __init__(self, room: Room, camera: Camera, items: list[Item]) -> None:
         self.room, self.camera = room, camera
         self.items = items  # the first is the one that the camera was aimed for
-        self._taken = np.array([item.bounds for item in items])
+        self._occupied = np.array([item.bounds for item in items])
         ends = np.vstack([items[0].centre, (items[0].centre + 2 * corners_of(items[0].bounds)) / 3])
         share = np.linspace(0, 1, 24)[:, None, None]
         self._sight_lines = (share * ends + (1 - share) * camera.position).reshape(-1, 3)
@@ -62,10 +62,10 @@ class Layout:
     def is_free(self, bounds: np.ndarray, support: Item | None = None) -> bool:
         """Whether that box is inside the room, clear of the camera and of everything but its support."""
         eye = np.array(self.camera.position)
-        taken = np.delete(self._taken, self.items.index(support), axis=0) if support else self._taken
+        occupied = np.delete(self._occupied, self.items.index(support), axis=0) if support else self._occupied
         return (
             self.room.holds(bounds)
-            and not _touches_any(bounds, taken[:, 0], taken[:, 1])
+            and not _touches_any(bounds, occupied[:, 0], occupied[:, 1])
             and not _touches_any(bounds, eye - 0.35, eye + 0.35)
         )
 
@@ -76,7 +76,7 @@ class Layout:
         if _touches_any(item.bounds, self._sight_lines, self._sight_lines):
             return False
         self.items.append(item)
-        self._taken = np.concatenate([self._taken, item.bounds[None]])
+        self._occupied = np.concatenate([self._occupied, item.bounds[None]])
         return True
 
     def sees(self, bounds: np.ndarray) -> bool:
@@ -92,10 +92,10 @@ class Layout:
         weights = [
             (3 if kind.name in ("counter", "cabinet", "painting") else 1) / 8 ** present[kind.name] for kind in kinds
         ]
-        return _new(rng.choices(kinds, weights)[0], rng)
+        return _random_item(rng.choices(kinds, weights)[0], rng)
 
 
-def _line_wall(layout: Layout, wall: float, start: float, end: float, rng: Random) -> None:
+def _furnish_wall(layout: Layout, wall: float, start: float, end: float, rng: Random) -> None:
     """Stand furniture side by side from `start` towards `end`."""
     way, cursor = math.copysign(1, end - start), start
     while way * (end - cursor) > 0.4:
@@ -114,7 +114,7 @@ def _line_wall(layout: Layout, wall: float, start: float, end: float, rng: Rando
 def _clutter(layout: Layout, most: int, rng: Random) -> None:
     """Stand things on the furniture. Each is offered every surface in view, as building one is slow."""
     above = np.array([(0, 0, 0), (0, 0.3, 0)])
-    supports = [item for item in layout.items if item.plain.top and layout.sees(item.bounds + above)]
+    supports = [item for item in layout.items if item.default_geometry.top and layout.sees(item.bounds + above)]
     for _ in range(min(most, 3 * len(supports))):
         item = layout.pick("top", rng)
         for support in rng.sample(supports * 4, 4 * len(supports)):
@@ -126,11 +126,11 @@ def _furnish(layout: Layout, clutter: int, rng: Random) -> None:
     room, anchor = layout.room, layout.items[-1]
     at_wall = anchor.kind.place == "wall"
     left, right = anchor.bounds[:, 0].tolist() if at_wall else [rng.uniform(-1, 1)] * 2
-    _line_wall(layout, _BACK, left, -room.width / 2, rng)
-    _line_wall(layout, _BACK, right, room.width / 2, rng)
+    _furnish_wall(layout, _BACK, left, -room.width / 2, rng)
+    _furnish_wall(layout, _BACK, right, room.width / 2, rng)
     for wall in (_LEFT, _RIGHT):
-        _line_wall(layout, wall, 0.7, 3.4, rng)
-    table = _new(KINDS["table"], rng)
+        _furnish_wall(layout, wall, 0.7, 3.4, rng)
+    table = _random_item(KINDS["table"], rng)
     for _ in range(6 * (anchor.kind.name != "table")):
         position = (rng.uniform(-0.35, 0.35) * room.width, 0, rng.uniform(1.3, 2.3))
         if layout.add(replace(table, position=position, yaw=rng.choice((0, 0, 90)))):
@@ -142,7 +142,7 @@ def _furnish(layout: Layout, clutter: int, rng: Random) -> None:
             along = rng.uniform(-0.45, 0.45) * room.width if wall == _BACK else rng.uniform(0.4, 2.6)
             if layout.add(_against(item, room, wall, along)):
                 break
-    rug = replace(_new(KINDS["rug"], rng), position=(rng.uniform(-0.7, 0.7), 0, rng.uniform(1.5, 2.1)))
+    rug = replace(_random_item(KINDS["rug"], rng), position=(rng.uniform(-0.7, 0.7), 0, rng.uniform(1.5, 2.1)))
     # Last, and not through `add`: other things may stand on a rug.
     if room.kind != "kitchen" and rng.random() < 0.6:
         layout.items.append(rug)
@@ -154,7 +154,7 @@ def _place_subject(subject: Item, room: Room, rng: Random) -> list[Item]:
     if subject.kind.place != "top":
         return [_against(subject, room, _BACK, along)]
     names = [name for name in ("table", "counter", "cabinet", "dresser", "desk") if room.kind in KINDS[name].rooms]
-    support = _new(KINDS[rng.choice(["table", *names])], rng)
+    support = _random_item(KINDS[rng.choice(["table", *names])], rng)
     if support.kind.place == "floor":
         support = replace(support, position=(along, 0, rng.uniform(1.2, 1.8)))
     else:
@@ -163,11 +163,11 @@ def _place_subject(subject: Item, room: Room, rng: Random) -> list[Item]:
     return [placed, support] if placed else []
 
 
-def arrange(kind: Kind, framed: bool, rng: Random) -> Layout:
+def random_layout(kind: Kind, framed: bool, rng: Random) -> Layout:
     """A furnished room around one object of that class, seen close up if `framed`."""
     for _ in range(1000):
         room = random_room(rng.choice(kind.rooms), rng)
-        items = _place_subject(_new(kind, rng), room, rng)
+        items = _place_subject(_random_item(kind, rng), room, rng)
         if not items or not all(room.holds(item.bounds) for item in items):
             continue
         camera = (close_up if framed else room_view)(items[0], rng)

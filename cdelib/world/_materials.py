@@ -1,4 +1,4 @@
-"""What surfaces are made of, and random draws of the usual stuffs."""
+"""What surfaces are made of, and random draws of common materials."""
 
 import colorsys
 from dataclasses import dataclass, replace

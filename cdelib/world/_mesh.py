@@ -28,7 +28,7 @@ class Stains:
 
 
 @dataclass(frozen=True)
-class Finish:
+class Appearance:
     """All that shading needs to know about one part."""
 
     material: Material
@@ -42,8 +42,8 @@ class Finish:
 class Mesh:
     solid: Solid
     uv: np.ndarray  # [triangle, corner, 2], in metres
-    finish_of: np.ndarray  # [triangle], an index into `finishes`
-    finishes: Sequence[Finish]
+    appearance_of: np.ndarray  # [triangle], an index into `appearances`
+    appearances: Sequence[Appearance]
     glows: Sequence[Glow]
     colour: Vector = (0, 0, 0)  # of the part with the largest area
 
@@ -66,13 +66,13 @@ def _stains(seed: int, colour: Vector, size: float) -> Stains:
     return Stains(mud, rng.randrange(VARIANTS), size * rng.uniform(1.1, 1.6), rng.random())
 
 
-def _finish(part: Part, uv: np.ndarray, broken: bool, stains: Stains | None) -> Finish:
+def _appearance(part: Part, uv: np.ndarray, broken: bool, stains: Stains | None) -> Appearance:
     material = part.material
     if not is_picture(material.texture):
-        return Finish(material, (0, 0), (material.tile, material.tile), False, stains)
+        return Appearance(material, (0, 0), (material.tile, material.tile), False, stains)
     low, high = uv.min(axis=0), uv.max(axis=0)
     # The margin keeps rounding at the rim from wrapping around to the picture's far side.
-    return Finish(material, tuple(low - 1e-4), tuple(high - low + 2e-4), broken and material.cracks, stains)
+    return Appearance(material, tuple(low - 1e-4), tuple(high - low + 2e-4), broken and material.cracks, stains)
 
 
 def _shatter(solid: Solid, seed: int) -> Solid:
@@ -115,7 +115,7 @@ def _shatter(solid: Solid, seed: int) -> Solid:
     return result
 
 
-class Draft:
+class Geometry:
     """An object's shape alone. That is enough to find it a place, and much quicker than a whole mesh."""
 
     def __init__(self, model: Model, seed: int = 0, shatters: bool = False) -> None:
@@ -133,32 +133,32 @@ class Draft:
         return _textured(self)
 
 
-def _textured(draft: Draft) -> Mesh:
-    parts, state, seed = draft.parts, draft.state, draft.seed
+def _textured(geometry: Geometry) -> Mesh:
+    parts, state, seed = geometry.parts, geometry.state, geometry.seed
     counts = [len(part.posed) for part in parts]
-    finish_of = np.repeat(np.arange(len(parts)), counts)
+    appearance_of = np.repeat(np.arange(len(parts)), counts)
     rest = np.concatenate([part.at_rest for part in parts])
     facing = np.abs(rest[:, 0, 1] + rest[:, 1, 1] + rest[:, 2, 1]).round(6).argmax(axis=1)
     uv = np.take_along_axis(rest[:, :, 0], _TEXTURE_AXES[facing, None], axis=2) * _TEXTURE_SIGNS[facing, None]
     areas = np.linalg.norm(np.cross(rest[:, 1, 0] - rest[:, 0, 0], rest[:, 2, 0] - rest[:, 0, 0]), axis=1) / 2
-    colour = parts[np.bincount(finish_of, areas).argmax()].material.colour
+    colour = parts[np.bincount(appearance_of, areas).argmax()].material.colour
     size = float(np.ptp(rest[:, :, 0], axis=(0, 1)).max()) if state.dirty else 0.0
 
-    finishes, start = [], 0
+    appearances, start = [], 0
     for part, count in zip(parts, counts, strict=True):
         own_uv = uv[start : start + count]
         if is_picture(part.material.texture):  # it spans the part's broad faces, not its rim
             own = facing[start : start + count]
             own_uv = own_uv[own == own[areas[start : start + count].argmax()]]
         stains = _stains(seed, part.material.colour, size) if state.dirty else None
-        finishes.append(_finish(part, own_uv.reshape(-1, 2), state.broken, stains))
+        appearances.append(_appearance(part, own_uv.reshape(-1, 2), state.broken, stains))
         start += count
 
-    return Mesh(draft.solid, uv, finish_of, finishes, draft.glows, colour)
+    return Mesh(geometry.solid, uv, appearance_of, appearances, geometry.glows, colour)
 
 
 @lru_cache(maxsize=256)
-def build(kind: Kind, seed: int, state: State) -> Draft:
+def build(kind: Kind, seed: int, state: State) -> Geometry:
     model = Model(seed, state)
     kind.build(model)
-    return Draft(model, seed, kind.shatters)
+    return Geometry(model, seed, kind.shatters)

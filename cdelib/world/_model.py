@@ -1,4 +1,4 @@
-"""The workbench on which a catalogue function builds one object in one state."""
+"""The shapes and joints from which a catalogue function builds one object in one state."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager

@@ -5,9 +5,9 @@ from random import Random
 
 import numpy as np
 
-from cdelib.world._camera import Camera, shaken
+from cdelib.world._camera import Camera, jittered
 from cdelib.world._catalogue import KINDS
-from cdelib.world._frame import Moment
+from cdelib.world._frame import SceneState
 from cdelib.world._item import Item, corners_of
 from cdelib.world._layout import Layout
 from cdelib.world._room import Light, changed_light
@@ -34,17 +34,17 @@ def _passer_by(layout: Layout, camera: Camera, seed: int, strength: float, rng: 
     return None
 
 
-def disturbed(moment: Moment, light: Light, person: int, strength: float, rng: Random) -> Moment | None:
+def with_motion(scene_state: SceneState, light: Light, person: int, strength: float, rng: Random) -> SceneState | None:
     """The same states with another viewpoint, light and passer-by; None if the room is too cramped.
 
-    Every frame strays alike from the layout's camera and from `light`, so none looks like the first.
+    Each frame is drawn around the layout's camera and `light` in the same way, so the view cannot tell their order.
     """
-    layout = moment.layout
+    layout = scene_state.layout
     for _ in range(10):
-        camera = shaken(layout.camera, strength, rng)
+        camera = jittered(layout.camera, strength, rng)
         if not camera.is_inside(layout.room) or abs(camera.project(layout.items[0].centre)).max() > 0.85:
             continue
         if occluder := _passer_by(layout, camera, person, strength, rng):
             light = changed_light(light, layout.room, strength, rng)
-            return replace(moment, camera=camera, light=light, occluder=occluder)
+            return replace(scene_state, camera=camera, light=light, occluder=occluder)
     return None

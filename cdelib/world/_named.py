@@ -28,7 +28,7 @@ def named_world(name: str) -> Path:
     pairs, settings = int(count) if colon else WORLD_PAIRS, Settings(base.removeprefix("world-"))
     folder = cache_folder() / "worlds" / f"{base}-v{VERSION}"
     with locked_folder(folder, settings) as finished:
-        rows = render_missing(folder, settings, pairs, workers=None, thorough=False)
+        rows = render_missing(folder, settings, pairs, workers=None, verify_checksums=False)
         if pairs > finished:
             write_manifest(folder, settings, pairs)
         table, content = folder / (TABLE if pairs == WORLD_PAIRS else f"pairs-{pairs}.csv"), table_csv(rows)

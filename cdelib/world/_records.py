@@ -29,10 +29,10 @@ def save_scene(folder: Path, number: int, rows: list[Row], files: Mapping[str, b
             scratch.write_bytes(content)
 
 
-def finished_rows(folder: Path, number: int, thorough: bool) -> list[Row] | None:
+def finished_rows(folder: Path, number: int, verify_checksums: bool) -> list[Row] | None:
     """The scene's rows, or None if any of its files is missing or damaged.
 
-    Unless `thorough`, an image of the right length that is no newer than its record is trusted unread.
+    Unless `verify_checksums`, an image of the right length that is no newer than its record is trusted unread.
     """
     path = _record_path(folder, number)
     try:
@@ -41,7 +41,9 @@ def finished_rows(folder: Path, number: int, thorough: bool) -> list[Row] | None
             status = os.stat(f"{folder}/{name}")  # noqa: PTH116 (a Path for each file doubles the time)
             if status.st_size != length:
                 return None
-            if (thorough or status.st_mtime_ns > written) and zlib.crc32((folder / name).read_bytes()) != checksum:
+            if (verify_checksums or status.st_mtime_ns > written) and zlib.crc32(
+                (folder / name).read_bytes()
+            ) != checksum:
                 return None
         return record["rows"]
     except (OSError, ValueError, KeyError, TypeError, AttributeError):

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from cdelib._util import CdelibError, Output, say
 from cdelib.world._folder import TABLE, locked_folder, render_missing, table_csv, write_manifest
-from cdelib.world._settings import checked, whole_number
+from cdelib.world._settings import validated_settings, whole_number
 
 
 def render(
@@ -38,7 +38,7 @@ def render(
     """
     if not isinstance(out, str | os.PathLike) or out in ("", "-"):
         raise CdelibError(f"out cannot be {out!r}. Name a folder for the world.")
-    settings = checked(scene, seed, size, steps, strength)
+    settings = validated_settings(scene, seed, size, steps, strength)
     pairs = whole_number("pairs", pairs, 1)
     workers = None if workers is None else whole_number("workers", workers, 1)
     folder = Path(out).expanduser()
@@ -47,10 +47,10 @@ def render(
             say(f"{folder} keeps all of its {finished:,} pairs. You asked for the first {pairs:,}.")
         table = folder / TABLE
         # The scenes' records give the table as it was last written, so an edit is found before any new scene.
-        rows = render_missing(folder, settings, finished, workers, thorough=True)
+        rows = render_missing(folder, settings, finished, workers, verify_checksums=True)
         if not overwrite:
             Output(table, "world").check(table_csv(rows) if rows else b"")
-        rows = render_missing(folder, settings, max(pairs, finished), workers, thorough=False)
+        rows = render_missing(folder, settings, max(pairs, finished), workers, verify_checksums=False)
         Output(table, "world", overwrite=True).write(table_csv(rows))
         write_manifest(folder, settings, len(rows))
         return table

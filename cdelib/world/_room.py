@@ -9,7 +9,7 @@ import numpy as np
 
 from cdelib.world._kinds import State
 from cdelib.world._materials import WHITE, Material, Palette
-from cdelib.world._mesh import Draft, Mesh
+from cdelib.world._mesh import Geometry, Mesh
 from cdelib.world._model import Model
 from cdelib.world._shapes import Vector
 
@@ -39,7 +39,7 @@ class Room:
                 x, z = self.width / 2 + 0.05 - inset, self.depth / 2 + 0.05 - inset
                 m.box(material, (0.1, height, self.depth + 0.2), (side * x, 0, self.depth / 2))
                 m.box(material, (self.width + 0.2, height, 0.1), (0, 0, self.depth / 2 + side * z))
-        return Draft(m).mesh
+        return Geometry(m).mesh
 
     def holds(self, bounds: np.ndarray, margin: float = 0.0) -> bool:
         (x0, _, z0), (x1, y1, z1) = bounds

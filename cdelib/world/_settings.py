@@ -33,7 +33,7 @@ class Settings:
         return {"format": FORMAT, "version": VERSION, **asdict(self)}
 
 
-def checked(scene: str, seed: int, size: int, steps: int, strength: float) -> Settings:
+def validated_settings(scene: str, seed: int, size: int, steps: int, strength: float) -> Settings:
     if scene not in SCENES:
         raise CdelibError(
             f"There is no scene {scene!r}.{did_you_mean(str(scene), SCENES)} Choose from {', '.join(SCENES)}."

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.ndimage import uniform_filter
 
 from cdelib.world._camera import Camera
-from cdelib.world._mesh import Finish, Mesh
+from cdelib.world._mesh import Appearance, Mesh
 from cdelib.world._model import Glow
 from cdelib.world._room import Light
 from cdelib.world._textures import SIDE, texture
@@ -23,7 +23,7 @@ def _dot(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
 
 
-def _in_view(camera: Camera, point: object) -> np.ndarray:
+def _to_camera_frame(camera: Camera, point: object) -> np.ndarray:
     return _floats(camera.axes @ (np.array(point) - camera.position))[:, None]
 
 
@@ -52,7 +52,7 @@ def _surface(mesh: Mesh, camera: Camera, seen: np.ndarray, slot: np.ndarray, sid
     return np.stack([x * depth, y * depth, depth]), normal, values[1:3] * depth
 
 
-def _look_up(names: Sequence[tuple[str, int, bool]], which: np.ndarray, uv: np.ndarray) -> np.ndarray:
+def _sample_textures(names: Sequence[tuple[str, int, bool]], which: np.ndarray, uv: np.ndarray) -> np.ndarray:
     pages = {name: page for page, name in enumerate(dict.fromkeys(names))}
     atlas = np.concatenate([texture(*name) for name in pages])
     starts = np.array([pages[name] * SIDE * SIDE for name in names], dtype=np.int32)
@@ -61,30 +61,30 @@ def _look_up(names: Sequence[tuple[str, int, bool]], which: np.ndarray, uv: np.n
     return _floats(texels.view(np.uint8).reshape(-1, 4).T[:3]) / 255
 
 
-def _paint(finishes: Sequence[Finish], which: np.ndarray, uv: np.ndarray) -> tuple[np.ndarray, ...]:
+def _paint(appearances: Sequence[Appearance], which: np.ndarray, uv: np.ndarray) -> tuple[np.ndarray, ...]:
     """Each pixel's own colour, gloss and glow."""
-    rows = [(*f.material.colour, *f.uv_origin, *f.uv_size, f.material.gloss, f.material.glow) for f in finishes]
+    rows = [(*f.material.colour, *f.uv_origin, *f.uv_size, f.material.gloss, f.material.glow) for f in appearances]
     table = _floats(np.array(rows).T).take(which, axis=1)
-    names = [(f.material.texture, f.material.variant, f.cracked) for f in finishes]
+    names = [(f.material.texture, f.material.variant, f.cracked) for f in appearances]
     colour, gloss, glow = (
-        table[:3] * _look_up(names, which, (uv - table[3:5]) / table[5:7]),
+        table[:3] * _sample_textures(names, which, (uv - table[3:5]) / table[5:7]),
         table[7],
         table[8],
     )
 
-    if stains := [f.stains for f in finishes if f.stains]:
-        stained = np.array([f.stains is not None for f in finishes])
+    if stains := [f.stains for f in appearances if f.stains]:
+        stained = np.array([f.stains is not None for f in appearances])
         pixels = np.flatnonzero(stained.take(which))
         which = (stained.cumsum() - 1).take(which[pixels])
         table = _floats(np.array([(*s.colour, s.tile, s.offset) for s in stains]).T).take(which, axis=1)
         names = [("stains", s.variant, False) for s in stains]
-        cover = 0.92 * _look_up(names, which, uv[:, pixels] / table[3] + table[4])[0]
+        cover = 0.92 * _sample_textures(names, which, uv[:, pixels] / table[3] + table[4])[0]
         colour[:, pixels] += cover * (table[:3] - colour[:, pixels])
         gloss[pixels] *= 1 - cover
     return colour, gloss, glow
 
 
-def _openness(depth: np.ndarray, side: int) -> np.ndarray:
+def _ambient_occlusion(depth: np.ndarray, side: int) -> np.ndarray:
     """Less than 1 in corners and hollows.
 
     Inverse depth is linear on a plane, so a pixel is sunk if it lies behind the mean of two opposite ones.
@@ -106,7 +106,7 @@ def _add_glows(
     lighting: np.ndarray, glows: Sequence[Glow], camera: Camera, position: np.ndarray, normal: np.ndarray
 ) -> None:
     for glow in glows:
-        towards = _in_view(camera, glow.position) - position
+        towards = _to_camera_frame(camera, glow.position) - position
         squared = _dot(towards, towards)
         near = np.flatnonzero(squared < glow.reach**2)
         distance = np.sqrt(squared[near]) + 1e-4
@@ -122,18 +122,18 @@ def shade(mesh: Mesh, camera: Camera, light: Light, triangle: np.ndarray, lit: n
     is_seen = np.bincount(triangle.ravel(), minlength=len(mesh.solid)) > 0
     seen, slot = np.flatnonzero(is_seen), (is_seen.cumsum() - 1).take(triangle.ravel())
     position, normal, uv = _surface(mesh, camera, seen, slot, side)
-    used, finish_of = np.unique(mesh.finish_of[seen], return_inverse=True)
-    colour, gloss, glow = _paint([mesh.finishes[index] for index in used], finish_of.take(slot), uv)
+    used, appearance_of = np.unique(mesh.appearance_of[seen], return_inverse=True)
+    colour, gloss, glow = _paint([mesh.appearances[index] for index in used], appearance_of.take(slot), uv)
 
     to_eye = -position / np.sqrt(_dot(position, position))
-    to_lamp = _in_view(camera, light.position) - position
+    to_lamp = _to_camera_frame(camera, light.position) - position
     squared = _dot(to_lamp, to_lamp)
     to_lamp /= np.sqrt(squared)
     reaching = uniform_filter(_floats(lit), 1 + 2 * (side // 200)).ravel() * 1.7 / (1 + squared / 11)
     halfway = to_lamp + to_eye
     highlight = (_dot(normal, halfway).clip(0, None) ** 2 / (_dot(halfway, halfway) + 1e-6)).clip(0.3, 1) ** 24
     upwards = _dot(normal, _floats(camera.axes[:, 1]))
-    ambient = (0.72 + 0.14 * upwards + 0.34 * np.abs(_dot(normal, to_eye))) * _openness(position[2], side)
+    ambient = (0.72 + 0.14 * upwards + 0.34 * np.abs(_dot(normal, to_eye))) * _ambient_occlusion(position[2], side)
 
     lamp = _floats(light.colour)[:, None]
     lighting = _floats(light.ambient)[:, None] * ambient + lamp * (reaching * _dot(normal, to_lamp).clip(0, 1))

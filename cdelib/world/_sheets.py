@@ -7,8 +7,8 @@ from pathlib import Path
 from PIL import Image, ImageDraw, ImageFont
 
 from cdelib.world._catalogue import KINDS
+from cdelib.world._episode import Step, episode
 from cdelib.world._settings import SCENES, Settings
-from cdelib.world._story import Step, story
 
 
 def contact_sheet(steps: Iterable[Step], columns: int, size: int) -> Image.Image:
@@ -19,7 +19,7 @@ def contact_sheet(steps: Iterable[Step], columns: int, size: int) -> Image.Image
         tile = Image.new("RGB", (2 * size + 8, size + top + 2), "white")
         for side, frame in enumerate((step.before, step.after)):
             tile.paste(Image.fromarray(frame.picture(size).colours), (3 + side * (size + 1), top))
-        caption = f"{step.action} {step.before.moment.layout.items[step.index].kind.name}"
+        caption = f"{step.action} {step.before.scene_state.layout.items[step.index].kind.name}"
         ImageDraw.Draw(tile).text((4, 1), caption.replace("_", " "), "black", ImageFont.load_default(letters))
         tiles.append(tile)
     width, height = tiles[0].size
@@ -31,7 +31,7 @@ def contact_sheet(steps: Iterable[Step], columns: int, size: int) -> Image.Image
 
 def write_sheets(folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    scenes = (story(Settings(scene, seed=1), 6 * row + n)[0] for row, scene in enumerate(SCENES) for n in range(6))
+    scenes = (episode(Settings(scene, seed=1), 6 * row + n)[0] for row, scene in enumerate(SCENES) for n in range(6))
     contact_sheet(scenes, 3, 224).save(folder / "world-scenes.jpg", quality=78, optimize=True)
     # The opposite actions are these pairs read backwards.
     cells = [
@@ -40,7 +40,7 @@ def write_sheets(folder: Path) -> None:
         for kind in KINDS.values()
         if kind.affords(action)
     ]
-    classes = (story(Settings(), number, cell)[0] for number, cell in enumerate(cells))
+    classes = (episode(Settings(), number, cell)[0] for number, cell in enumerate(cells))
     contact_sheet(classes, 4, 112).save(folder / "world-classes.jpg", quality=74, optimize=True)
 
 

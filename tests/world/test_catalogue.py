@@ -8,11 +8,11 @@ import pytest
 from PIL import Image
 
 from cdelib.world._catalogue import KINDS
+from cdelib.world._episode import episode, first_action
 from cdelib.world._kinds import ACTIONS, State
 from cdelib.world._mesh import build
 from cdelib.world._model import Model
 from cdelib.world._settings import Settings
-from cdelib.world._story import opening_of, story
 
 CELLS = [(action, name) for action in ACTIONS for name, kind in KINDS.items() if kind.affords(action)]
 
@@ -27,7 +27,7 @@ def test_there_are_enough_classes_for_each_action():
 
 
 def test_actions_are_balanced_and_reach_every_class_that_affords_them():
-    openings = [(action, kind.name) for action, kind in (opening_of(0, number) for number in range(1400))]
+    openings = [(action, kind.name) for action, kind in (first_action(0, number) for number in range(1400))]
     assert set(Counter(action for action, _ in openings).values()) == {200}
     assert set(openings) == set(CELLS)
 
@@ -40,15 +40,15 @@ def test_a_change_of_state_keeps_the_object_and_a_change_of_seed_does_not(name):
         kind.build(model)
         streams.add(model.rng.getstate())
     assert len(streams) == 1
-    drafts = [build(kind, seed, State()) for seed in range(6)]
-    assert len({draft.bounds.tobytes() for draft in drafts}) == 6
-    assert len({tuple(part.material for part in draft.parts) for draft in drafts}) > 1
-    assert all(np.isfinite(draft.solid).all() for draft in drafts)
+    geometries = [build(kind, seed, State()) for seed in range(6)]
+    assert len({geometry.bounds.tobytes() for geometry in geometries}) == 6
+    assert len({tuple(part.material for part in geometry.parts) for geometry in geometries}) > 1
+    assert all(np.isfinite(geometry.solid).all() for geometry in geometries)
 
 
 @pytest.mark.parametrize(("action", "name"), CELLS)
 def test_every_action_shows_on_every_class_at_the_size_that_models_see(action, name):
-    (step,) = story(Settings(), CELLS.index((action, name)), (action, KINDS[name]))
+    (step,) = episode(Settings(), CELLS.index((action, name)), (action, KINDS[name]))
     before, after = step.before.picture(112), step.after.picture(112)
     on_object = (before.instances == 1) | (after.instances == 1)
     changed = np.abs(before.colours.astype(int) - after.colours).max(axis=2) > 20
@@ -61,6 +61,9 @@ def test_every_action_shows_on_every_class_at_the_size_that_models_see(action, n
 def test_the_view_does_not_depend_on_the_action():
     views = set()
     for action in ("open", "close", "dirty", "clean", "break"):
-        (step,) = story(Settings(), 5, (action, KINDS["teapot"]))
-        views |= {(f.moment.camera, f.moment.light, tuple(f.moment.layout.items)) for f in (step.before, step.after)}
+        (step,) = episode(Settings(), 5, (action, KINDS["teapot"]))
+        views |= {
+            (f.scene_state.camera, f.scene_state.light, tuple(f.scene_state.layout.items))
+            for f in (step.before, step.after)
+        }
     assert len(views) == 1

@@ -1,13 +1,13 @@
 import numpy as np
 
+from cdelib.world._episode import episode
 from cdelib.world._settings import Settings
-from cdelib.world._story import story
 from cdelib.world._twins import FACTORS, twins
 
 
 def test_a_twin_changes_its_factor_alike_in_both_frames():
     settings = Settings("multi", size=96)
-    step = story(settings, 3)[0]
+    step = episode(settings, 3)[0]
     before, after = (frame.picture(96) for frame in (step.before, step.after))
     original, *others = twins(settings, 3, 0).astype(int)
     assert np.array_equal(original, [before.colours, after.colours])

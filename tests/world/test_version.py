@@ -8,25 +8,25 @@ import pytest
 
 from cdelib._util.files import digest
 from cdelib.world._catalogue import KINDS
+from cdelib.world._episode import episode
 from cdelib.world._mesh import build
 from cdelib.world._settings import SCENES, VERSION, Settings
-from cdelib.world._story import story
 from cdelib.world._textures import _PATTERNS, _PICTURES, texture
 
 PINNED = Path(__file__).with_name(f"pinned-v{VERSION}.json")
 
 
 def scene_summary(scene, number):
-    steps = story(Settings(scene, steps=2), number)
-    told = [(s.action, s.before.moment.describe(s.index), s.after.moment.describe(s.index)) for s in steps]
+    steps = episode(Settings(scene, steps=2), number)
+    states = [(s.action, s.before.scene_state.describe(s.index), s.after.scene_state.describe(s.index)) for s in steps]
     quarters = steps[0].after.picture(64).colours.reshape(2, 32, 2, 32, 3).mean(axis=(1, 3))
-    return {"exact": digest(told), "close": quarters.ravel().round(2).tolist()}
+    return {"exact": digest(states), "close": quarters.ravel().round(2).tolist()}
 
 
 def class_summary(kind):
-    drafts = [build(kind, 1, state) for state in kind.extreme_states]
-    materials = [(p.material.texture, [round(c, 4) for c in p.material.colour]) for d in drafts for p in d.parts]
-    millimetres = [1000 * np.abs(draft.solid[:, :, 0]).mean(axis=(0, 1)) for draft in drafts]
+    geometries = [build(kind, 1, state) for state in kind.extreme_states]
+    materials = [(p.material.texture, [round(c, 4) for c in p.material.colour]) for d in geometries for p in d.parts]
+    millimetres = [1000 * np.abs(geometry.solid[:, :, 0]).mean(axis=(0, 1)) for geometry in geometries]
     exact = digest(kind.place, kind.states, kind.rooms, kind.from_above, materials)
     return {"exact": exact, "close": np.ravel(millimetres).round(2).tolist()}
 

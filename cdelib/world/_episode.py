@@ -1,4 +1,4 @@
-"""What happens in one scene. It depends only on the settings and the scene's number."""
+"""One scene's sequence of actions. It depends only on the settings and the scene's number."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -7,10 +7,10 @@ from random import Random
 import numpy as np
 
 from cdelib.world._catalogue import KINDS
-from cdelib.world._frame import Frame, Moment
+from cdelib.world._frame import Frame, SceneState
 from cdelib.world._kinds import ACTIONS, Kind
-from cdelib.world._layout import arrange
-from cdelib.world._motion import disturbed
+from cdelib.world._layout import random_layout
+from cdelib.world._motion import with_motion
 from cdelib.world._room import random_light
 from cdelib.world._settings import Settings
 
@@ -27,7 +27,7 @@ class Step:
     after: Frame
 
 
-def opening_of(seed: int, number: int) -> tuple[str, Kind]:
+def first_action(seed: int, number: int) -> tuple[str, Kind]:
     """A scene's first action and class. Every run of seven scenes holds each action once."""
     block, place = divmod(number, len(ACTIONS))
     action = Random(f"actions {seed} {block}").sample(list(ACTIONS), len(ACTIONS))[place]
@@ -45,38 +45,38 @@ def _differ_visibly(a: Frame, b: Frame, index: int, scene: str) -> bool:
 class _Scene:
     def __init__(self, settings: Settings, action: str, kind: Kind, key: str) -> None:
         self.settings = settings
-        # Neither the room nor the view draws from the same stream as the action's states.
+        # Separate random streams, so that the room and the view say nothing about the action.
         rng = Random(f"room {key}")
-        self.layout = arrange(kind, settings.scene == "single", rng)
+        self.layout = random_layout(kind, settings.scene == "single", rng)
         self.light, self.person = random_light(self.layout.room, rng), rng.getrandbits(48)
         self.choices, self.motion = Random(f"states {key}"), Random(f"motion {key}")
         others = [item.kind.random_state(self.choices) for item in self.layout.items[1:]]
-        self.start = Moment(
+        self.start = SceneState(
             self.layout, (kind.state_before(action, self.choices), *others), self.layout.camera, self.light
         )
         self.moves = settings.scene == "moving" and settings.strength > 0
 
-    def _viewed_anew(self, moment: Moment) -> Moment | None:
+    def _with_motion(self, scene_state: SceneState) -> SceneState | None:
         if not self.moves:
-            return moment
-        return disturbed(moment, self.light, self.person, self.settings.strength, self.motion)
+            return scene_state
+        return with_motion(scene_state, self.light, self.person, self.settings.strength, self.motion)
 
-    def _try(self, before: Frame, action: str, index: int) -> Step | None:
+    def _visible_step(self, before: Frame, action: str, index: int) -> Step | None:
         """The step, if its change shows from the viewpoints of both of its frames."""
-        after = Frame(before.moment.after(action, index), before)
+        after = Frame(before.scene_state.after(action, index), before)
         if not _differ_visibly(before, after, index, self.settings.scene):
             return None
         if not self.moves:
             return Step(action, index, before, after)
         for _ in range(3):
-            if moment := self._viewed_anew(after.moment):
-                after = Frame(moment, after)
-                unchanged = Frame(replace(moment, states=before.moment.states), after)
+            if scene_state := self._with_motion(after.scene_state):
+                after = Frame(scene_state, after)
+                unchanged = Frame(replace(scene_state, states=before.scene_state.states), after)
                 if _differ_visibly(unchanged, after, index, self.settings.scene):
                     return Step(action, index, before, after)
         return None
 
-    def _next_moves(self, frame: Frame) -> Iterator[tuple[str, int]]:
+    def _next_actions(self, frame: Frame) -> Iterator[tuple[str, int]]:
         """The possible next actions in random order, each with the objects in view that allow it."""
         areas = np.bincount(frame.thumbnail.instances.ravel(), minlength=len(self.layout.items) + 1)[1:]
         actors = (
@@ -84,28 +84,28 @@ class _Scene:
         )
         for action in self.choices.sample(list(ACTIONS), len(ACTIONS)):
             for index in self.choices.sample(actors, len(actors)):
-                kind, state = self.layout.items[index].kind, frame.moment.states[index]
+                kind, state = self.layout.items[index].kind, frame.scene_state.states[index]
                 in_pieces = kind.shatters and state.broken
                 if kind.allows(action, state) and not (in_pieces and action in ("open", "close")):
                     yield action, index
 
-    def play(self, action: str) -> list[Step] | None:
-        moment = self._viewed_anew(self.start)
-        step = moment and self._try(Frame(moment), action, 0)
+    def steps_from(self, action: str) -> list[Step] | None:
+        scene_state = self._with_motion(self.start)
+        step = scene_state and self._visible_step(Frame(scene_state), action, 0)
         steps = []
         while step:
             steps.append(step)
             if len(steps) == self.settings.steps:
                 return steps
             frame = step.after
-            step = next(filter(None, (self._try(frame, *move) for move in self._next_moves(frame))), None)
+            step = next(filter(None, (self._visible_step(frame, *move) for move in self._next_actions(frame))), None)
         return None
 
 
-def story(settings: Settings, number: int, opening: tuple[str, Kind] | None = None) -> list[Step]:
+def episode(settings: Settings, number: int, first: tuple[str, Kind] | None = None) -> list[Step]:
     """The steps of that scene. A room that hides the change is redrawn; the action and the class stay."""
-    action, kind = opening or opening_of(settings.seed, number)
+    action, kind = first or first_action(settings.seed, number)
     for attempt in range(300):
-        if steps := _Scene(settings, action, kind, f"{settings.seed} {number} {attempt}").play(action):
+        if steps := _Scene(settings, action, kind, f"{settings.seed} {number} {attempt}").steps_from(action):
             return steps
     raise RuntimeError(f"'{action}' never shows on a {kind.name}. Make the part that changes larger.")
