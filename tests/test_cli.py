@@ -79,6 +79,7 @@ def test_from_photos_to_a_model(cli, toy, tmp_path):
     assert "Shift: none" in output
 
 
+@pytest.mark.slow
 def test_the_world_is_an_ordinary_table(cli, tmp_path):
     assert cli("world", tmp_path, "--scene", "multi", "--pairs", 3, "--size", 64, "--workers", 1)[0] == 0
     assert cdelib.check(tmp_path)["pairs"] == 3
@@ -105,6 +106,9 @@ def test_the_world_is_an_ordinary_table(cli, tmp_path):
         ("report {tmp}/nothing", "nothing"),
         ("world {tmp}/w --pairs 0", "pairs"),
         ("teach", "teach"),
+        ("train {toy} --out -", "standard output"),
+        ("report ~runs-of-nobody", "~/name"),
+        ("report {tmp}/" + "x" * 300, "too long"),
     ],
 )
 def test_a_mistake_gets_one_message(cli, toy, run, tmp_path, words, named):

@@ -33,7 +33,7 @@ def lock_bars_within_this_process() -> None:
     tqdm.set_lock(threading.RLock())
 
 
-def _is_live() -> bool:
+def _is_interactive() -> bool:
     return sys.stderr.isatty() or "ipykernel" in sys.modules
 
 
@@ -43,13 +43,14 @@ def show(result: object) -> None:
 
 
 def say(message: str) -> None:
+    """A remark on standard error, unless cdelib was told to be quiet."""
     if not _is_quiet():
         tell(message)
 
 
 def tell(message: str) -> None:
-    """Write a line whatever the quietness, without breaking a bar that is on show."""
-    (tqdm.write if _is_live() else print)(printable(message, keep="\t\n"), file=sys.stderr)
+    """An error or a warning: always written, and without breaking a progress bar."""
+    (tqdm.write if _is_interactive() else print)(printable(message, keep="\t\n"), file=sys.stderr)
 
 
 class _Log:
@@ -66,6 +67,6 @@ class _Log:
 def progress(items: Iterable[Any] | None, what: str, *, total: int | None = None, **style: Any) -> tqdm:
     """A text bar, which needs no widgets in a notebook. Short work shows none, and a log gets few lines."""
     place: dict[str, Any] = {"file": sys.stderr, "mininterval": 0.2}
-    if not _is_live():
+    if not _is_interactive():
         place = {"file": _Log(), "mininterval": 10, "position": 0}
     return tqdm(items, desc=printable(what), total=total, disable=_is_quiet(), delay=1, **place, **style)

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 
 class CdelibError(ValueError):
-    """A problem that the user can mend. The message names its cause and the remedy."""
+    """A problem that the user can fix. The message names its cause and the remedy."""
 
 
 class CdelibWarning(UserWarning):

@@ -40,7 +40,8 @@ class Output:
     """
 
     def __init__(self, place: str | os.PathLike[str], command: str, *, overwrite: bool = False) -> None:
-        self.path, self._command, self._overwrite = Path(place).expanduser(), command, overwrite
+        self.path = Path(os.path.expanduser(place))  # noqa: PTH111 (Path's own fails on a name like ~draft.txt)
+        self._command, self._overwrite = command, overwrite
         self.is_stdout = os.fspath(place) in ("-", "/dev/stdout")
         self._file = Path(os.path.realpath(self.path))
         if self.is_stdout:
@@ -82,10 +83,14 @@ class Output:
             return
         if stamps or looks_unchanged is None or not looks_unchanged(old):
             edited = any(stamp.startswith(f"{self._command} ") for stamp in stamps)
-            state = "was changed after" if edited else "exists, and is not known to be just as"
+            command = f"`cdelib {self._command}`"
+            state = (
+                f"was changed after {command} wrote it"
+                if edited
+                else f"exists, and is no unchanged output of {command}"
+            )
             raise CdelibError(
-                f"{self.path} {state} `cdelib {self._command}` wrote it. "
-                "Choose another name, or replace it with --overwrite (in Python, overwrite=True)."
+                f"{self.path} {state}. Choose another name, or replace it with --overwrite (in Python, overwrite=True)."
             )
 
     def write(self, content: bytes, looks_unchanged: Callable[[bytes], bool] | None = None) -> None:

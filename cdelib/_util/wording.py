@@ -1,4 +1,4 @@
-"""Small pieces of the messages about data."""
+"""Counts, lists and labels as they appear in messages."""
 
 import re
 from collections.abc import Sequence

@@ -50,7 +50,7 @@ def add_commands(commands: Any, chosen: str) -> None:
     parser.add_argument("--every", type=float, default=1.0, metavar="SECONDS", help="about how long an action takes")
 
 
-def _opened(arguments: Namespace, *, for_pairs: bool = True) -> Any:
+def _load_run(arguments: Namespace, *, for_pairs: bool = True) -> Any:
     from cdelib.experiments import load
 
     run = load(arguments.folder, method=arguments.method, device=arguments.device)
@@ -70,7 +70,7 @@ def _predict(arguments: Namespace) -> None:
         return
     drawing = arguments.draw and Output(arguments.draw, "predict --draw")
     reply = tell if drawing and drawing.is_stdout else show
-    run = _opened(arguments, for_pairs=bool(for_one_pair or arguments.abstain))
+    run = _load_run(arguments, for_pairs=bool(for_one_pair or arguments.abstain))
     if not hasattr(run, "actions"):
         answer = run.predict(arguments.before)
     elif arguments.after is None:
@@ -94,7 +94,7 @@ def _predict_table(arguments: Namespace) -> None:
     from cdelib.data import TABLE_FORMATS, load_images, table_bytes
 
     out = Output(arguments.out, "predict", overwrite=arguments.overwrite)
-    file_format, run = out.format(TABLE_FORMATS), _opened(arguments, for_pairs=arguments.abstain)
+    file_format, run = out.format(TABLE_FORMATS), _load_run(arguments, for_pairs=arguments.abstain)
     if hasattr(run, "actions"):
         table = run.predict_pairs(pairs_from(arguments.pairs, arguments), abstain=arguments.abstain)
         answers = [*run.actions, "no change", "unknown action"]
@@ -106,18 +106,18 @@ def _predict_table(arguments: Namespace) -> None:
 
 
 def _search(arguments: Namespace) -> None:
-    run, among, box = _opened(arguments), pairs_from(arguments.among, arguments), arguments.box
+    run, among, box = _load_run(arguments), pairs_from(arguments.among, arguments), arguments.box
     _print_table(run.search(arguments.before, arguments.after, among, count=arguments.count, box=box and " ".join(box)))
 
 
 def _teach(arguments: Namespace) -> None:
-    run = _opened(arguments)
+    run = _load_run(arguments)
     taught = run.teach(pairs_from(arguments.examples, arguments), out=arguments.out)
     show(f"The run in {arguments.out} also knows {listed(taught.actions[len(run.actions) :], 100)}.")
 
 
 def _timeline(arguments: Namespace) -> None:
-    _print_table(_opened(arguments).timeline(arguments.video, every=arguments.every))
+    _print_table(_load_run(arguments).timeline(arguments.video, every=arguments.every))
 
 
 def _print_table(table: Any) -> None:

@@ -42,6 +42,10 @@ def _reporting_errors(words: list[str]) -> int:
     except KeyboardInterrupt:
         tell("\ncdelib: Interrupted. The same command goes on from here.")
         return 130
+    except RuntimeError as error:
+        if "home directory" not in str(error):
+            raise
+        tell("cdelib: A path starts with ~name, and there is no such user. Write ~/name, or ./~name.")
     except BrokenPipeError:
         raise
     except OSError as error:
@@ -78,6 +82,8 @@ def _run(words: list[str]) -> int:
         arguments.settings |= further_settings(rest)
     elif rest:
         raise CdelibError(f"Unexpected {' '.join(rest)}. See `cdelib {words[0]} --help`.")
+    if words[0] in ("train", "sweep", "teach") and arguments.out == "-":
+        raise CdelibError(f"{words[0]} writes a folder, which cannot go to standard output. Name one with --out.")
     return arguments.run(arguments) or 0
 
 
