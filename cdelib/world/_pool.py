@@ -35,13 +35,13 @@ def render_scenes(folder: Path, settings: Settings, numbers: Sequence[int], work
         scenes = _render_in_workers(folder, settings, numbers, workers)
     total = len(numbers) * settings.steps
     with closing(scenes), progress(None, f"Rendering {settings.scene}", total=total, unit="pair") as bar:
-        for _ in scenes:
-            bar.update(settings.steps)
+        for pairs in scenes:
+            bar.update(pairs)
 
 
 def _render_in_workers(
     folder: Path, settings: Settings, numbers: Sequence[int], workers: int | None
-) -> Generator[None, None, None]:
+) -> Generator[int, None, None]:
     from joblib import cpu_count
     from joblib.externals.loky import ProcessPoolExecutor
 
@@ -74,10 +74,12 @@ def _start_worker(parent: Connection) -> None:
     os.dup2(2, 1)  # Mitsuba logs to standard output
 
 
-def _render_scene(folder: Path, settings: Settings, number: int) -> None:
+def _render_scene(folder: Path, settings: Settings, number: int) -> int:
+    """Returns the number of pairs."""
     try:
         from cdelib.world._export import export_scene
 
         save_scene(folder, number, *export_scene(settings, number))
     except ImportError as error:
         raise CdelibError(f"Cannot load the renderer: {error}. Try `pip install --force-reinstall mitsuba`.") from error
+    return settings.steps
