@@ -27,6 +27,7 @@ def add_command(commands: Any, name: str, run: Any, summary: str) -> argparse.Ar
 
 def add_data_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--root", metavar="DIR", help="where the table's paths start, or where MNIST is")
+    parser.add_argument("--encoding", metavar="NAME", help="of the table, such as cp1251; by default it is guessed")
     parser.add_argument("--scene", choices=["single", "multi"], help="Causal Triplet: crops or whole frames")
     parser.add_argument(
         "--min-score", type=float, metavar="X", help="EPIC: the detector's threshold; the paper's is 0.45"
@@ -36,13 +37,17 @@ def add_data_options(parser: argparse.ArgumentParser) -> None:
 def pairs_from(data: str, arguments: argparse.Namespace) -> "Pairs":
     from cdelib.data import load_pairs
 
-    return load_pairs(data, root=arguments.root, scene=arguments.scene, min_score=arguments.min_score)
+    return load_pairs(data, **loading_options(arguments))
 
 
 def data_from(data: str, arguments: argparse.Namespace) -> Any:
     from cdelib.data import load_data
 
-    return load_data(data, root=arguments.root, scene=arguments.scene, min_score=arguments.min_score)
+    return load_data(data, **loading_options(arguments))
+
+
+def loading_options(arguments: argparse.Namespace) -> dict[str, Any]:
+    return {name: getattr(arguments, name) for name in ("root", "scene", "min_score", "encoding")}
 
 
 class _Setting(argparse.Action):

@@ -4,7 +4,7 @@ import json
 from argparse import SUPPRESS, Namespace
 from typing import Any
 
-from cdelib.cli._arguments import DATA_HELP, add_command, add_data_options, data_from
+from cdelib.cli._arguments import DATA_HELP, add_command, add_data_options, loading_options
 
 
 def add_commands(commands: Any, chosen: str) -> None:
@@ -40,7 +40,7 @@ def add_commands(commands: Any, chosen: str) -> None:
 def _check(arguments: Namespace) -> int:
     from cdelib.data import report_on
 
-    report = report_on(data_from(arguments.data, arguments))
+    report = report_on(arguments.data, **loading_options(arguments))
     print(json.dumps(report.to_json()) if arguments.json else report.text())
     return 1 if report.errors else 0
 

@@ -1,17 +1,19 @@
 """Finding, before any training, all that is wrong with a set of pairs."""
 
 import hashlib
-import os
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 
+import joblib
 from PIL import Image
 
-from cdelib._util import CdelibError, progress
+from cdelib._util import CdelibError, counted, progress
 from cdelib.data._check_labels import label_errors, label_warnings, rows_by
+from cdelib.data._near_copies import find_near_copies, near_copy_problems, signature
 from cdelib.data._pairs import Pairs
 from cdelib.data._problems import CheckReport, FrameInfo, Problem
+from cdelib.data.media._decoding import HDR, WARNING
 from cdelib.data.media._frame_error import FrameError
 from cdelib.data.media._frames import Frame, read_frame
 from cdelib.data.media._views import box_region
@@ -25,7 +27,7 @@ _FRAMES_IN_FLIGHT = 256
 def describe(image: Image.Image) -> FrameInfo:
     hasher = hashlib.sha256(f"{image.width}x{image.height}".encode())
     hasher.update(image.tobytes())
-    return FrameInfo(image.width, image.height, hasher.hexdigest()[:32])
+    return FrameInfo(image.width, image.height, hasher.hexdigest()[:32], image.info.get(WARNING, ""), signature(image))
 
 
 def check_pairs(pairs: Pairs, *, need_actions: bool = True, probe: Probe | None = None) -> CheckReport:
@@ -39,14 +41,32 @@ def check_pairs(pairs: Pairs, *, need_actions: bool = True, probe: Probe | None 
     infos, errors = _probe_all(used, probe or _decode, "Reading images")
     errors = with_root_advice(infos, errors)
     errors += _box_errors(pairs, infos)
-    warnings: list[Problem] = []
+    warnings = [*picture_warnings(used, infos), *_percent_boxes(pairs, infos)]
+    copies = find_near_copies(used, infos) if need_actions else []
     if need_actions:
         masks = [(row, mask) for row, both in zip(rows, pairs._masks or (), strict=False) for mask in both or ()]
         errors += _probe_all(masks, _decode, "Reading masks")[1]
         errors += [*label_errors(pairs), *_leaks(pairs, infos)]
-        warnings += [*_repeats(pairs, infos), *label_warnings(pairs)]
+        warnings += [
+            *_repeats(pairs, infos),
+            *near_copy_problems(copies, pairs._labels("group")),
+            *label_warnings(pairs),
+        ]
     actions, objects, groups = (_counts(pairs, column) for column in ("action", "object", "group"))
-    return CheckReport(pairs.name, len(pairs), actions, objects, len(groups), errors, warnings, infos)
+    return CheckReport(
+        pairs.name, len(pairs), actions, objects, len(groups), errors, warnings, infos, near_copies=copies
+    )
+
+
+def picture_warnings(used: list[tuple[int, Frame]], infos: dict[Frame, FrameInfo]) -> Iterator[Problem]:
+    alike = defaultdict(list)
+    for row, frame in used:
+        if frame in infos and infos[frame].warning:
+            alike[infos[frame].warning].append((row, frame))
+    for warning, found in alike.items():
+        rows, frames = (tuple(dict.fromkeys(column)) for column in zip(*found, strict=True))
+        more = f" The same goes for {counted(len(frames) - 1, 'other picture')}." if frames[1:] else ""
+        yield Problem("hdr" if warning == HDR else "scale", f"{frames[0].label} {warning}{more}", rows)
 
 
 def with_root_advice(infos: dict[Frame, FrameInfo], errors: list[Problem]) -> list[Problem]:
@@ -79,7 +99,7 @@ def _probe_all(used: list[tuple[int, Frame]], probe: Probe, what: str) -> tuple[
     frames = list(rows)
     infos = {}
     with (
-        ThreadPoolExecutor(min(4, os.cpu_count() or 1)) as pool,
+        ThreadPoolExecutor(min(4, joblib.cpu_count())) as pool,
         progress(None, what, total=len(frames)) as bar,
     ):
         for start in range(0, len(frames), _FRAMES_IN_FLIGHT):
@@ -102,6 +122,22 @@ def _box_errors(pairs: Pairs, infos: dict[Frame, FrameInfo]) -> list[Problem]:
             except CdelibError as error:
                 faults[row] = str(error)
     return [Problem("bad-box", message, (int(row),)) for row, message in sorted(faults.items())]
+
+
+def _percent_boxes(pairs: Pairs, infos: dict[Frame, FrameInfo]) -> Iterator[Problem]:
+    """Boxes in percent all fit into the first 100 pixels, which true ones in larger pictures seldom do."""
+    boxed = zip(pairs.table.index, pairs._boxes or (), pairs._before, strict=False)
+    found = [(int(row), box, infos[frame]) for row, box, frame in boxed if box and frame in infos]
+    if not found or max(corner for _, box, _ in found for corner in box) > 100.5:
+        return
+    telling = len({box for _, box, _ in found}) >= 5 or any(corner % 1 for _, box, _ in found for corner in box)
+    if max(max(info.width, info.height) for _, _, info in found) >= (150 if telling else 300):
+        yield Problem(
+            "percent-boxes",
+            "No box reaches beyond 100, although the pictures do, so the boxes may be in percent. They were read as "
+            "pixels. If they are percentages, convert them to pixels.",
+            tuple(row for row, _, _ in found),
+        )
 
 
 def _leaks(pairs: Pairs, infos: dict[Frame, FrameInfo]) -> Iterator[Problem]:

@@ -1,12 +1,16 @@
 """Checking data before any training."""
 
+import warnings
+from dataclasses import replace
 from typing import Any
 
+from cdelib._util import CdelibError, CdelibWarning
 from cdelib.data._check import check_pairs
-from cdelib.data._problems import CheckReport
-from cdelib.data.images._check import check_images
+from cdelib.data._problems import CheckReport, Problem
 from cdelib.data.images._images import Images
 from cdelib.data.images._load import load_data
+from cdelib.data.images._table import ImageTable
+from cdelib.data.tables._notes import notes_of
 
 
 def check(pairs: Any) -> dict[str, Any]:
@@ -18,6 +22,14 @@ def check(pairs: Any) -> dict[str, Any]:
     return report_on(pairs).to_json()
 
 
-def report_on(data: Any) -> CheckReport:
-    data = load_data(data)
-    return check_images(data) if isinstance(data, Images) else check_pairs(data)
+def report_on(data: Any, **loading: Any) -> CheckReport:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", CdelibWarning)  # the report lists them
+        data = load_data(data, **loading)
+    if isinstance(data, ImageTable):
+        report, table = data._inspect(), data._table
+    elif isinstance(data, Images):
+        raise CdelibError(f"{data.name} is built in, so it has no table to check. A run's inputs.png shows it.")
+    else:
+        report, table = check_pairs(data), data.table
+    return replace(report, warnings=[*(Problem(*note) for note in notes_of(table)), *report.warnings])

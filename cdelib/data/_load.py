@@ -27,24 +27,27 @@ def load_pairs(
     root: str | os.PathLike[str] | None = None,
     scene: str | None = None,
     min_score: float | None = None,
+    encoding: str | None = None,
 ) -> Pairs:
     """Load before and after pairs, without opening their images.
 
     Args:
-        data: A pair table (CSV, TSV, xlsx or a DataFrame), a folder that holds `pairs.csv`, a Causal Triplet
-            or EPIC-KITCHENS-100 folder, or a name: `world-single` and the other worlds, or `hands`, `icub` and `chop`,
-            which are downloaded if they are not here.
+        data: A :ref:`pair table <pair-table>` (CSV, TSV, xlsx or a DataFrame) with the columns `before`, `after`
+            and `action`, a folder that holds `pairs.csv`, a Causal Triplet or EPIC-KITCHENS-100 folder, or a name:
+            `world-single` and the other worlds, or `hands`, `icub` and `chop`, which are downloaded when needed.
         root: The folder that the table's paths start from; by default the table's own, and for a DataFrame
             the current one. For EPIC-KITCHENS, the folder with the frames.
         scene: For Causal Triplet, `single` (the default: cropped to the object) or `multi` (whole frames).
         min_score: For EPIC-KITCHENS, keep the pairs whose object Grounding DINO found in both frames with a
             higher score. The paper uses 0.45.
+        encoding: Of a CSV or TSV file, such as `cp1251`; by default it is guessed.
     """
     if isinstance(data, Pairs):
-        _refuse_options("pairs that are already loaded", root=root, scene=scene, min_score=min_score)
+        _refuse_options("pairs that are already loaded", root=root, scene=scene, min_score=min_score, encoding=encoding)
         return data
     base = None if root is None else existing_folder(root, "root")
     if isinstance(data, pd.DataFrame):
+        _refuse_options("a DataFrame", encoding=encoding)
         _refuse_options("a table", scene=scene, min_score=min_score)
         return pairs_from_table(_as_text(data), base or Path.cwd(), "table", "The DataFrame")
     if not isinstance(data, str | os.PathLike):
@@ -53,8 +56,13 @@ def load_pairs(
         _refuse_options("a table", scene=scene, min_score=min_score)
         data, base = locate_named(str(data), base)
     path = _locate(data)
-    pairs = _load_path(path, base, scene, min_score)
-    options = {"root": None if base is None else str(base), "scene": scene, "min_score": min_score}
+    pairs = _load_path(path, base, scene, min_score, encoding)
+    options = {
+        "root": None if base is None else str(base),
+        "scene": scene,
+        "min_score": min_score,
+        "encoding": encoding,
+    }
     given = {name: value for name, value in options.items() if value is not None}
     return replace(pairs, _source={"data": str(path), **given})
 
@@ -90,15 +98,17 @@ def _locate(data: str | os.PathLike[str]) -> Path:
     )
 
 
-def _load_path(path: Path, root: Path | None, scene: str | None, min_score: float | None) -> Pairs:
+def _load_path(
+    path: Path, root: Path | None, scene: str | None, min_score: float | None, encoding: str | None
+) -> Pairs:
     if table := (_table_in(path) if path.is_dir() else path):
         _refuse_options("a table", scene=scene, min_score=min_score)
-        return _load_table(table, root)
+        return _load_table(table, root, encoding)
     if find_annotations(path):
-        _refuse_options("EPIC-KITCHENS", scene=scene)
+        _refuse_options("EPIC-KITCHENS", scene=scene, encoding=encoding)
         return load_epic(path, root, min_score)
     if houses := find_houses(path):
-        _refuse_options("Causal Triplet", root=root, min_score=min_score)
+        _refuse_options("Causal Triplet", root=root, min_score=min_score, encoding=encoding)
         return load_procthor(path, houses, scene)
     raise _unknown_folder(path)
 
@@ -110,8 +120,8 @@ def _table_in(folder: Path, names: tuple[str, ...] = TABLE_NAMES) -> Path | None
     return folder / found[0] if found else None
 
 
-def _load_table(path: Path, root: Path | None) -> Pairs:
-    table = read_table(path, known=[*COLUMNS, *ALIASES])
+def _load_table(path: Path, root: Path | None, encoding: str | None) -> Pairs:
+    table = read_table(path, known=[*COLUMNS, *ALIASES], encoding=encoding)
     name = path.parent.name if path.stem.lower() == "pairs" else path.stem
     pairs = pairs_from_table(table, root or path.parent, name or "table", str(path))
     if not (described := path.with_name("world.json")).is_file():
@@ -126,7 +136,12 @@ def _load_table(path: Path, root: Path | None) -> Pairs:
 
 
 def _refuse_options(what: str, **options: Any) -> None:
-    uses = {"root": "a table or EPIC-KITCHENS", "scene": "Causal Triplet", "min_score": "EPIC-KITCHENS"}
+    uses = {
+        "root": "a table or EPIC-KITCHENS",
+        "scene": "Causal Triplet",
+        "min_score": "EPIC-KITCHENS",
+        "encoding": "a table's file",
+    }
     for name, value in options.items():
         if value is not None:
             raise CdelibError(f"`{name}` applies to {uses[name]}, not to {what}. Leave it out.")

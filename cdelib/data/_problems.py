@@ -1,10 +1,11 @@
 """What a check of the data found, for people and for programs."""
 
+import warnings
 from collections import Counter
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
-from cdelib._util import CdelibError, counted, listed, rows_named
+from cdelib._util import CdelibError, CdelibWarning, counted, listed, rows_named
 from cdelib.data.media._frames import Frame
 
 SHOWN_OF_A_KIND = 10
@@ -15,6 +16,19 @@ class FrameInfo:
     width: int
     height: int
     pixels: str  # a digest of the decoded RGB pixels
+    warning: str = ""  # the end of a sentence about the picture
+    signature: bytes = field(default=b"", repr=False)  # alike for near copies
+
+
+class Use(NamedTuple):
+    """A picture in one row of a table."""
+
+    position: int
+    row: int
+    label: str
+
+
+NearCopy = tuple[list[Use], list[Use]]
 
 
 @dataclass(frozen=True)
@@ -38,6 +52,7 @@ class CheckReport:
     warnings: list[Problem]
     infos: dict[Frame, FrameInfo] = field(repr=False)
     nouns: tuple[str, str, str] = ("pair", "action", "object")  # what the three counts are of
+    near_copies: list[NearCopy] = field(default_factory=list, repr=False)
 
     def to_json(self) -> dict[str, Any]:
         problems = [
@@ -75,14 +90,14 @@ class CheckReport:
         return "\n".join(lines)
 
     def raise_errors(self) -> None:
-        raise_errors(self.name, self.errors)
+        if self.errors:
+            heading = f"The data {self.name!r} has {counted(len(self.errors), 'error')}:"
+            raise CdelibError("\n".join([heading, *problem_lines(self.errors)]))
 
-
-def raise_errors(name: str, errors: list[Problem]) -> None:
-    if errors:
-        raise CdelibError(
-            "\n".join([f"The data {name!r} has {counted(len(errors), 'error')}:", *problem_lines(errors)])
-        )
+    def warn(self) -> None:
+        if self.warnings:
+            lines = [f"The data {self.name!r} may need a look:", *problem_lines(self.warnings)]
+            warnings.warn("\n".join(lines), CdelibWarning, stacklevel=2)
 
 
 def problem_lines(problems: list[Problem]) -> list[str]:

@@ -3,7 +3,7 @@
 import json
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import astuple, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from PIL import Image
@@ -15,7 +15,7 @@ from cdelib.data._problems import FrameInfo
 from cdelib.data.media._frames import Frame, content_key, read_frame
 from cdelib.data.media._views import Box, box_region, view
 
-_DECODING = 1  # raised whenever decoding or resizing changes, which retires the cached entries
+_DECODING = 2  # raised whenever decoding or resizing changes, which retires the cached entries
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,8 @@ class ViewCache:
     def probe(self, frame: Frame) -> FrameInfo:
         key = digest("frame", _DECODING, content_key(frame))
         if (stored := self.cache.get(key)) is not None:
-            return FrameInfo(*json.loads(bytes(stored)))
+            fields, _, signature = bytes(stored).partition(b"\n")
+            return replace(FrameInfo(*json.loads(fields)), signature=signature)
         image = read_frame(frame)
         info = describe(image)
         for box in self._boxes_of.get(frame, [None]):
@@ -63,7 +64,8 @@ class ViewCache:
             if box is None or (box[2] > 0 and box[0] < info.width and box[3] > 0 and box[1] < info.height):
                 region = box and box_region(box, info.width, info.height)
                 self._store(View(info.pixels, region, self.size, frame), image)
-        self.cache.put(key, json.dumps(astuple(info)).encode())
+        fields = json.dumps([info.width, info.height, info.pixels, info.warning])
+        self.cache.put(key, f"{fields}\n".encode() + info.signature)
         return info
 
     def _store(self, wanted: View, image: Image.Image) -> np.ndarray:
@@ -92,6 +94,8 @@ class PairViews(ViewCache):
         self.report = check_pairs(pairs, need_actions=need_actions, probe=self.probe)
         self.cache.trim()
         self.report.raise_errors()
+        if not need_actions:  # training gives its warnings itself
+            self.report.warn()
         self.views = [self._views_of(position) for position in range(len(pairs))]
 
     def _views_of(self, position: int) -> tuple[View, View]:

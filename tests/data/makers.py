@@ -36,7 +36,7 @@ def write_csv(path, rows):
     return path
 
 
-def write_video(path, frames, *, codec="libx264", rate=10, stamps=None, options=None):
+def write_video(path, frames, *, codec="libx264", rate=10, stamps=None, options=None, encoder=None):
     """Keyframes are rare and frames are stored out of order, as in a real recording."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with av.open(str(path), "w", options=options or {}) as container:
@@ -44,7 +44,10 @@ def write_video(path, frames, *, codec="libx264", rate=10, stamps=None, options=
         stream.height, stream.width = frames[0].shape[:2]
         stream.pix_fmt = "yuv420p"
         if codec == "libx264":
-            stream.options = {"crf": "8", "x264-params": "keyint=8:bframes=2:b-adapt=0:scenecut=0:open-gop=1"}
+            stream.options = encoder or {
+                "crf": "8",
+                "x264-params": "keyint=8:bframes=2:b-adapt=0:scenecut=0:open-gop=1",
+            }
         for number, pixels in enumerate(frames):
             frame = av.VideoFrame.from_ndarray(pixels, format="rgb24")
             frame.pts, frame.time_base = stamps[number] if stamps else number, Fraction(1, rate)

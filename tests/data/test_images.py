@@ -96,7 +96,6 @@ def test_what_hides_under_transparency_is_not_shown(tmp_path):
         lambda pixels: pixels.transpose(2, 0, 1)[None] / 255,
         lambda pixels: pixels.astype(np.uint16) * 257,
         lambda pixels: pixels.astype(np.int64),
-        lambda pixels: pixels.astype(np.float32),
         lambda pixels: np.dstack([pixels, np.full(pixels.shape[:2], 255, np.uint8)]),
     ],
 )

@@ -8,7 +8,7 @@ from PIL import Image
 
 from cdelib._util.errors import CdelibError
 from cdelib.data._load import load_pairs
-from cdelib.data.media import _video
+from cdelib.data.media import _video_file
 from cdelib.data.media._frame_error import FrameError
 from cdelib.data.media._frames import Frame, content_key, read_frame
 
@@ -83,9 +83,9 @@ def test_a_web_page_and_a_playlist_are_not_videos(clip):
 def test_a_video_is_hashed_once_and_its_frames_differ(tmp_path, clip):
     copy = tmp_path / "copy.mp4"
     copy.write_bytes(clip.read_bytes())
-    hashed = _video._hash.cache_info().misses
+    hashed = _video_file._hash.cache_info().misses
     keys = [content_key(Frame(copy, "copy", number=number)) for number in range(5)]
-    assert _video._hash.cache_info().misses == hashed + 1
+    assert _video_file._hash.cache_info().misses == hashed + 1
     assert len({*keys, content_key(Frame(copy, "copy", seconds=1.0))}) == 6
     assert content_key(Frame(clip, "clip", number=0)) == keys[0]
     write_video(copy, counting_frames(3))

@@ -1,16 +1,16 @@
 """Images in folders laid out environment/label/image, as PACS and DomainBed's other sets are."""
 
-import warnings
 from pathlib import Path
 
 import pandas as pd
 
-from cdelib._util import CdelibError, CdelibWarning, counted, listed
+from cdelib._util import CdelibError, counted, listed
 from cdelib.data.public._epic import find_annotations
 from cdelib.data.public._procthor import find_houses
 from cdelib.data.tables._draft import PHOTO_SUFFIXES, files_below
 from cdelib.data.tables._draft_matching import BY_ORDER, match_photos
 from cdelib.data.tables._labels import SPLITS, split_label
+from cdelib.data.tables._notes import add_note
 
 
 def is_laid_out(folder: Path) -> bool:
@@ -37,7 +37,8 @@ def table_of_folders(folder: Path) -> pd.DataFrame | None:
             f"The folders {listed(places)} in {folder} are parts of a split, not environments. Lay the images out "
             "as environment/label/image, or list them in a table with image, label, environment and split."
         )
+    table = pd.DataFrame(rows, columns=["image", "label", "environment"], index=range(1, len(rows) + 1), dtype=object)
     if strays := [str(path) for path in photos if len(path.parts) <= 2]:
         text = f"Left out {counted(len(strays), 'image')} of {folder} outside environment/label/: {listed(strays, 3)}."
-        warnings.warn(text, CdelibWarning, stacklevel=3)
-    return pd.DataFrame(rows, columns=["image", "label", "environment"], index=range(1, len(rows) + 1), dtype=object)
+        add_note(table, "stray-images", text)
+    return table

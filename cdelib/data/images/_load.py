@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from cdelib._util import CdelibError, did_you_mean
+from cdelib._util import CdelibError, did_you_mean, silenced
 from cdelib.data._load import _absolute, _as_text, _refuse_options, _table_in, existing_folder, load_pairs
 from cdelib.data._pairs import Pairs
 from cdelib.data.images._ball import Ball, MovingBall
@@ -30,7 +30,10 @@ _KNOWN = (*COLUMNS, *ALIASES, "patient", "node", "tumor")
 
 
 def load_images(
-    data: str | os.PathLike[str] | pd.DataFrame | Images, *, root: str | os.PathLike[str] | None = None
+    data: str | os.PathLike[str] | pd.DataFrame | Images,
+    *,
+    root: str | os.PathLike[str] | None = None,
+    encoding: str | None = None,
 ) -> Images:
     """Load single images with a label and an environment, for ACIA and its baselines.
 
@@ -40,7 +43,10 @@ def load_images(
             `chop/cameras.csv`, or one of `cmnist`, `cmnist-hard`, `rmnist`, `ball` and `ball-moving`. With `-digits`
             after an MNIST name, scikit-learn's digits are used.
         root: The folder that the table's paths start from, or the folder that holds MNIST.
+        encoding: Of a CSV or TSV file, such as `cp1251`; by default it is guessed.
     """
+    if not isinstance(data, str | os.PathLike) or _is_built_in(data):
+        _refuse_options("these images", encoding=encoding)
     if isinstance(data, Images):
         _refuse_options("images that are already loaded", root=root)
         return data
@@ -55,10 +61,11 @@ def load_images(
         data, base = locate_named(str(data), base)
     images: Images
     if file := _table_at(path := _absolute(data)):
-        table, name = read_table(file, known=_KNOWN), file.parent.name if file.stem.lower() == "images" else file.stem
+        table = read_table(file, known=_KNOWN, encoding=encoding)
+        name = file.parent.name if file.stem.lower() == "images" else file.stem
         images = Camelyon(file, base) if is_camelyon(table) else ImageTable(table, base or file.parent, name, str(file))
     elif (listing := table_of_folders(path)) is not None:
-        _refuse_options("a folder of environments", root=root)
+        _refuse_options("a folder of environments", root=root, encoding=encoding)
         images = ImageTable(listing, path, path.name, str(path))
     else:
         known = [*NAMES, *NAMED_IMAGES]
@@ -66,16 +73,17 @@ def load_images(
             f"{data} is no image table, no folder with images.csv, environment/label/image or Camelyon17's "
             f"metadata.csv, and none of {', '.join(known)}.{did_you_mean(path.name, [*known, *names_in(path.parent)])}"
         )
-    images._source = {"data": str(file or path)} | ({"root": str(base)} if base else {})
+    given = {"data": file or path, "root": base, "encoding": encoding}
+    images._source = {name: str(value) for name, value in given.items() if value}
     return images
 
 
-def load_data(data: Any, *, root: Any = None, **options: Any) -> Pairs | Images:
+def load_data(data: Any, *, root: Any = None, encoding: str | None = None, **options: Any) -> Pairs | Images:
     """Pairs or images, whichever `data` holds."""
-    if not holds_images(data):
-        return load_pairs(data, root=root, **options)
+    if not holds_images(data, encoding):
+        return load_pairs(data, root=root, encoding=encoding, **options)
     _refuse_options("single images", **options)
-    return load_images(data, root=root)
+    return load_images(data, root=root, encoding=encoding)
 
 
 def _is_built_in(data: Any) -> bool:
@@ -99,7 +107,7 @@ def _table_at(path: Path) -> Path | None:
     return _table_in(path, _TABLE_NAMES) or find_camelyon(path)
 
 
-def holds_images(data: Any) -> bool:
+def holds_images(data: Any, encoding: str | None = None) -> bool:
     if isinstance(data, Images) or _is_built_in(data):
         return True
     if is_named(data):
@@ -112,7 +120,8 @@ def holds_images(data: Any) -> bool:
             return os.path.isdir(path) and is_laid_out(path)  # noqa: PTH112
         if not file.is_file():  # a pipe can be read only once
             return False
-        data = read_table(file, known=[*_KNOWN, *_pair_table.COLUMNS, *_pair_table.ALIASES])
+        with silenced():  # loading it says the same again
+            data = read_table(file, known=[*_KNOWN, *_pair_table.COLUMNS, *_pair_table.ALIASES], encoding=encoding)
     if not isinstance(data, pd.DataFrame):
         return False
     keys = {column_key(str(name)) for name in data.columns}

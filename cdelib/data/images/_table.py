@@ -2,6 +2,7 @@
 
 import functools
 import re
+from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -10,14 +11,16 @@ import numpy as np
 import pandas as pd
 
 from cdelib._util import CdelibError, digest, listed
-from cdelib.data._check import _decode, _probe_all, with_root_advice
-from cdelib.data._problems import FrameInfo, Problem, raise_errors
+from cdelib.data._check import _decode, _probe_all, picture_warnings, with_root_advice
+from cdelib.data._near_copies import find_near_copies, near_copy_problems
+from cdelib.data._problems import CheckReport, Problem
 from cdelib.data._split_index import PairIndex
 from cdelib.data._view_cache import View, ViewCache
 from cdelib.data.images._images import Images, SampleRequest, Samples
 from cdelib.data.images._table_split import split_images
 from cdelib.data.media._frames import Frame
 from cdelib.data.tables._labels import SPLITS, comparable_label, label, split_label
+from cdelib.data.tables._other_columns import note_uncropped
 from cdelib.data.tables._pair_table import _cells, _frame, with_proper_names
 from cdelib.data.tables._paths import PathFinder
 
@@ -31,6 +34,8 @@ ALIASES = {
 
 
 class ImageTable(Images):
+    _report: CheckReport  # of the latest check, which drawing samples makes
+
     def __init__(self, table: pd.DataFrame, root: Path, name: str, where: str) -> None:
         self.name, self._where = name, where
         self._table = table = with_proper_names(table, where, COLUMNS, ALIASES)
@@ -41,6 +46,7 @@ class ImageTable(Images):
             )
         if table.empty:
             raise CdelibError(f"{where} has a header but no images. Add a row for each image.")
+        note_uncropped(table, where)
         self._finder = PathFinder(root)
         self._copies = ["image", "intervened"] if any(_cells(table, "intervened")) else ["image"]
 
@@ -58,16 +64,27 @@ class ImageTable(Images):
 
     def _views(self, store: ViewCache, *, labelled: bool) -> list[tuple[View, ...]]:
         """Checks the table. Unless `labelled`, only what would stop a prediction is an error."""
-        infos, errors = self._inspect(store.probe, labelled=labelled)
+        self._report = report = self._inspect(store.probe, labelled=labelled)
         store.cache.trim()
-        raise_errors(self.name, errors)
-        return [tuple(store.whole(f, infos[f]) for f in row[: None if labelled else 1]) for row in self._frames]
+        report.raise_errors()
+        report.warn()
+        return [tuple(store.whole(f, report.infos[f]) for f in row[: None if labelled else 1]) for row in self._frames]
 
-    def _inspect(self, probe: Any = _decode, *, labelled: bool = True) -> tuple[dict[Frame, FrameInfo], list[Problem]]:
+    def _inspect(self, probe: Any = _decode, *, labelled: bool = True) -> CheckReport:
         rows = [int(row) for row in self._table.index]
         used = [(row, f) for row, both in zip(rows, self._frames, strict=True) for f in both[: None if labelled else 1]]
         infos, errors = _probe_all(used, probe, "Reading images")
-        return infos, with_root_advice(infos, errors) + (self._label_errors(np.array(rows)) if labelled else [])
+        errors, warnings = with_root_advice(infos, errors), list(picture_warnings(used, infos))
+        copies = find_near_copies(used, infos) if labelled else []
+        if labelled:
+            errors += self._label_errors(np.array(rows))
+            warnings += [*self._warnings(), *near_copy_problems(copies, self._column("group"))]
+        labels, places, groups = (
+            dict(sorted(Counter(filter(None, self._column(name))).items()))
+            for name in ("label", "environment", "group")
+        )
+        nouns = ("row", "label", "environment")
+        return CheckReport(self.name, len(rows), labels, places, len(groups), errors, warnings, infos, nouns, copies)
 
     def _label_errors(self, rows: np.ndarray) -> list[Problem]:
         errors = []
@@ -101,8 +118,6 @@ class ImageTable(Images):
         return views
 
     def _samples(self, request: SampleRequest) -> Samples:
-        from cdelib.data._view_cache import ViewCache
-
         store = ViewCache(request.size)
         every = self._views(store, labelled=True)
         views, images = self._twinned(every, request), [(row[0].pixels, row[-1].pixels) for row in every]

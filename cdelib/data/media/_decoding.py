@@ -2,6 +2,7 @@
 
 import functools
 import io
+import re
 import threading
 import warnings
 from collections.abc import Iterator
@@ -13,7 +14,13 @@ from PIL import ExifTags, Image, UnidentifiedImageError
 from cdelib.data import _limits
 from cdelib.data.media._downloads import CUT_SHORT, HEAD_BYTES, dead_download
 from cdelib.data.media._frame_error import FrameError
+from cdelib.data.media._scale import NEARLY_BLACK, nearly_black, to_bytes
 
+WARNING = "cdelib warning"  # the key in an image's `info` for the end of a sentence about it
+HDR = "is HDR (PQ or HLG), so its colours come out washed out. Export it as SDR, or record with HDR turned off."
+_DEEP = "cdelib 16-bit"  # marks colour that Pillow has cut to its upper 8 bits
+# The first colour description of a PNG, HEIC or AVIF file, with the number of its transfer curve.
+_COLOUR = re.compile(rb"cICP.(.)|colrnclx...(.)|colrprof", re.DOTALL)
 _TURNS = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -56,7 +63,7 @@ def decode_image(content: bytes, label: str) -> Image.Image:
             image = Image.open(io.BytesIO(content))
         if image.width * image.height > _limits.MAX_IMAGE_PIXELS:
             raise Image.DecompressionBombError
-        image.load()
+        load(image)
     except Image.DecompressionBombError as error:
         limit = f"{_limits.MAX_IMAGE_PIXELS / 1e6:g} megapixels"
         raise FrameError(f"{label} is larger than the limit of {limit}. Scale it down.", "too-large") from error
@@ -64,7 +71,22 @@ def decode_image(content: bytes, label: str) -> Image.Image:
         raise
     except Exception as error:  # each of Pillow's decoders has errors of its own
         raise FrameError(f"{label} {_why_unreadable(content, error)}") from error
+    colour = _COLOUR.search(content[:4096]) if image.format in ("PNG", "HEIF", "AVIF") else None
+    if colour and (colour[1] or colour[2]) in (b"\x10", b"\x12"):
+        image.info[WARNING] = HDR
     return upright(image)
+
+
+def load(image: Image.Image) -> None:
+    """Pillow brings other depths to 8 bits, but not their transparent colour, and then forgets the depth."""
+    stored, clear = str(getattr(image, "tile", "")), image.info.get("transparency")
+    image.load()
+    if re.search(r"(RGB.?|LA);16[BLN]|'RGB', \d{4,5}\)", stored):
+        image.info[_DEEP] = True
+        if isinstance(clear, tuple):
+            image.info["transparency"] = tuple(value >> 8 for value in clear)
+    elif (shallow := re.search(r"'L;([24])'", stored)) and clear is not None and clear < 2 ** int(shallow[1]):
+        image.info["transparency"] = clear * 255 // (2 ** int(shallow[1]) - 1)
 
 
 def _why_unreadable(content: bytes, error: Exception) -> str:
@@ -88,18 +110,41 @@ def upright(image: Image.Image) -> Image.Image:
 
 
 def to_rgb(image: Image.Image) -> Image.Image:
-    """A new RGB image without metadata, so that no one turns it twice. Transparent parts become white."""
+    """A new RGB image, whose only metadata is a WARNING, so that no one turns it twice. Transparent parts are white."""
     if not image.width or not image.height:
         raise FrameError("The image has no pixels.")
+    warning, deep = image.info.get(WARNING), image.info.get(_DEEP)
     if image.mode.startswith(("I", "F")):  # Pillow's own conversion clips these at 255
-        return array_to_rgb(np.asarray(image))
+        image, dark = _grey_bytes(image)
+        warning = warning or dark
+    elif deep and np.asarray(image.convert("RGB")).max() <= NEARLY_BLACK:
+        warning = nearly_black("16-bit", 65535)
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     elif image.mode == "CMYK" and image.info.get("icc_profile"):
         image = _through_profile(image)
     rgb = image.convert("RGB")
-    rgb.info = {}
+    rgb.info = {WARNING: warning} if warning else {}
     return rgb
+
+
+def _grey_bytes(image: Image.Image) -> tuple[Image.Image, str]:
+    tags = getattr(image, "tag_v2", {})  # other formats are at 16 bits once Pillow has read them
+    signed = tags.get(ExifTags.Base.SampleFormat, (1,))[0] == 2
+    bits = tags.get(ExifTags.Base.BitsPerSample, (16,))[0] - signed
+    values = np.asarray(image)[..., None]
+    if bits == 32 and image.mode == "I":  # Pillow has no unsigned mode of this depth
+        values = values.view(np.uint32)
+    grey, warning = to_bytes(values, None if image.mode == "F" else 2**bits - 1)
+    if tags.get(ExifTags.Base.PhotometricInterpretation) == 0:  # white is zero, as in X-ray scans
+        grey = 255 - grey
+    return Image.fromarray(np.dstack([grey, alpha_of(image)]) if image.has_transparency_data else grey[..., 0]), warning
+
+
+def alpha_of(image: Image.Image) -> np.ndarray:
+    if image.mode.startswith(("I", "F")):
+        return np.asarray((np.asarray(image) != image.info["transparency"]) * np.uint8(255))
+    return np.asarray(image.convert("RGBA").getchannel("A"))
 
 
 def _through_profile(image: Image.Image) -> Image.Image:
@@ -113,8 +158,10 @@ def _through_profile(image: Image.Image) -> Image.Image:
 
 
 def array_to_rgb(array: np.ndarray) -> Image.Image:
-    pixels = _to_bytes(_channels_last(array))
-    return to_rgb(Image.fromarray(pixels[..., 0] if pixels.shape[-1] == 1 else pixels))
+    pixels, warning = to_bytes(_channels_last(array))
+    image = Image.fromarray(pixels[..., 0] if pixels.shape[-1] == 1 else pixels)
+    image.info[WARNING] = warning
+    return to_rgb(image)
 
 
 def _channels_last(array: np.ndarray) -> np.ndarray:
@@ -134,32 +181,3 @@ def _channels_last(array: np.ndarray) -> np.ndarray:
         limit = f"{_limits.MAX_IMAGE_PIXELS / 1e6:g} megapixels"
         raise FrameError(f"The image is larger than the limit of {limit}. Scale it down.", "too-large")
     return array
-
-
-def _to_bytes(array: np.ndarray) -> np.ndarray:
-    if array.dtype == np.uint8:
-        return np.ascontiguousarray(array)
-    scale = 255 / _white(array)
-    return np.clip(np.rint(array.astype(np.float32) * scale), 0, 255).astype(np.uint8)
-
-
-def _white(array: np.ndarray) -> float:
-    """The value of white. Stretching each frame to its own range would invent a change between frames."""
-    kind = array.dtype.kind
-    if kind not in "buif":
-        raise FrameError(f"An array of {array.dtype} is not an image. Give numbers, such as uint8.")
-    if kind == "b":
-        return 1
-    if kind == "u" and array.dtype.itemsize == 2:
-        return 65535
-    low, high = float(array.min()), float(array.max())
-    if kind == "f" and low >= -0.25 and high <= 1.25:  # resampling overshoots a little
-        return 1
-    if low >= 0 and high <= 255:
-        return 255
-    if kind != "f" and low >= 0 and high <= 65535:
-        return 65535
-    raise FrameError(
-        f"The image's values run from {low:g} to {high:g}. Give 0 to 1 as floats or 0 to 255 as integers, "
-        "without normalising them."
-    )

@@ -12,7 +12,7 @@ from PIL import Image
 
 from cdelib._util import digest
 from cdelib.data import _limits
-from cdelib.data.media import _tar, _video
+from cdelib.data.media import _tar, _video, _video_file
 from cdelib.data.media._decoding import decode_image, to_rgb
 from cdelib.data.media._frame_error import FrameError
 
@@ -38,7 +38,7 @@ def content_key(frame: Frame) -> str:
     """A name for the frame's stored bytes, found without decoding them. It survives moving the file."""
     with _file_faults(frame):
         if frame.in_video:
-            return digest(_video.video_key(frame.path), frame.number, frame.seconds)
+            return digest(_video_file.video_key(frame.path), frame.number, frame.seconds)
         return hashlib.sha256(_content(frame)).hexdigest()[:32]
 
 

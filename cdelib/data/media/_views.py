@@ -3,6 +3,7 @@
 import math
 import re
 import unicodedata
+import warnings
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -10,35 +11,60 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from cdelib._util import CdelibError
-from cdelib.data.media._decoding import array_to_rgb, to_rgb, upright
+from cdelib._util import CdelibError, CdelibWarning
+from cdelib.data.media._decoding import WARNING, array_to_rgb, decode_image, load, to_rgb, upright
 from cdelib.data.media._frame_error import FrameError
 from cdelib.data.media._frames import Frame, read_frame, read_stored
+from cdelib.data.media._masks import covered
 
 Box = tuple[float, float, float, float]  # xmin, ymin, xmax, ymax
 _THOUSANDS = re.compile(r"[1-9][.,]\d{3}")
 
 
 def as_image(source: Any) -> Image.Image:
-    """An upright RGB image from a path, a PIL image, an array or a tensor. The source is left as it is."""
+    """An upright RGB image from a path, an open file, a PIL image, an array or a tensor, which is left as it is."""
+    image = _rgb_of(source)
+    if warning := image.info.pop(WARNING, None):
+        name = source if isinstance(source, str | PathLike) else "The image"
+        warnings.warn(f"{name} {warning}", CdelibWarning, stacklevel=2)
+    return image
+
+
+def _rgb_of(source: Any) -> Image.Image:
     if isinstance(source, str | PathLike):
         return read_frame(Frame(Path(source).expanduser(), str(source)))
     if isinstance(source, Image.Image):
         try:
-            source.load()
+            load(source)
         except (OSError, ValueError) as error:
             raise FrameError(f"Cannot read the PIL image ({error}). Pass its path instead.") from error
         return to_rgb(upright(source))
+    if hasattr(source, "read") and not hasattr(source, "__array__"):
+        return to_rgb(decode_image(_whole_content(source), str(getattr(source, "name", "The open file"))))
     if hasattr(source, "detach"):
         tensor = source.detach().cpu()
         source = (tensor.float() if tensor.is_floating_point() else tensor).numpy()  # numpy has no bfloat16
     if not hasattr(source, "__array__"):
-        raise CdelibError(f"An image must be a path, a PIL image or an array, not {type(source).__name__}.")
+        raise CdelibError(
+            f"An image must be a path, an open file, a PIL image or an array, not {type(source).__name__}."
+        )
     return array_to_rgb(np.asarray(source))
+
+
+def _whole_content(file: Any) -> bytes:
+    """From the start, as Pillow reads it, so that one file can be given twice."""
+    try:
+        if getattr(file, "seekable", bool)():
+            file.seek(0)
+        return bytes(file.read())
+    except (OSError, ValueError, TypeError) as error:
+        raise FrameError(f'Cannot read the open file ({error}). Open it with mode "rb", or give its path.') from error
 
 
 def parse_box(value: Any) -> Box:
     """A box in pixels from four numbers, or from text such as `10,20,110,220` or `[10 20 110 220]`."""
+    if "%" in str(value):
+        raise CdelibError(f"The box {value!r} is in percent. Give xmin, ymin, xmax, ymax in pixels.")
     try:
         parts = _box_parts(value) if isinstance(value, str) else list(value)
         xmin, ymin, xmax, ymax = box = _numbers(parts)
@@ -58,7 +84,8 @@ def parse_box(value: Any) -> Box:
 
 
 def _box_parts(text: str) -> list[str]:
-    text = text.strip().strip("[]()").strip()
+    # What Python prints around the numbers of a tuple, an array or a tensor.
+    text = re.sub(r",\s*(?:dtype|device)=[^,)]+|[A-Za-z_][\w.]*\(|[][()]", "", text).strip()
     spaced = re.split(r"[;\s]+", text)  # leaves decimal commas in place
     return [part.rstrip(",") for part in spaced] if len(spaced) == 4 else re.split(r"\s*,\s*", text)
 
@@ -104,8 +131,8 @@ def view(image: Image.Image, size: tuple[int, int], region: Box | None = None) -
 
 def mask_view(frame: Frame, size: tuple[int, int], region: Box | None = None) -> np.ndarray:
     """How much of each pixel of `view` the mask covers, from 0 to 255: uint8 [H, W]."""
-    covered = Image.fromarray(_covered(read_stored(frame)).astype(np.uint8) * 255)
-    return _resized(covered, size, region, Image.Resampling.BOX)
+    mask = Image.fromarray(covered(read_stored(frame)).astype(np.uint8) * 255)
+    return _resized(mask, size, region, Image.Resampling.BOX)
 
 
 def _resized(image: Image.Image, size: tuple[int, int], region: Box | None, resample: Image.Resampling) -> np.ndarray:
@@ -119,23 +146,3 @@ def _resized(image: Image.Image, size: tuple[int, int], region: Box | None, resa
 def _span(start: float, stop: float, length: int) -> tuple[int, int]:
     first = min(round(start * length), length - 1)
     return first, max(round(stop * length), first + 1)
-
-
-def _covered(mask: Image.Image) -> np.ndarray:
-    if mask.has_transparency_data:
-        alpha = np.asarray(mask.convert("RGBA").getchannel("A"))
-        if alpha.min() < alpha.max():
-            return _bright(alpha)
-    if mask.mode == "P":
-        coloured = np.asarray(mask.convert("RGB")).any(axis=-1)
-        # Black is the background where the palette uses it, and otherwise the first entry is.
-        return np.asarray(coloured if coloured.min() < coloured.max() else np.asarray(mask) > 0)
-    if len(mask.getbands()) > 1:
-        return _bright(np.asarray(mask.convert("RGB")).max(axis=-1))
-    return _bright(np.asarray(mask))
-
-
-def _bright(values: np.ndarray) -> np.ndarray:
-    """Small values are labels (0/1, or instance numbers). Large ones may carry JPEG noise or a soft edge."""
-    peak = values.max()
-    return np.asarray(values > (peak / 2 if peak >= 128 or values.dtype.kind == "f" else 0))

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
-from cdelib.data.media import _tar, _video
+from cdelib.data.media import _tar, _video_file
 from cdelib.data.media._frame_error import FrameError
 from cdelib.data.media._frames import Frame
 from cdelib.data.tables._paths import names_in
@@ -57,7 +57,7 @@ class FrameFinder:
     def _frames_in(self, source: Path, numbers: list[int], seconds: list[float]) -> list[Frame]:
         label = source.relative_to(self._root).as_posix()
         if source.suffix.lower() == ".mp4":
-            _video.refuse_dead_video(source, str(source))
+            _video_file.refuse_dead_video(source, str(source))
             # The frame numbers count an extraction at 60 or 50 a second, not the video's own frames.
             return [video_frame(source, label, moment) for moment in seconds]
         names = [f"frame_{number:010d}.jpg" for number in numbers]

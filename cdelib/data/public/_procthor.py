@@ -13,7 +13,7 @@ from cdelib._util import CdelibError, CdelibWarning, counted, listed, progress, 
 from cdelib.data._pairs import Pairs
 from cdelib.data.media._frames import Frame
 from cdelib.data.media._views import Box, parse_box
-from cdelib.data.tables._pair_table import CORNERS
+from cdelib.data.tables._other_columns import CORNERS
 from cdelib.data.tables._paths import names_in
 from cdelib.data.tables._table import column_key, read_rows
 

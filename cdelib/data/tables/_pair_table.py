@@ -12,11 +12,12 @@ from cdelib.data.media._frames import Frame
 from cdelib.data.media._video import LAST
 from cdelib.data.media._views import Box, parse_box
 from cdelib.data.tables._labels import stripped
+from cdelib.data.tables._notes import add_note
+from cdelib.data.tables._other_columns import CORNERS, VIDEO_ALIASES, corner_aliases, note_unread, refuse_percent
 from cdelib.data.tables._paths import PathFinder
 from cdelib.data.tables._table import column_key
-from cdelib.data.tables._video_times import read_moments, video_frame
+from cdelib.data.tables._video_times import doubt_about_units, read_moments, time_columns, video_frame
 
-CORNERS = ("xmin", "ymin", "xmax", "ymax")
 COLUMNS = (
     *("before", "after", "action", "object", "group", "split"),
     *("box", *CORNERS, "mask", "before_mask", "after_mask"),
@@ -33,17 +34,19 @@ ALIASES = {
     "maskbefore": "before_mask",
     "maskafter": "after_mask",
 }
-_VIDEO_ALIASES = {"end": "stop", "endframe": "stop_frame", "endtime": "stop_time"}
 
 
 def pairs_from_table(table: pd.DataFrame, root: Path, name: str, where: str) -> Pairs:
-    table = with_proper_names(table, where, COLUMNS, ALIASES)
+    refuse_percent(table, where)
+    table = with_proper_names(table, where, COLUMNS, ALIASES | corner_aliases(table))
     if "video" in table:
-        table = with_proper_names(table, where, COLUMNS, _VIDEO_ALIASES)
+        table = with_proper_names(table, where, COLUMNS, VIDEO_ALIASES)
     _require_pictures(table, where)
     finder = PathFinder(root)
     before, after = _frames(table, finder, where)
     boxes, box_faults = _boxes(table, where)
+    read = {name for name in COLUMNS if not name.startswith(("start", "stop"))}.union(time_columns(table))
+    note_unread(table, where, read, videos="video" in table, boxes=bool(boxes))
     return Pairs(
         table,
         name,
@@ -95,6 +98,8 @@ def _frames(table: pd.DataFrame, finder: PathFinder, where: str) -> tuple[list[F
     videos, befores, afters = (_cells(table, column) for column in ("video", "before", "after"))
     filmed = [bool(video) and not (b or a) for video, b, a in zip(videos, befores, afters, strict=True)]
     moments = read_moments(table[filmed], where) if any(filmed) else {}
+    if moments and (doubt := doubt_about_units(table[filmed], where)):
+        add_note(table, "frames-or-seconds", doubt)
     before, after = [], []
     for row, video, first, second in zip(table.index, videos, befores, afters, strict=True):
         if row in moments:

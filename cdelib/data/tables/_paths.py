@@ -35,10 +35,12 @@ class PathFinder:
         if text.startswith("~/"):
             plain = Path.home() / text[2:]
         candidates = [plain]
-        if re.match(r"[A-Za-z]:/|//", text):
-            # Another computer's absolute path: its tail may lie under the root.
+        if served := re.search(r"/\?d=([^&]+)", text):  # Label Studio's address for a local file
+            text = "/" + unquote(served[1]).replace("\0", "")
+        # Another computer's absolute path: its tail may lie under the root. If its folder is here, the file is missing.
+        if re.match(r"[A-Za-z]:/|~?/", text) and (len(plain.parts) < 3 or served or not _exists(plain.parent)):
             parts = [part for part in text.split("/") if part]
-            candidates += [self._root.joinpath(*parts[start:]) for start in range(1, len(parts))]
+            candidates += [self._root.joinpath(*parts[start:]) for start in range(len(parts))]
         return next(filter(None, map(self._respelt, candidates)), plain)
 
     def _respelt(self, path: Path) -> Path | None:

@@ -9,30 +9,50 @@ from pathlib import Path
 
 import pandas as pd
 
-from cdelib._util import CdelibError, say
+from cdelib._util import CdelibError, listed, say
 from cdelib.data import _limits
 from cdelib.data.media._downloads import HEAD_BYTES, dead_download
 from cdelib.data.tables import _table_text
+from cdelib.data.tables._notes import add_note
 from cdelib.data.tables._table_writing import unguard
 from cdelib.data.tables._table_xlsx import read_sheets
 
 
-def read_table(path: str | PathLike[str], *, known: Collection[str] = ()) -> pd.DataFrame:
+def read_table(path: str | PathLike[str], *, known: Collection[str] = (), encoding: str | None = None) -> pd.DataFrame:
     """A CSV, TSV or xlsx file with every cell as text, indexed by the row numbers that its author sees.
 
     `known` names columns to expect, which helps to find the header below a title, and the right sheet.
+    A text file's `encoding` is guessed unless it is given.
     """
     path = Path(path)
     wanted = {column_key(name) for name in known}
     content = _read_bytes(path)
     if content.startswith(b"PK\x03\x04"):
         return _tabulate(_choose_sheet(read_sheets(content, path), wanted, path), wanted, path, ragged=True)
-    return _tabulate(_text_rows(content, wanted, path), wanted, path, ragged=False)
+    used = encoding or _table_text.encoding_of(content)
+    table = _tabulate(_text_rows(content, used, wanted, path), wanted, path, ragged=False)
+    if not encoding and not _table_text.is_unicode(used):
+        foreign = sorted(
+            {cell for cell in (*table.columns, *table.to_numpy().flat) if not cell.isascii()}, key=_labels_first
+        )
+        guess = (
+            f"{path.name} is not UTF-8. Its encoding was guessed as {used.lower()}, which gives "
+            f"{listed([repr(cell) for cell in foreign])}. If that looks wrong, name the encoding, as in "
+            "--encoding cp1251, or save the table as CSV UTF-8."
+        )
+        say(guess)
+        add_note(table, "guessed-encoding", guess, warn=False)
+    return table
 
 
 def read_rows(path: Path) -> Iterable[list[str]]:
     """The rows of a delimited text file that may have no header."""
-    return _text_rows(_read_bytes(path), set(), path)
+    content = _read_bytes(path)
+    return _text_rows(content, _table_text.encoding_of(content), set(), path)
+
+
+def _labels_first(cell: str) -> tuple[bool, int, str]:
+    return "." in cell, len(cell), cell
 
 
 def column_key(name: str) -> str:
@@ -59,10 +79,10 @@ def _read_bytes(path: Path) -> bytes:
     return content
 
 
-def _text_rows(content: bytes, wanted: set[str], path: Path) -> Iterable[list[str]]:
+def _text_rows(content: bytes, encoding: str, wanted: set[str], path: Path) -> Iterable[list[str]]:
     if content.count(b"\n") > _limits.MAX_TABLE_ROWS + _table_text.SAMPLE_ROWS:  # far quicker than parsing
         raise _too_long(path)
-    text = _table_text.decode(content, path)
+    text = _table_text.decode(content, encoding, path)
     separator = _table_text.declared_separator(text)
     if separator:
         text = re.sub(r"[^\r\n]*", "", text, count=1)

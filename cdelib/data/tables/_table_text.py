@@ -8,80 +8,48 @@ from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
-from cdelib._util import CdelibError, say
+import chardet
+
+from cdelib._util import CdelibError
 
 SEPARATORS = ",\t;|"
 SAMPLE_ROWS = 100
-
-# UTF-32 comes first, because its little-endian mark begins with UTF-16's.
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
-_LEGACY = ["cp1252", "mac_roman", "cp1250", "cp1251", "cp1253", "cp1254", "cp932", "gb18030", "big5", "cp949"]
-_WESTERN = set("àáâãäåæçèéêëìíîïñòóôõöøùúûüßœÀÁÂÃÄÅÆÇÈÉÊËÍÎÑÓÔÖØÚÜŒ€£°µ²×©®«»¿¡·–—‘’“”„…\xa0")
+# What spreadsheets save. Among all that chardet knows, a few accents often look most like some rare encoding.
+_ENCODINGS = (
+    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be"),
+    *(f"cp{page}" for page in (874, 932, 949, *range(1250, 1258))),
+    *("gb18030", "big5hkscs", "mac_roman"),
+)
 
 
-def decode(content: bytes, path: Path) -> str:
-    encoding = _unicode_encoding(content)
+def encoding_of(content: bytes) -> str:
+    return chardet.detect(content, max_bytes=len(content), include_encodings=_ENCODINGS)["encoding"] or "utf-8"
+
+
+def is_unicode(encoding: str) -> bool:
+    return codecs.lookup(encoding).name.startswith(("utf-8", "utf-16", "utf-32", "ascii"))
+
+
+def decode(content: bytes, encoding: str, path: Path) -> str:
     try:
         text = content.decode(encoding)
-    except UnicodeDecodeError as error:
-        if encoding != "utf-8" or b"\0" in content:
-            raise _not_text(path) from error
-        text = _decode_legacy(content, path)
+    except LookupError as error:
+        raise CdelibError(f"There is no encoding {encoding!r}. Give one such as utf-8, cp1252 or gbk.") from error
+    except UnicodeError as error:
+        raise CdelibError(
+            f"{path} is not a table in {encoding}. Give a CSV, TSV or xlsx file, and name its encoding with "
+            "--encoding or save it as CSV UTF-8."
+        ) from error
     text = text.rstrip("\0\x1a")  # padding, and the end mark of old DOS tools
     if "\0" in text:
-        raise _not_text(path, f" (line {text.count(chr(10), 0, text.index(chr(0))) + 1} holds a NUL byte)")
+        line = text.count("\n", 0, text.index("\0")) + 1
+        raise CdelibError(
+            f"{path} is not a table, or it is damaged (line {line} holds a NUL byte). Give a CSV, TSV or xlsx file."
+        )
     if text.startswith("```"):  # copied from a chat or a README, with its fence
         text = re.sub(r"\A```.*|\n```\s*\Z", "", text)
     # Files joined end to end carry a byte-order mark at the start of each part.
     return re.sub("(?:^|(?<=\n))\ufeff+", "", text) if "\ufeff" in text else text
-
-
-def _not_text(path: Path, detail: str = "") -> CdelibError:
-    return CdelibError(f"{path} is not a table, or it is damaged{detail}. Give a CSV, TSV or xlsx file.")
-
-
-def _unicode_encoding(content: bytes) -> str:
-    for mark, encoding in _MARKS.items():
-        if content.startswith(mark):
-            return encoding
-    start = content[:200]
-    for half, encoding in ((start[1::2], "utf-16-le"), (start[::2], "utf-16-be")):
-        if half.count(0) > 0.6 * len(half) and start.count(0) < 1.2 * len(half):
-            return encoding
-    return "utf-8"
-
-
-def _decode_legacy(content: bytes, path: Path) -> str:
-    encoding = _western_encoding(content)
-    if encoding is None:
-        from charset_normalizer import from_bytes
-
-        # Only the lines with foreign bytes hold evidence; the others would drown it.
-        telling = b"\n".join(islice((line for line in content.splitlines() if not line.isascii()), 2000))
-        guess = from_bytes(telling, cp_isolation=_LEGACY).best()
-        encoding = guess.encoding if guess else "cp1252"
-    try:
-        text = content.decode(encoding)
-    except UnicodeDecodeError as error:
-        raise CdelibError(f"Cannot tell the encoding of {path}. Save it as CSV UTF-8.") from error
-    say(f"{path.name} is not UTF-8, so it was read as {encoding}. If names look wrong, save it as CSV UTF-8.")
-    return text
-
-
-def _western_encoding(content: bytes) -> str | None:
-    """Statistical guessers fail on a few accents among ASCII, which is the commonest case by far."""
-    if re.search(rb"[\x80-\xff]{4}", content):
-        return None
-    foreign = bytes(byte for byte in set(content) if byte >= 0x80)
-    for encoding in ("cp1252", "mac_roman"):
-        if set(foreign.decode(encoding, errors="replace")) <= _WESTERN:
-            return encoding
-    return None
 
 
 def declared_separator(text: str) -> str | None:

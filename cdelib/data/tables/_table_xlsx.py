@@ -66,6 +66,9 @@ def _displayed(value: Any, number_format: str | None) -> str:
         return _displayed_number(value, number_format or "")
     if isinstance(value, datetime.datetime) and value.time() == datetime.time():
         return value.date().isoformat()
+    # Excel stores a typed 0:05 as five minutes, and shows and exports it as it was typed.
+    if isinstance(value, datetime.time | datetime.timedelta) and re.search(r"h]?:mm(?!:s)", number_format or "", re.I):
+        return str(value).removesuffix(":00")
     return str(value)
 
 

@@ -23,9 +23,25 @@ def video_frame(path: Path, written: str, moment: Moment) -> Frame:
     return Frame(path, f"{written}#{'last' if moment == LAST else f'frame={moment}'}", number=moment)
 
 
+def time_columns(table: pd.DataFrame) -> list[str]:
+    return [_column(table, end) for end in ("start", "stop")]
+
+
+def doubt_about_units(table: pd.DataFrame, where: str) -> str | None:
+    """pandas writes frame numbers as 1.0 and 2.0 once a cell is empty."""
+    cells = [stripped(cell) for name in ("start", "stop") if name in table for cell in table[name]]
+    decimals = [cell for cell in cells if _is_decimal(cell)]
+    if not decimals or not all(re.fullmatch(r"\d+[.,]0*", cell) for cell in decimals):
+        return None
+    return (
+        f"{where}: {decimals[-1]!r} and its like were read as seconds, but all are whole, so they may be frames. "
+        "Name the columns start_frame and stop_frame, or start_time and stop_time."
+    )
+
+
 def read_moments(table: pd.DataFrame, where: str) -> dict[int, tuple[Moment, Moment]]:
     """Each row's start and stop. Empty cells mean the first and the last frame."""
-    columns = [_column(table, end) for end in ("start", "stop")]
+    columns = time_columns(table)
     cells = [[stripped(cell) for cell in table[name]] if name in table else [""] * len(table) for name in columns]
     any_decimal = any(_is_decimal(cell) for column in cells for cell in column)
     moments = {}
@@ -73,7 +89,8 @@ def _parse(cell: str, unit: str) -> Moment | None:
 
 
 def parse_seconds(cell: str) -> float | None:
-    """`4.5`, `4,5 s`, `1:04.5` or `0:01:04.5`."""
+    """`4.5`, `4,5 s`, `1:04.5` or `0:01:04.5`, and pandas' `0 days 00:01:04.5`."""
+    cell = cell.removeprefix("0 days ")
     clock = re.fullmatch(rf"(?:(?:(\d{{1,4}}):)?(\d{{1,4}}):)?({_DECIMAL})\s*(?:s|secs?|seconds?)?", cell)
     if clock is None:
         return None

@@ -1,0 +1,213 @@
+"""Times, boxes, paths and letters as other tools write them."""
+
+import datetime
+import json
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+from data.makers import write_csv, write_noise
+from hypothesis import given, strategies as st
+
+import cdelib
+from cdelib import CdelibError, CdelibWarning, load_images, load_pairs
+from cdelib.data.media._views import parse_box
+from cdelib.data.tables._table import read_table
+
+
+def times(pairs):
+    return pairs._before[0].seconds, pairs._after[0].seconds
+
+
+def table(tmp_path, **cells):
+    return write_csv(tmp_path / "pairs.csv", [list(cells), list(cells.values())])
+
+
+def photos(tmp_path, cells):
+    return table(tmp_path, before="a.png", after="b.png", **cells)
+
+
+@pytest.mark.parametrize(
+    ("value", "shown_as", "seconds"),
+    [
+        (datetime.time(0, 5), "h:mm", 5),
+        (datetime.time(1, 30), "hh:mm", 90),
+        (datetime.timedelta(minutes=5), "[h]:mm", 5),
+        (datetime.time(0, 5), "h:mm:ss", 300),
+        (datetime.time(0, 0, 5, 500_000), "mm:ss.0", 5.5),
+    ],
+)
+def test_a_time_in_excel_is_what_excel_shows(tmp_path, value, shown_as, seconds):
+    book = openpyxl.Workbook()
+    book.active.append(["video", "start"])
+    book.active.append(["a.mp4", value])
+    book.active["B2"].number_format = shown_as
+    book.save(tmp_path / "pairs.xlsx")
+    assert times(load_pairs(tmp_path))[0] == seconds
+
+
+def test_pandas_durations_are_times():
+    start, stop = pd.to_timedelta([0.5, 62], unit="s")
+    assert times(load_pairs(pd.DataFrame({"video": ["a.mp4"], "start": [start], "stop": [stop]}))) == (0.5, 62)
+
+
+@pytest.mark.parametrize("names", [("start_sec", "end_sec"), ("Start (s)", "Stop (s)"), ("startSeconds", "end_time_s")])
+def test_columns_in_seconds_are_read(tmp_path, names):
+    assert times(load_pairs(table(tmp_path, video="a.mp4", **dict(zip(names, "12", strict=True))))) == (1, 2)
+
+
+def test_whole_decimals_are_seconds_with_a_doubt(tmp_path):
+    with pytest.warns(CdelibWarning, match="may be frames"):
+        assert times(load_pairs(table(tmp_path, video="a.mp4", start="1.0", stop="2.0"))) == (1, 2)
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["from_timestamp", "start_ms", "Begin Time", "onset", "t0", "clipStart", "frame_idx", "start_frame", "duration"],
+)
+def test_an_unread_time_is_pointed_out(tmp_path, cli, name):
+    path = table(tmp_path, video="a.mp4", start="3", **{name: "12"})
+    with pytest.warns(CdelibWarning, match=f"'{name}' may give times"):
+        load_pairs(path)
+    assert cli("check", path)[1].count(f"'{name}' may give times") == 1
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        {"x": "1", "y": "2", "width": "3", "height": "4"},
+        {"bbox_x": "1.5"},
+        {"roi": "[1, 2, 3, 4]"},
+        {"xmin_pct": "12"},
+        {"region_shape_attributes": '{"name":"rect","x":1}'},
+    ],
+)
+def test_an_unread_box_is_pointed_out(tmp_path, cells):
+    with pytest.warns(CdelibWarning, match=f"'{next(iter(cells))}'.* may give a box"):
+        assert load_pairs(photos(tmp_path, cells))._boxes is None
+
+
+def test_a_box_on_single_images_is_pointed_out(tmp_path):
+    with pytest.warns(CdelibWarning, match="'box' may give a box, but single images are used whole"):
+        load_images(table(tmp_path, image="a.png", box="1,2,3,4"))
+
+
+def test_ordinary_columns_pass_in_silence(tmp_path):
+    cells = {"width": "640", "id": "7", "region": "north", "start_date": "2024-01-02", "top_photo": "12.jpg"}
+    assert load_pairs(table(tmp_path, video="a.mp4", **cells)).table.attrs == {}
+
+
+@pytest.mark.parametrize("names", ["x1 y1 x2 y2", "X0 Y0 X1 Y1", "left top right bottom"])
+def test_corners_under_other_names_are_a_box(tmp_path, names):
+    assert load_pairs(photos(tmp_path, dict(zip(names.split(), "1234", strict=True))))._boxes == [(1, 2, 3, 4)]
+
+
+@pytest.mark.parametrize(
+    ("cells", "message"),
+    [
+        ({"bbox": "[100, 50, 150, 90]"}, "which form is the column 'bbox'"),
+        ({"xmin (%)": 1, "ymin (%)": 2, "xmax (%)": 3, "ymax (%)": 4}, "in percent"),
+    ],
+)
+def test_a_box_in_an_unknown_form_is_refused(tmp_path, cells, message):
+    with pytest.raises(CdelibError, match=message):
+        load_pairs(photos(tmp_path, cells))
+
+
+@pytest.mark.parametrize(
+    ("box", "side", "kinds"),
+    [
+        ("10.5,20,60,80", 200, ["percent-boxes"]),
+        ("10,20,60,80", 400, ["percent-boxes"]),
+        ("10%,20%,60%,80%", 200, ["bad-box"]),
+        ("10.5,20,60,80", 100, []),
+        ("10.5,20,160,80", 400, []),
+    ],
+)
+def test_boxes_in_percent_do_not_pass_for_pixels(tmp_path, box, side, kinds):
+    write_noise(tmp_path / "a.png", size=(side, side))
+    problems = cdelib.check(table(tmp_path, before="a.png", after="a.png", box=box))["problems"]
+    assert [problem["kind"] for problem in problems if " in percent" in problem["message"]] == kinds
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "(np.int64(1), np.int64(2), np.int64(30), np.int64(40))",
+        "[np.float32(1.0), np.float32(2.0), np.float32(30.0), np.float32(40.0)]",
+        repr(np.array([1, 2, 30, 40], np.float32)),
+        "tensor([[ 1.,  2., 30., 40.]], device='cuda:0')",
+        "((1, 2), (30, 40))",
+    ],
+)
+def test_a_box_that_python_printed_is_read(text):
+    assert parse_box(text) == (1, 2, 30, 40)
+
+
+@pytest.mark.parametrize(
+    "written",
+    [
+        "/Volumes/NO SUCH CARD/img/a b.png",
+        "/img/a b.png",
+        "~/no such folder/img/a b.png",
+        "file:///Users/nobody/img/a%20b.png",
+        "/data/local-files/?d=img/a%20b.png",
+        "http://localhost:8080/data/local-files/?d=photos%2Fimg%2Fa%20b.png",
+    ],
+)
+def test_another_machines_path_is_found_by_its_longest_tail(tmp_path, written):
+    write_noise(tmp_path / "a b.png")
+    wanted = write_noise(tmp_path / "img/a b.png")
+    assert load_pairs(table(tmp_path, before=written, after=written))._before[0].path == wanted
+
+
+def test_a_missing_file_of_this_machine_is_not_replaced_by_its_namesake(tmp_path):
+    write_noise(tmp_path / "a.png")
+    missing = write_noise(tmp_path / "img/b.png").with_name("a.png")
+    assert load_pairs(table(tmp_path, before=missing, after=missing))._before[0].path == missing
+
+
+LABELS = {
+    "cp1251": ["открыть", "закрыть"],
+    "cp932": ["ドアを開ける", "窓を閉める"],
+    "gbk": ["打开", "关闭"],
+    "big5": ["打開", "關閉"],
+    "cp1250": ["otevřít", "zavřít"],
+    "mac_roman": ["öffnen", "schließen"],
+    "cp1252": ["più", "größer"],
+}
+
+
+def encoded(tmp_path, header, labels, encoding):
+    rows = "".join(f"img/{row}a.png,img/{row}b.png,{labels[row % 2]}\n" for row in range(24))
+    (tmp_path / "table.csv").write_bytes(f"{header}\n{rows}".encode(encoding))
+    return tmp_path / "table.csv"
+
+
+@pytest.mark.parametrize(("encoding", "labels"), LABELS.items())
+def test_check_shows_the_guessed_encoding_with_the_labels(tmp_path, cli, encoding, labels):
+    path = encoded(tmp_path, "before,after,action", labels, encoding)
+    found = json.loads(cli("check", path, "--json")[1])
+    assert found["actions"] == dict.fromkeys(labels, 12)
+    (guess,) = (problem["message"] for problem in found["problems"] if problem["kind"] == "guessed-encoding")
+    assert all(word in guess for word in [*labels, "--encoding"])
+    assert "was guessed" not in "".join(cli("check", path, "--encoding", encoding)[1:])
+
+
+def test_a_named_encoding_is_used_and_reaches_other_processes(tmp_path):
+    labels = ["あける", "しめる"]  # too little to guess from
+    pairs = load_pairs(encoded(tmp_path, "before,after,action", labels, "cp932"), encoding="cp932")
+    assert load_pairs(**pairs._source)._labels("action")[:2] == labels
+    images = load_images(path := encoded(tmp_path, "image,environment,label", labels, "cp932"), encoding="cp932")
+    assert load_images(**images._source)._column("label")[:2] == labels
+    for wrong, message in (("utf-8", "not a table in utf-8"), ("japanese", "no encoding 'japanese'")):
+        with pytest.raises(CdelibError, match=message):
+            load_images(path, encoding=wrong)
+
+
+@given(st.text(st.characters(categories=["L", "N", "Sm", "So", "Pd"]), max_size=8) | st.just("+ZeVnLA-"))
+def test_utf8_is_never_taken_for_another_encoding(tmp_path_factory, label):
+    path = encoded(tmp_path_factory.mktemp("utf8"), "a,b,action", [f"x{label}", "y"], "utf-8")
+    found = read_table(path)
+    assert (found["action"].iloc[0], found.attrs) == (f"x{label}", {})

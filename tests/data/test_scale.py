@@ -1,0 +1,138 @@
+"""What the numbers in a picture or a mask mean."""
+
+import io
+import struct
+import zlib
+
+import numpy as np
+import pytest
+from data.makers import distance, quadrants, write_csv
+from PIL import Image, ImageFilter
+
+import cdelib
+from cdelib import CdelibError, CdelibWarning
+from cdelib.data._view_cache import PairViews, ViewCache
+from cdelib.data.media._frames import Frame, read_frame
+from cdelib.data.media._views import as_image, mask_view
+
+
+def png(depth, colour_type, row, **chunks):
+    """Two pixels in a row, at depths that Pillow does not write."""
+    header = struct.pack(">IIBBBBB", 2, 1, depth, colour_type, 0, 0, 0)
+    chunks = {"IHDR": header, **chunks, "IDAT": zlib.compress(b"\0" + row), "IEND": b""}
+    bodies = (kind.encode() + body for kind, body in chunks.items())
+    framed = (struct.pack(">I", len(body) - 4) + body + struct.pack(">I", zlib.crc32(body)) for body in bodies)
+    return b"\x89PNG\r\n\x1a\n" + b"".join(framed)
+
+
+def tiff(bits, row, *, sample_format=1, photometric=1):
+    tags = {256: 2, 257: 1, 258: bits, 262: photometric, 273: 8, 279: len(row), 339: sample_format}
+    entries = b"".join(struct.pack("<HHII", tag, 3, 1, value) for tag, value in tags.items())
+    return b"II*\0" + struct.pack("<I", 8 + len(row)) + row + struct.pack("<H", len(tags)) + entries + bytes(4)
+
+
+def words(*values):
+    return struct.pack(f">{len(values)}H", *values)
+
+
+@pytest.mark.parametrize(
+    ("content", "greys"),
+    [
+        (b"P5 2 1 65535 " + words(200, 255), [1, 1]),
+        (b"P5 2 1 1023 " + words(200, 1023), [50, 255]),
+        (b"P6 2 1 1023 " + words(*[200] * 3, *[1023] * 3), [50, 255]),
+        (tiff(12, bytes.fromhex("333fff")), [51, 255]),
+        (tiff(16, struct.pack("<2h", 128, 32767), sample_format=2), [1, 255]),
+        (tiff(16, struct.pack("<2H", 0, 65535), photometric=0), [255, 0]),
+        (tiff(32, struct.pack("<2I", 200, 2**32 - 1)), [0, 255]),
+        (png(16, 0, words(5140, 25700), tRNS=words(5140)), [255, 100]),
+        (png(16, 2, words(*[5000] * 3, *[25700] * 3), tRNS=words(*[5000] * 3)), [255, 100]),
+        (png(16, 4, words(0, 0, 25700, 65535)), [255, 100]),
+        (png(16, 6, words(0, 0, 0, 0, *[25700] * 3, 65535)), [255, 100]),
+        (png(4, 0, b"\x36", tRNS=words(3)), [255, 102]),
+        (png(2, 0, b"\x60", tRNS=words(1)), [255, 170]),
+        (png(1, 0, b"\x00", tRNS=words(0)), [255, 255]),
+    ],
+    ids=range(14),
+)
+def test_the_declared_depth_gives_the_scale_and_the_transparent_colour(tmp_path, content, greys):
+    (tmp_path / "scan").write_bytes(content)
+    assert np.asarray(read_frame(Frame(tmp_path / "scan", "scan"))).tolist() == [[[grey] * 3 for grey in greys]]
+
+
+@pytest.mark.parametrize(("usual", "stray"), [(0.8, 2.5), (0.8, 900.0), (0.8, -0.6), (204, 256), (204, 4000)])
+def test_one_stray_value_does_not_change_the_scale(usual, stray):
+    values = np.full((16, 16), usual)
+    values[0, 0] = stray
+    assert (np.asarray(as_image(values))[1:] == 204).all()
+
+
+@pytest.mark.parametrize(
+    ("source", "expected", "message"),
+    [
+        (quadrants().astype(np.uint16), quadrants() // 255, "nearly black: its depth is 16-bit"),
+        (quadrants() / 255 / 255, quadrants() // 255, "nearly black"),
+        (quadrants().astype(np.float32), quadrants(), "white was taken to be 255"),
+        (quadrants().astype(np.int32) * 257, quadrants(), "white was taken to be 65,535"),
+        (quadrants() / 170, quadrants(), "cut off at white"),
+        (io.BytesIO(png(16, 2, words(*[1023] * 6))), np.full((1, 2, 3), 3), "nearly black"),
+        (io.BytesIO(png(8, 0, b"\x80\x80", cICP=bytes([9, 16, 0, 1]))), np.full((1, 2, 3), 128), "is HDR"),
+    ],
+    ids=range(7),
+)
+def test_a_doubtful_scale_gets_a_warning(source, expected, message):
+    with pytest.warns(CdelibWarning, match=message):
+        assert distance(as_image(source), expected) == 0
+
+
+def test_a_pictures_warning_also_comes_from_the_cache(tmp_path, empty_cache, monkeypatch):
+    for name, top in (("a.tif", 1023), ("b.tif", 700)):
+        Image.fromarray(np.linspace(0, top, 64).reshape(8, 8).astype(np.uint16)).save(tmp_path / name)
+    pairs = cdelib.load_pairs(write_csv(tmp_path / "pairs.csv", [["before", "after"], ["a.tif", "b.tif"]]))
+    images = cdelib.load_images(write_csv(tmp_path / "images.csv", [["image"], ["a.tif"]]))
+    for data in (pairs, images):
+        assert "scale" in [problem["kind"] for problem in cdelib.check(data)["problems"]]
+    for _ in range(2):
+        with pytest.warns(CdelibWarning, match=r"row 2: a\.tif looks nearly black.* 1 other picture"):
+            PairViews(pairs, (8, 8), None, need_actions=False)
+        with pytest.warns(CdelibWarning, match=r"a\.tif looks nearly black"):
+            images._views(ViewCache((8, 8)), labelled=False)
+        monkeypatch.setattr("cdelib.data._view_cache.read_frame", None)
+
+
+def test_an_open_file_is_a_picture_each_time(tmp_path):
+    Image.fromarray(quadrants()).save(tmp_path / "a.png")
+    with (tmp_path / "a.png").open("rb") as file:
+        assert distance(as_image(file), quadrants()) == distance(as_image(file), quadrants()) == 0
+    with (tmp_path / "a.png").open(encoding="latin-1") as text:
+        for unreadable in (file, text):
+            with pytest.raises(CdelibError, match='mode "rb"'):
+                as_image(unreadable)
+
+
+def share_covered(path, values):
+    Image.fromarray(values).save(path)
+    return mask_view(Frame(path, "mask"), values.shape[:2]).mean() / 255
+
+
+@pytest.mark.parametrize(
+    ("classes", "dtype", "suffix"),
+    [
+        ([1, 255], np.uint8, "png"),
+        ([80, 250], np.uint8, "jpg"),
+        ([(0, 0, 50), (250, 90, 80)], np.uint8, "png"),
+        ([1, 1000], np.uint16, "png"),
+        ([1, 7], np.float32, "tif"),
+        (range(1, 256, 16), np.uint8, "png"),
+    ],
+)
+def test_every_class_of_a_mask_is_covered(tmp_path, classes, dtype, suffix):
+    row = np.array(classes, dtype).repeat(64 // len(classes), axis=0)
+    values = np.stack([row] * 16 + [row * 0] * 16)
+    assert share_covered(tmp_path / f"mask.{suffix}", values) == 0.5
+
+
+def test_a_soft_edge_does_not_widen_a_mask(tmp_path):
+    sharp = np.hypot(*np.mgrid[-32:32, -32:32]) < 20
+    soft = np.asarray(Image.fromarray(sharp * np.uint8(255)).filter(ImageFilter.GaussianBlur(2)))
+    assert share_covered(tmp_path / "mask.png", soft) == pytest.approx(sharp.mean(), abs=0.01)
