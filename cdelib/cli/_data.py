@@ -4,6 +4,7 @@ import json
 from argparse import SUPPRESS, Namespace
 from typing import Any
 
+from cdelib._util import say, show
 from cdelib.cli._arguments import DATA_HELP, add_command, add_data_options, loading_options
 
 
@@ -15,8 +16,8 @@ def add_commands(commands: Any, chosen: str) -> None:
 
     parser = add_command(commands, "pairs", _pairs, "draft a pair table from a folder of photos")
     parser.add_argument("folder", metavar="FOLDER")
-    parser.add_argument("--out", metavar="CSV", help="by default FOLDER/pairs.csv")
-    parser.add_argument("--overwrite", action="store_true", help="replace an existing table")
+    parser.add_argument("--out", metavar="FILE", help="csv, tsv, xlsx or -; by default FOLDER/pairs.csv")
+    parser.add_argument("--overwrite", action="store_true", help="replace the table and its sheet even if edited")
 
     parser = add_command(commands, "world", _world, "render pairs of the built-in world")
     parser.argument_default = SUPPRESS  # `render` has the defaults
@@ -28,6 +29,7 @@ def add_commands(commands: Any, chosen: str) -> None:
     parser.add_argument("--steps", type=int, metavar="N", help="actions in a row in each scene")
     parser.add_argument("--strength", type=float, metavar="X", help="of the disturbances in the moving scene")
     parser.add_argument("--workers", type=int, metavar="N", help="processes; the data is the same for any number")
+    parser.add_argument("--overwrite", action="store_true", help="replace the table even if it was edited")
 
     parser = add_command(commands, "score-epic", _score_epic, "score EPIC-KITCHENS pairs with Grounding DINO")
     parser.argument_default = SUPPRESS
@@ -41,20 +43,21 @@ def _check(arguments: Namespace) -> int:
     from cdelib.data import report_on
 
     report = report_on(arguments.data, **loading_options(arguments))
-    print(json.dumps(report.to_json()) if arguments.json else report.text())
+    show(json.dumps(report.to_json()) if arguments.json else report.text())
     return 1 if report.errors else 0
 
 
 def _pairs(arguments: Namespace) -> None:
     from cdelib.data import draft_pairs
 
-    print(draft_pairs(**_given(arguments)).text())
+    draft = draft_pairs(**_given(arguments))
+    (show if draft.sheet else say)(draft.text())
 
 
 def _world(arguments: Namespace) -> None:
     from cdelib.world import render
 
-    print(render(**_given(arguments)))
+    show(render(**_given(arguments)))
 
 
 def _score_epic(arguments: Namespace) -> None:

@@ -3,7 +3,7 @@
 from argparse import Namespace
 from typing import Any
 
-from cdelib._util import CdelibError
+from cdelib._util import CdelibError, show
 from cdelib.cli._arguments import DATA_HELP, add_command, add_data_options, add_settings, data_from
 
 
@@ -33,7 +33,7 @@ def _train(arguments: Namespace) -> None:
         raise CdelibError(f"There is no setting {reserved.pop()!r}. To train on fewer pairs, use --train-size.")
     run = train(pairs, out=arguments.out, overwrite=arguments.overwrite, **arguments.settings)
     confusion = "" if run.settings.get("continuous") else "confusion.png, and "
-    print(f"{run}\n\nThe run is in {arguments.out}. See {confusion}inputs.png for what the model sees.")
+    show(f"{run}\n\nThe run is in {arguments.out}. See {confusion}inputs.png for what the model sees.")
 
 
 def _fetch(arguments: Namespace) -> None:
@@ -41,7 +41,7 @@ def _fetch(arguments: Namespace) -> None:
     from cdelib.settings import Settings
 
     for name in arguments.names or [Settings.model_fields["backbone"].default]:
-        print(fetch_named(name) if name in (*SOURCES, *NAMED_IMAGES) else _fetch_backbone(name))
+        show(fetch_named(name) if name in (*SOURCES, *NAMED_IMAGES) else _fetch_backbone(name))
 
 
 def _fetch_backbone(name: str) -> str:

@@ -114,7 +114,7 @@ def _load_path(
 
 
 def _table_in(folder: Path, names: tuple[str, ...] = TABLE_NAMES) -> Path | None:
-    found = [name for name in names_in(folder) if name.lower() in names]
+    found = [name for name in names_in(folder, needed=True) if name.lower() in names]
     if len(found) > 1:  # one is usually an edited copy of the other, and only the user knows which
         raise CdelibError(f"{folder} holds {' and '.join(found)}. Give the path of the one to use.")
     return folder / found[0] if found else None

@@ -29,7 +29,8 @@ def find_near_copies(used: Sequence[tuple[int, Frame]], infos: Mapping[Frame, Fr
     for row, frame in used:
         if frame in infos:
             uses.setdefault(infos[frame], []).append(Use(positions[row], row, frame.label))
-    pictures = [info for info in uses if np.ptp(_planes(info)[0]) >= _LEAST_CONTRAST]
+    # Tiny and featureless pictures are alike without being copies.
+    pictures = [p for p in uses if min(p.width, p.height) >= _SIDE and np.ptp(_planes(p)[0]) >= _LEAST_CONTRAST]
     found = ((uses[one], uses[other]) for one, other in _candidates(pictures) if _are_alike(one, other))
     # A row's own two frames are meant to be alike.
     return [(one, other) for one, other in found if not {use.row for use in one} & {use.row for use in other}]

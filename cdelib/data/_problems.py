@@ -5,7 +5,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from cdelib._util import CdelibError, CdelibWarning, counted, listed, rows_named
+from cdelib._util import CdelibError, CdelibWarning, counted, listed, printable, rows_named
 from cdelib.data.media._frames import Frame
 
 SHOWN_OF_A_KIND = 10
@@ -77,7 +77,7 @@ class CheckReport:
 
     def text(self) -> str:
         groups = f" in {counted(self.groups, 'group')}" if self.groups else ""
-        lines = [f"{self.name}: {counted(self.pairs, self.nouns[0])}{groups}"]
+        lines = [f"{printable(self.name)}: {counted(self.pairs, self.nouns[0])}{groups}"]
         for noun, counts in zip(self.nouns[1:], (self.actions, self.objects), strict=True):
             if counts:
                 each = [f"{name} ({count:,})" for name, count in counts.items()]
@@ -105,7 +105,7 @@ def problem_lines(problems: list[Problem]) -> list[str]:
     lines = []
     for kind in Counter(problem.kind for problem in problems):
         alike = [problem for problem in problems if problem.kind == kind]
-        lines += [f"  {problem}" for problem in alike[:SHOWN_OF_A_KIND]]
+        lines += [printable(f"  {problem}") for problem in alike[:SHOWN_OF_A_KIND]]
         if rest := alike[SHOWN_OF_A_KIND:]:
             rows = sorted({row for problem in rest for row in problem.rows})
             lines.append(f"  {len(rest):,} more like this, in {rows_named(rows)}. `cdelib check --json` lists all.")

@@ -28,21 +28,23 @@ class View:
     frame: Frame = field(compare=False)
     change: Callable[[np.ndarray], np.ndarray] | None = field(default=None, compare=False)  # applied after resizing
     change_name: str = ""
+    bilinear: bool = False  # as the benchmark resizes
 
     @property
     def key(self) -> str:
-        return digest("view", _DECODING, self.pixels, self.region, self.size, *filter(None, [self.change_name]))
+        variants = filter(None, [self.change_name, self.bilinear])
+        return digest("view", _DECODING, self.pixels, self.region, self.size, *variants)
 
 
 class ViewCache:
     """Decodes each image once, and keeps its views in the cache."""
 
-    def __init__(self, size: tuple[int, int]) -> None:
-        self.size, self.cache = size, Cache()
+    def __init__(self, size: tuple[int, int], *, bilinear: bool = False) -> None:
+        self.size, self.bilinear, self.cache = size, bilinear, Cache()
         self._boxes_of: dict[Frame, set[Box | None]] = defaultdict(set)
 
-    def whole(self, frame: Frame, info: FrameInfo) -> View:
-        return View(info.pixels, None, self.size, frame)
+    def view_of(self, frame: Frame, info: FrameInfo, region: Box | None = None) -> View:
+        return View(info.pixels, region, self.size, frame, bilinear=self.bilinear)
 
     def pixels(self, wanted: View) -> np.ndarray:
         """Bytes, [H, W, 3]."""
@@ -63,13 +65,13 @@ class ViewCache:
             # A box is in the before frame's pixels. An after frame of another size is decoded again later.
             if box is None or (box[2] > 0 and box[0] < info.width and box[3] > 0 and box[1] < info.height):
                 region = box and box_region(box, info.width, info.height)
-                self._store(View(info.pixels, region, self.size, frame), image)
-        fields = json.dumps([info.width, info.height, info.pixels, info.warning])
-        self.cache.put(key, f"{fields}\n".encode() + info.signature)
+                self._store(self.view_of(frame, info, region), image)
+        line = json.dumps([info.width, info.height, info.pixels, info.warning])
+        self.cache.put(key, f"{line}\n".encode() + info.signature)
         return info
 
     def _store(self, wanted: View, image: Image.Image) -> np.ndarray:
-        pixels = view(image, wanted.size, wanted.region)
+        pixels = view(image, wanted.size, wanted.region, wanted.bilinear)
         self.cache.put(wanted.key, pixels.tobytes())
         return pixels
 
@@ -84,8 +86,9 @@ class PairViews(ViewCache):
         boxes: list[Box | None] | None,
         *,
         need_actions: bool = True,
+        bilinear: bool = False,
     ) -> None:
-        super().__init__(size)
+        super().__init__(size, bilinear=bilinear)
         self.pairs = pairs
         self._boxes = boxes or [None] * len(pairs)
         for before, after, box in zip(pairs._before, pairs._after, self._boxes, strict=True):
@@ -102,6 +105,4 @@ class PairViews(ViewCache):
         before, after = self.pairs._before[position], self.pairs._after[position]
         infos, box = self.report.infos, self._boxes[position]
         region = box and box_region(box, infos[before].width, infos[before].height)
-        return View(infos[before].pixels, region, self.size, before), View(
-            infos[after].pixels, region, self.size, after
-        )
+        return self.view_of(before, infos[before], region), self.view_of(after, infos[after], region)

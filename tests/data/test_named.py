@@ -3,6 +3,7 @@
 import functools
 import hashlib
 import http.server
+import os
 import shutil
 import threading
 
@@ -162,3 +163,16 @@ def test_photos_of_pairs_are_not_taken_for_environments(tmp_path, pattern):
 def test_train_and_test_are_not_environments(tmp_path):
     with pytest.raises(CdelibError, match="parts of a split"):
         load_data(lay_out(tmp_path, "train/cat/x.png", "test/cat/y.png"))
+
+
+def test_an_unreadable_folder_is_not_taken_for_an_empty_one(tmp_path, monkeypatch):
+    def listdir(folder, real=os.listdir):
+        if folder.name == "dog":
+            raise PermissionError(13, "Permission denied")
+        return real(folder)
+
+    lay_out(tmp_path, "art/cat/x.png", "art/dog/y.png")
+    monkeypatch.setattr(os, "listdir", listdir)
+    for folder in (tmp_path, tmp_path / "art/dog"):
+        with pytest.raises(CdelibError, match="dog: Permission denied"):
+            load_data(folder)

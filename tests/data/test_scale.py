@@ -136,3 +136,12 @@ def test_a_soft_edge_does_not_widen_a_mask(tmp_path):
     sharp = np.hypot(*np.mgrid[-32:32, -32:32]) < 20
     soft = np.asarray(Image.fromarray(sharp * np.uint8(255)).filter(ImageFilter.GaussianBlur(2)))
     assert share_covered(tmp_path / "mask.png", soft) == pytest.approx(sharp.mean(), abs=0.01)
+
+
+def test_bilinear_views_are_cached_apart(tmp_path, empty_cache):
+    image = Image.fromarray(quadrants())
+    image.save(tmp_path / "a.png")
+    pairs = cdelib.load_pairs(write_csv(tmp_path / "pairs.csv", [["before", "after"], ["a.png", "a.png"]]))
+    for bilinear, resampling in ((False, Image.Resampling.BICUBIC), (True, Image.Resampling.BILINEAR)) * 2:
+        store = PairViews(pairs, (7, 7), None, need_actions=False, bilinear=bilinear)
+        assert distance(store.pixels(store.views[0][0]), image.resize((7, 7), resampling)) == 0

@@ -68,7 +68,8 @@ class ImageTable(Images):
         store.cache.trim()
         report.raise_errors()
         report.warn()
-        return [tuple(store.whole(f, report.infos[f]) for f in row[: None if labelled else 1]) for row in self._frames]
+        copies = None if labelled else 1
+        return [tuple(store.view_of(f, report.infos[f]) for f in row[:copies]) for row in self._frames]
 
     def _inspect(self, probe: Any = _decode, *, labelled: bool = True) -> CheckReport:
         rows = [int(row) for row in self._table.index]

@@ -124,15 +124,15 @@ def box_region(box: Box, width: int, height: int) -> Box:
     return (left, top, right, bottom)
 
 
-def view(image: Image.Image, size: tuple[int, int], region: Box | None = None) -> np.ndarray:
+def view(image: Image.Image, size: tuple[int, int], region: Box | None = None, bilinear: bool = False) -> np.ndarray:
     """The whole image, or its `region` (fractions), stretched to `size` (height, width): uint8 [H, W, 3]."""
-    return _resized(image, size, region, Image.Resampling.BICUBIC)
+    return _resized(image, size, region, Image.Resampling.BILINEAR if bilinear else Image.Resampling.BICUBIC)
 
 
-def mask_view(frame: Frame, size: tuple[int, int], region: Box | None = None) -> np.ndarray:
+def mask_view(frame: Frame, size: tuple[int, int], region: Box | None = None, bilinear: bool = False) -> np.ndarray:
     """How much of each pixel of `view` the mask covers, from 0 to 255: uint8 [H, W]."""
     mask = Image.fromarray(covered(read_stored(frame)).astype(np.uint8) * 255)
-    return _resized(mask, size, region, Image.Resampling.BOX)
+    return _resized(mask, size, region, Image.Resampling.BILINEAR if bilinear else Image.Resampling.BOX)
 
 
 def _resized(image: Image.Image, size: tuple[int, int], region: Box | None, resample: Image.Resampling) -> np.ndarray:

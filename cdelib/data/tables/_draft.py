@@ -9,15 +9,15 @@ from pathlib import Path, PurePosixPath
 import pandas as pd
 from PIL import Image
 
-from cdelib._util import CdelibError, counted, listed, progress
+from cdelib._util import CdelibError, Output, counted, listed, printable, progress
 from cdelib.data._load import existing_folder, load_pairs
-from cdelib.data.media._contact_sheet import THUMBNAIL, contact_sheet
+from cdelib.data.media._contact_sheet import THUMBNAIL, is_sheet, sheet_png
 from cdelib.data.media._frame_error import FrameError
 from cdelib.data.media._frames import Frame, read_frame
 from cdelib.data.tables._draft_labels import guess_labels
 from cdelib.data.tables._draft_matching import Match, match_photos, natural_order, words
 from cdelib.data.tables._paths import names_in
-from cdelib.data.tables._table_writing import write_table
+from cdelib.data.tables._table_writing import TABLE_FORMATS, table_bytes
 
 PHOTO_SUFFIXES = {
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".heic", ".heif", ".avif", ".tif", ".tiff"),
@@ -35,7 +35,7 @@ _PATTERNS = (
 @dataclass(frozen=True)
 class Draft:
     table: Path
-    sheet: Path
+    sheet: Path | None
     pairs: int
     actions: dict[str, int]  # "" counts the pairs whose action could not be guessed
     rules: dict[str, int]
@@ -45,14 +45,15 @@ class Draft:
         lines = []
         if self.unmatched:  # first, so that a long list does not push the summary off the screen
             lines += [f"Could not match {counted(len(self.unmatched), 'file')}:"]
-            lines += [f"  {path}: {why}" for path, why in self.unmatched.items()] + [""]
+            lines += [printable(f"  {path}: {why}") for path, why in self.unmatched.items()] + [""]
         lines.append(f"Wrote {counted(self.pairs, 'pair')} to {self.table}")
         lines += [f"  {count:,} matched by {rule}" for rule, count in self.rules.items()]
         if named := [f"{action} ({count:,})" for action, count in self.actions.items() if action]:
             lines.append(f"Actions, guessed from the paths: {listed(named, 30)}")
         if blank := self.actions.get(""):
             lines.append(f"The action of {counted(blank, 'pair')} is empty. Fill it in before training.")
-        lines.append(f"Look at {self.sheet}, correct the table, and then run `cdelib check` on it.")
+        look = f"Look at {self.sheet}, correct" if self.sheet else "Correct"
+        lines.append(f"{look} the table, and then run `cdelib check` on it.")
         return "\n".join(lines)
 
 
@@ -61,23 +62,29 @@ def draft_pairs(
 ) -> Draft:
     """Write a pair table for the photos and videos below `folder`, and a contact sheet beside it."""
     place = existing_folder(folder, "folder of photos")
-    target = place / "pairs.csv" if out is None else Path(out).expanduser().absolute()
-    target = target / "pairs.csv" if target.is_dir() else target
-    if target.suffix.lower() != ".csv":
-        raise CdelibError(f"The draft is a CSV file, so {target.name} must end with .csv.")
-    if target.exists() and not overwrite:
-        raise CdelibError(f"{target} exists. Replace it with --overwrite, or choose another name with --out.")
+    target = place / "pairs.csv" if out is None else Path(out).expanduser()
+    output = Output(target / "pairs.csv" if target.is_dir() else out or target, "pairs", overwrite=overwrite)
+    file_format = output.format({suffix: name for suffix, name in TABLE_FORMATS.items() if name != "json"})
+    # What goes down a pipe has no folder, so its paths start from the current one, and it gets no sheet.
+    target = Path("-").absolute() if output.is_stream else output.path.absolute()
+    sheet = (
+        None
+        if output.is_stream
+        else Output(target.with_name(target.stem + _SHEET_ENDING), "pairs", overwrite=overwrite)
+    )
     matches, unmatched = _match_files(files_below(place, PHOTO_SUFFIXES | VIDEO_SUFFIXES))
     if not matches:
         found = f"Could not match {listed([str(path) for path in unmatched], 5)}." if unmatched else ""
         raise CdelibError(" ".join(filter(None, [f"Found no pairs of photos in {place}.", found, _PATTERNS])))
     table = _tabulate(matches, place, target)
-    write_table(table, target)
-    sheet = target.with_name(target.stem + _SHEET_ENDING)
-    _draw(target, sheet)
+    if sheet:
+        sheet.check(b"", is_sheet)
+    output.write(table_bytes(table, file_format))
+    if sheet:
+        sheet.write(_draw(target), is_sheet)
     actions, rules = Counter(sorted(table["action"])), Counter(match.rule for match in matches)
     shown = {str(path).encode(errors="replace").decode(): why for path, why in unmatched.items()}
-    return Draft(target, sheet, len(table), dict(actions), dict(rules), shown)
+    return Draft(target if sheet else output.path, sheet and sheet.path, len(table), dict(actions), dict(rules), shown)
 
 
 def files_below(root: Path, suffixes: set[str]) -> list[PurePosixPath]:
@@ -86,8 +93,8 @@ def files_below(root: Path, suffixes: set[str]) -> list[PurePosixPath]:
 
 def _files_below(root: Path, relative: PurePosixPath, above: frozenset[Path]) -> Iterator[PurePosixPath]:
     real = (root / relative).resolve()
-    for name in () if real in above else names_in(real):  # a link to a folder above would never end
-        if name.startswith(".") or name in ("__MACOSX", "@eaDir") or name.endswith(_SHEET_ENDING):
+    for name in () if real in above else names_in(real, needed=True):  # a link to a folder above would never end
+        if name.startswith(".") or name in ("__MACOSX", "@eaDir", "lost+found") or name.endswith(_SHEET_ENDING):
             continue
         if (real / name).is_dir():
             yield from _files_below(root, relative / name, above | {real})
@@ -129,7 +136,7 @@ def _tabulate(matches: list[Match], folder: Path, target: Path) -> pd.DataFrame:
     return pd.DataFrame([[row.get(name, "") for name in columns] for row in rows], columns=columns, dtype=object)
 
 
-def _draw(table: Path, sheet: Path) -> None:
+def _draw(table: Path) -> bytes:
     """Draw from the table as it reads back, so that the sheet shows what training would get."""
     pairs = load_pairs(table)
     count = min(len(pairs), PAIRS_ON_SHEET)
@@ -141,8 +148,8 @@ def _draw(table: Path, sheet: Path) -> None:
         title = f"row {row.name}: {row['action'] or '?'} {row.get('object', '')}".strip()
         grey = Image.new("RGB", (THUMBNAIL, THUMBNAIL), "lightgrey")
         fault = "" if before and after else " (cannot be read)"
-        items.append((before or grey, after or grey, f"{title}{fault}\n{pairs._before[at].label}"))
-    contact_sheet(items, sheet)
+        items.append((before or grey, after or grey, [title + fault, pairs._before[at].label]))
+    return sheet_png(items)
 
 
 def _thumbnail(frame: Frame) -> Image.Image | None:

@@ -6,6 +6,8 @@ import unicodedata
 from pathlib import Path
 from urllib.parse import unquote
 
+from cdelib._util import CdelibError
+
 
 def _folded(name: str) -> str:
     return unicodedata.normalize("NFC", name).casefold()
@@ -65,11 +67,13 @@ class PathFinder:
         return self._listings[written]
 
 
-def names_in(folder: Path) -> list[str]:
-    """The sorted names in a folder; none where it is missing or unreadable."""
+def names_in(folder: Path, *, needed: bool = False) -> list[str]:
+    """The sorted names in a folder; none where it is missing, or unreadable and not `needed`."""
     try:
         return sorted(os.listdir(folder))  # noqa: PTH208
-    except OSError:
+    except OSError as error:
+        if needed and isinstance(error, PermissionError):
+            raise CdelibError(f"Cannot read the folder {folder}: {error.strerror}. Check its permissions.") from error
         return []
 
 
