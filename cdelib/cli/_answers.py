@@ -99,7 +99,7 @@ def _predict_table(arguments: Namespace) -> None:
         table = run.predict_pairs(pairs_from(arguments.pairs, arguments), abstain=arguments.abstain)
         answers = [*run.actions, "no change", "unknown action"]
     else:
-        table = run.predict_images(load_images(arguments.pairs, root=arguments.root))
+        table = run.predict_images(load_images(arguments.pairs, root=arguments.root, encoding=arguments.encoding))
         answers = run.labels
     out.write(table_bytes(table, file_format), lambda old: are_predictions(old, table, answers))
     say(f"Wrote {counted(len(table), 'prediction')} to {out}.")

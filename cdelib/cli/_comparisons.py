@@ -4,7 +4,7 @@ from argparse import Namespace
 from typing import Any
 
 from cdelib._util import CdelibError, Output, printable, show, utf8
-from cdelib.cli._arguments import DATA_HELP, add_command, add_data_options, add_settings
+from cdelib.cli._arguments import DATA_HELP, add_command, add_data_options, add_settings, loading_options
 
 _FORMATS = {".txt": "text", ".md": "markdown", ".markdown": "markdown", ".csv": "csv", ".tex": "latex"}
 
@@ -40,9 +40,9 @@ def _sweep(arguments: Namespace) -> int:
     from cdelib.experiments import sweep
 
     grid = {name: getattr(arguments, name) for name in ("data", "methods", "split_seeds", "seeds", "tune")}
-    if loading := {n: v for n in ("root", "scene", "min_score") if (v := getattr(arguments, n)) is not None}:
+    if loading := {name: value for name, value in loading_options(arguments).items() if value is not None}:
         if not arguments.data:
-            raise CdelibError("--root, --scene and --min-score go with --data. In a sweep file, put them beside data.")
+            raise CdelibError("--root, --scene, --min-score and --encoding go with --data, or beside data in the file.")
         grid["data"] = [{"data": data, **loading} for data in arguments.data]
     if arguments.slurm is not None:
         grid["slurm"] = dict(map(_slurm_parameter, arguments.slurm))
