@@ -2,6 +2,8 @@
 
 import datetime
 import json
+import os
+import sys
 
 import numpy as np
 import openpyxl
@@ -166,6 +168,14 @@ def test_a_missing_file_of_this_machine_is_not_replaced_by_its_namesake(tmp_path
     write_noise(tmp_path / "a.png")
     missing = write_noise(tmp_path / "img/b.png").with_name("a.png")
     assert load_pairs(table(tmp_path, before=missing, after=missing))._before[0].path == missing
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems allow no such name")
+def test_a_name_that_is_not_utf8_reads_back_from_a_draft(tmp_path, cli):
+    folder = tmp_path / os.fsdecode(b"caf\xe9")
+    frames = [write_noise(folder / f"open/1_{side}.png") for side in ("before", "after")]
+    assert cli("pairs", folder, "--out", tmp_path / "pairs.csv")[0] == 0
+    assert load_pairs(tmp_path)._before[0].path == frames[0]
 
 
 LABELS = {

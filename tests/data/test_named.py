@@ -162,7 +162,7 @@ def test_photos_of_pairs_are_not_taken_for_environments(tmp_path, pattern):
 
 def test_train_and_test_are_not_environments(tmp_path):
     with pytest.raises(CdelibError, match="parts of a split"):
-        load_data(lay_out(tmp_path, "train/cat/x.png", "test/cat/y.png"))
+        load_data(lay_out(tmp_path, "train/cat/x.png", "train/dog/y.png", "test/cat/z.png"))
 
 
 def test_an_unreadable_folder_is_not_taken_for_an_empty_one(tmp_path, monkeypatch):

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from cdelib._util import CdelibError, counted, listed
+from cdelib._util import CdelibError, counted, listed, say
 from cdelib.data.public._epic import find_annotations
 from cdelib.data.public._procthor import find_houses
 from cdelib.data.tables._draft import PHOTO_SUFFIXES, files_below
@@ -19,7 +19,8 @@ def is_laid_out(folder: Path) -> bool:
         return False
     photos = [path for path in files_below(folder, PHOTO_SUFFIXES) if len(path.parts) > 2]
     cells = {path.parts[:2] for path in photos}
-    if len({label for _, label in cells}) == len(cells):
+    labels = {label for _, label in cells}
+    if not 1 < len(labels) < len(cells) or "rgb_frames" in labels:  # EPIC-KITCHENS without its annotations
         return False
     paired = sum(2 for match in match_photos(photos)[0] if match.rule != BY_ORDER)
     return paired <= len(photos) / 2
@@ -37,6 +38,7 @@ def table_of_folders(folder: Path) -> pd.DataFrame | None:
             f"The folders {listed(places)} in {folder} are parts of a split, not environments. Lay the images out "
             "as environment/label/image, or list them in a table with image, label, environment and split."
         )
+    say(f"{folder.name} was read as environment/label/image. If it holds pairs, run `cdelib pairs` on it first.")
     table = pd.DataFrame(rows, columns=["image", "label", "environment"], index=range(1, len(rows) + 1), dtype=object)
     if strays := [str(path) for path in photos if len(path.parts) <= 2]:
         text = f"Left out {counted(len(strays), 'image')} of {folder} outside environment/label/: {listed(strays, 3)}."

@@ -64,7 +64,7 @@ def load_images(
         table = read_table(file, known=_KNOWN, encoding=encoding)
         name = file.parent.name if file.stem.lower() == "images" else file.stem
         images = Camelyon(file, base) if is_camelyon(table) else ImageTable(table, base or file.parent, name, str(file))
-    elif (listing := table_of_folders(path)) is not None:
+    elif not _holds_pair_table(path) and (listing := table_of_folders(path)) is not None:
         _refuse_options("a folder of environments", root=root, encoding=encoding)
         images = ImageTable(listing, path, path.name, str(path))
     else:
@@ -90,7 +90,11 @@ def _is_built_in(data: Any) -> bool:
     """A folder of that name wins only if it holds data, since runs are often named after their data."""
     if not (isinstance(data, str) and data in NAMES):
         return False
-    return not (_table_at(Path(data)) or any(name.lower().startswith("pairs.") for name in names_in(Path(data))))
+    return not (_table_at(Path(data)) or _holds_pair_table(Path(data)))
+
+
+def _holds_pair_table(folder: Path) -> bool:
+    return any(name.lower().startswith("pairs.") for name in names_in(folder))
 
 
 def _built_in(name: str, root: Path | None) -> Images:
@@ -114,7 +118,7 @@ def holds_images(data: Any, encoding: str | None = None) -> bool:
         return data in NAMED_IMAGES
     if isinstance(data, str | os.PathLike):
         path = _absolute(data)
-        if any(name.lower().startswith("pairs.") for name in names_in(path)):
+        if _holds_pair_table(path):
             return False
         if (file := _table_at(path)) is None:
             return os.path.isdir(path) and is_laid_out(path)  # noqa: PTH112

@@ -30,7 +30,9 @@ class PathFinder:
     def _search(self, written: str) -> Path:
         if _exists(exact := self._root / written):
             return exact
-        text = written.strip('"').replace("\\", "/")  # Windows' "Copy as path" adds the quotes
+        # Our own tables write the bytes of a name that is not UTF-8 as \udce9.
+        text = re.sub(r"\\u(dc[89a-f][0-9a-f])", lambda escape: chr(int(escape[1], 16)), written)
+        text = text.strip('"').replace("\\", "/")  # Windows' "Copy as path" adds the quotes
         if text.startswith("file://"):
             text = re.sub(r"^/(?=[A-Za-z]:)", "", unquote(text.removeprefix("file://")).replace("\0", ""))
         plain = exact if text == written else self._root / text
