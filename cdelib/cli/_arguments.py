@@ -75,13 +75,14 @@ def add_settings(parser: argparse.ArgumentParser, *, several: bool = False) -> N
             shown = "x".join(map(str, field.default)) if isinstance(field.default, tuple) else field.default
             notes.append(f"Default: {str(shown).lower()}.")
         switch = field.annotation in (bool, bool | None)
+        names = name == "hold_out"
         (own if name in options else shared).add_argument(
             f"--{name.replace('_', '-')}",
             action=_Setting,
-            nargs=("*" if switch else "+") if several else ("?" if switch else None),
+            nargs=("*" if switch else "+") if several or names else ("?" if switch else None),
             const="true" if switch and not several else None,
             default=argparse.SUPPRESS,
-            metavar="true|false" if switch else "X",
+            metavar="true|false" if switch else "NAME" if names else "X",
             help=" ".join(notes).replace("%", "%%"),
         )
 
