@@ -84,8 +84,8 @@ def draft_pairs(
         sheet.write(_draw(target), is_sheet)
     actions, rules = Counter(sorted(table["action"])), Counter(match.rule for match in matches)
     shown = {str(path).encode(errors="replace").decode(): why for path, why in unmatched.items()}
-    written = (target, sheet.path) if sheet else (output.path, None)
-    return Draft(*written, len(table), dict(actions), dict(rules), shown)
+    saved, drawn = (target, sheet.path) if sheet else (output.path, None)
+    return Draft(saved, drawn, len(table), dict(actions), dict(rules), shown)
 
 
 def files_below(root: Path, suffixes: set[str]) -> list[PurePosixPath]:
