@@ -13,8 +13,8 @@ from torch.nn import functional as F
 import cdelib
 from benchmarks.baseline import Baseline, estimated_seconds
 from benchmarks.measuring import generated_pairs, timed, timed_run
-from cdelib.experiments._assembly import make_backbone
-from cdelib.experiments._plan import Plan, SharedResources, make_plan
+from cdelib.experiments._plan import Plan, make_plan
+from cdelib.tasks._resources import SharedResources
 from cdelib.training._activations import batch_size_for
 from cdelib.training._hardware import choose_device, compute_context
 
@@ -73,7 +73,7 @@ def accuracy(setup: Setup) -> dict[str, Any]:
         settings = setup.settings(method="cde", seed=seed, epochs=found["epochs"], train_size=192, selection="last")
         found["cdelib"].append(timed_run(data, setup.scratch / "training-cache", **settings)["accuracy"])
         plan = _plan(data, settings)
-        model, split = Baseline(plan, device), plan.splits[0]
+        model, split = Baseline(plan, device), plan.task.splits[0]
         model.fit(model.loader(split.positions("train"), training=True), found["epochs"])
         found["baseline"].append(model.accuracy(model.loader(split.positions("iid"), training=False)))
         found["test_pairs"] = len(split.positions("iid"))
@@ -83,11 +83,10 @@ def accuracy(setup: Setup) -> dict[str, Any]:
 @torch.no_grad()
 def frozen_blocks(setup: Setup) -> dict[str, Any]:
     """GFLOP/s of the frozen pass, beside a large `F.linear` and timm's own blocks in the same precision."""
-    plan, device, found = _plan(setup.generated(60, 112), setup.settings()), torch.device("cpu"), {}
+    data, device, found = setup.generated(60, 112), torch.device("cpu"), {}
     with compute_context(device, None):
         for precision in ("auto", "fp32"):
-            settings = plan.settings.model_copy(update={"precision": precision})
-            backbone = make_backbone(plan.method.cls, settings, plan.spec, plan.network, device)
+            backbone = _plan(data, setup.settings(precision=precision)).new_method(device).backbone
             found[str(backbone.precision).removeprefix("torch.")] = _rates(backbone)
     return found
 

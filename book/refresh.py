@@ -12,10 +12,9 @@ from typing import Any, Literal, get_args, get_origin
 import cdelib
 from cdelib.analysis._formats import as_markdown
 from cdelib.analysis._summary import machine_name
-from cdelib.experiments._profiles import PROFILES
 from cdelib.methods._environment_options import EVERY_METHOD, EnvironmentOptions
 from cdelib.records import read_entries
-from cdelib.settings import Settings, shown_as
+from cdelib.settings import PROFILES, Settings, shown_as
 from cdelib.study._claims import claims_sheet
 from cdelib.study._stored import StoredResults
 

@@ -6,6 +6,8 @@ Each is imported on first use, because torch takes seconds and most commands do 
 
 import lazy_loader
 
+import cdelib._util.edits  # noqa: F401  # notes what the code is now, before any of it can be edited
+
 __getattr__, __dir__, _ = lazy_loader.attach_stub(__name__, __file__)
 __all__ = [
     "CdelibError",

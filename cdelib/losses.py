@@ -1,81 +1,101 @@
-"""The loss terms of Causal Delta Embeddings. The third, cross-entropy, is PyTorch's own."""
+"""The loss of Causal Delta Embeddings. Equation numbers are the paper's. B is the batch, and D the embedding's size."""
 
 import warnings
 from typing import Literal
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from cdelib._util import CdelibError, CdelibWarning
 
-__all__ = ["sparsity", "supervised_contrastive"]
+__all__ = ["cde_loss", "cde_loss_terms", "sparsity", "supervised_contrastive"]
 
-_Reduction = Literal["mean", "sum"]
+Reduction = Literal["mean", "sum"]
+
+
+def cde_loss(
+    logits: Tensor,
+    delta: Tensor,
+    action: Tensor,
+    alpha_contrast: float = 2.0,
+    alpha_sparsity: float = 1.0,
+    temperature: float = 0.07,
+    contrast_reduction: Reduction = "mean",
+    sparsity_reduction: Reduction = "mean",
+) -> Tensor:
+    """The whole loss, a scalar, from `logits` [B, actions], `delta` [B, D] and the true `action` [B]."""
+    settings = (alpha_contrast, alpha_sparsity, temperature, contrast_reduction, sparsity_reduction)
+    return cde_loss_terms(logits, delta, action, *settings)["loss"]
+
+
+def cde_loss_terms(
+    logits: Tensor,
+    delta: Tensor,
+    action: Tensor,
+    alpha_contrast: float = 2.0,
+    alpha_sparsity: float = 1.0,
+    temperature: float = 0.07,
+    contrast_reduction: Reduction = "mean",
+    sparsity_reduction: Reduction = "mean",
+) -> dict[str, Tensor]:
+    """`cde_loss` as "loss", beside its three terms before they are weighted."""
+    entropy = F.cross_entropy(logits, action)
+    contrast = supervised_contrastive(delta, action, temperature, contrast_reduction, warn=False)
+    l1 = sparsity(delta, sparsity_reduction)
+    loss = entropy + alpha_contrast * contrast + alpha_sparsity * l1  # Eq. 6
+    return {"loss": loss, "cross_entropy": entropy, "contrast": contrast, "sparsity": l1}
 
 
 def supervised_contrastive(
-    delta: Tensor, labels: Tensor, temperature: float = 0.07, reduction: _Reduction = "mean"
+    delta: Tensor, labels: Tensor, temperature: float = 0.07, reduction: Reduction = "mean", *, warn: bool = True
 ) -> Tensor:
-    """Pull deltas of one action together and push the others away, by cosine similarity (Eq. 4).
+    """Pull deltas [B, D] of one action together and push the others away, by cosine similarity (Eq. 4).
 
-    `delta` is [batch, dimensions] and `labels` is [batch]. "sum" adds up the anchors, as the paper prints it,
-    and "mean" averages them. An anchor whose label occurs only once is left out of the sum and of the count;
-    if that leaves none, the loss is zero and a warning says so. A zero delta is similar to nothing.
+    "sum" adds up the anchors, as the paper prints it, and "mean" averages them. An anchor whose label occurs
+    only once is left out. If that leaves none, the loss is zero, and `warn` says so, which makes a GPU wait.
     """
-    loss, anchors = _contrastive_and_anchors(delta, labels, temperature, reduction)
-    if anchors == 0:
-        warnings.warn(
-            "No label occurs twice in this batch, so the contrastive loss is zero. Use a larger batch.",
-            CdelibWarning,
-            stacklevel=2,
-        )
-    return loss
-
-
-def sparsity(delta: Tensor, reduction: _Reduction = "mean") -> Tensor:
-    """The L1 penalty (Eq. 5), averaged over the batch. `reduction` acts on the dimensions; the paper sums."""
-    _check(delta, reduction)
-    size = _at_least_single(delta).abs()
-    return size.mean() if reduction == "mean" else size.sum(dim=1).mean()
-
-
-def _contrastive_and_anchors(
-    delta: Tensor, labels: Tensor, temperature: float, reduction: _Reduction
-) -> tuple[Tensor, Tensor]:
-    """The loss and its number of anchors, without making the host wait for the device."""
-    _check(delta, reduction)
-    labels = torch.as_tensor(labels, device=delta.device)
-    if labels.shape != delta.shape[:1]:
-        raise CdelibError(f"labels must have shape [{len(delta)}], one for each delta, not {list(labels.shape)}.")
-    if not temperature > 0:
-        raise CdelibError(f"temperature must be above 0, not {temperature}.")
-
+    labels = torch.as_tensor(labels, device=delta.device)  # [B]
+    _check(delta, reduction, labels, temperature)
     with torch.autocast(delta.device.type, enabled=False):
         unit = _directions(delta)
         itself = torch.eye(len(unit), dtype=torch.bool, device=unit.device)
-        logits = (unit @ unit.T / temperature).masked_fill(itself, torch.finfo(unit.dtype).min)  # [B, B]
-        positive = (labels[:, None] == labels[None, :]) & ~itself
-        positives = positive.sum(dim=1)
-        per_anchor = torch.where(positive, -logits.log_softmax(dim=1), 0).sum(dim=1) / positives.clamp(min=1)
-    anchors = (positives > 0).sum()
-    total = per_anchor.sum()
-    return (total / anchors.clamp(min=1) if reduction == "mean" else total), anchors
+        similarity = (unit @ unit.T / temperature).masked_fill(itself, torch.finfo(unit.dtype).min)  # [B, B]
+        positive = (labels[:, None] == labels[None, :]) & ~itself  # [B, B]: row i marks P(i)
+        per_anchor = torch.where(positive, -similarity.log_softmax(dim=1), 0).sum(dim=1)  # [B]
+        total = (per_anchor / positive.sum(dim=1).clamp(min=1)).sum()
+    anchors = positive.any(dim=1).sum()
+    if warn and anchors == 0:
+        text = "No label occurs twice in this batch, so the contrastive loss is zero. Use a larger batch."
+        warnings.warn(text, CdelibWarning, stacklevel=2)
+    return total / anchors.clamp(min=1) if reduction == "mean" else total
+
+
+def sparsity(delta: Tensor, reduction: Reduction = "mean") -> Tensor:
+    """The L1 penalty on deltas [B, D] (Eq. 5), averaged over the batch. `reduction` acts on D; the paper sums."""
+    _check(delta, reduction)
+    size = _at_least_fp32(delta).abs()
+    return size.mean() if reduction == "mean" else size.sum(dim=1).mean()
 
 
 def _directions(delta: Tensor) -> Tensor:
-    # The gradient grows as 1 / length and must fit the input's type, so very short vectors count as zero.
+    """Unit vectors. The gradient grows as 1 / length and must fit the input's type, so very short ones become zero."""
     shortest = 1e-3 if delta.dtype == torch.float16 else 1e-12
-    delta = _at_least_single(delta)
+    delta = _at_least_fp32(delta)
     length = torch.linalg.vector_norm(delta, dim=1, keepdim=True)
     return torch.where(length < shortest, 0, delta / length.clamp(min=shortest))
 
 
-def _at_least_single(values: Tensor) -> Tensor:
+def _at_least_fp32(values: Tensor) -> Tensor:
     return values.to(torch.promote_types(values.dtype, torch.float32))
 
 
-def _check(delta: Tensor, reduction: str) -> None:
+def _check(delta: Tensor, reduction: str, labels: Tensor | None = None, temperature: float = 1) -> None:
     if delta.ndim != 2:
         raise CdelibError(f"delta must have shape [batch, dimensions], not {list(delta.shape)}.")
     if reduction not in ("mean", "sum"):
         raise CdelibError(f"reduction must be 'mean' or 'sum', not {reduction!r}.")
+    if labels is not None and labels.shape != delta.shape[:1]:
+        raise CdelibError(f"labels must have shape [{len(delta)}], one for each delta, not {list(labels.shape)}.")
+    if not temperature > 0:
+        raise CdelibError(f"temperature must be above 0, not {temperature}.")

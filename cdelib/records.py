@@ -1,21 +1,26 @@
-"""Run records for tables, read from run folders, sweep folders or published summaries. No torch is imported."""
+"""Reading and checking what runs, sweeps and published summaries store. No torch is imported."""
 
+import hashlib
 import json
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from cdelib._util import CdelibError, atomic_write, read_json
+from pydantic import TypeAdapter, ValidationError
+
+from cdelib._record_fields import metrics_fault, record_fault
+from cdelib._util import CdelibError, digest, read_json, write_json, write_text
 from cdelib.settings import shown_as
 
 FORMAT = 1
 RECORD, METRICS, PREDICTIONS = "settings.json", "metrics.json", "predictions.csv"
 WEIGHTS, BACKBONE = "weights.safetensors", "backbone.safetensors"
 REPORT, CONFUSION, INPUTS = "report.txt", "confusion.png", "inputs.png"
-TAUGHT = "taught.json"
+TAUGHT, CHECKSUMS = "taught.json", "checksums.json"
 # metrics.json comes last: a folder that has it is a finished run.
-FILES = (RECORD, WEIGHTS, BACKBONE, PREDICTIONS, REPORT, CONFUSION, INPUTS, TAUGHT, METRICS)
+FILES = (RECORD, WEIGHTS, BACKBONE, PREDICTIONS, REPORT, CONFUSION, INPUTS, TAUGHT, CHECKSUMS, METRICS)
+_CHECKED = (RECORD, METRICS, WEIGHTS, BACKBONE, PREDICTIONS, TAUGHT)
 WORK = "unfinished"
 SWEEP, SWEEP_FORMAT, FAILURE = "cdelib-sweep.json", 1, "failure.txt"
 _SUMMARY_FORMAT = 1
@@ -44,7 +49,9 @@ class Entry:
 
 
 def is_started(folder: Path) -> bool:
-    return (folder / RECORD).is_file() or (folder / WORK / RECORD).is_file()
+    """Also true of a run that has lost its record."""
+    signs = ([RECORD], [f"{WORK}/{RECORD}"], [METRICS, WEIGHTS], [METRICS, PREDICTIONS])
+    return any(all((folder / name).is_file() for name in names) for names in signs)
 
 
 def is_finished(folder: Path) -> bool:
@@ -52,18 +59,67 @@ def is_finished(folder: Path) -> bool:
 
 
 def read_run(folder: Path) -> tuple[dict[str, Any], dict[str, Any]]:
-    """A finished run's record and metrics."""
-    if not is_finished(folder):
+    """A finished run's record and metrics, both checked."""
+    try:
+        absent = [name for name in (RECORD, METRICS) if not (folder / name).is_file()]
+    except OSError as error:
+        raise CdelibError(f"Cannot read {folder}: {error.strerror}. Check its permissions.") from error
+    if absent:
         if (folder / WORK).is_dir():
             raise CdelibError(f"The run {folder} is not finished. Repeat its `cdelib train` command to resume it.")
-        state = f"lacks {RECORD} or {METRICS}" if folder.is_dir() else "is not a folder that exists"
-        raise CdelibError(f"{folder} {state}. Give the folder that `cdelib train --out` wrote.")
+        state = f"lacks {' and '.join(absent)}" if folder.is_dir() else "is not a folder that exists"
+        raise CdelibError(f"{folder} {state}. Give the whole folder that `cdelib train --out` wrote.")
     record, metrics = read_json(folder / RECORD), read_json(folder / METRICS)
-    answers = "labels" if isinstance(record, dict) and "labels" in record else "actions"
-    refuse_other_format(record, FORMAT, folder / RECORD, ("id", "settings", "data", "split", "network", answers))
-    if not isinstance(metrics, dict) or "selection" not in metrics:
-        raise CdelibError(f"{folder / METRICS} does not hold a run's metrics. Restore it from a copy.")
+    refuse_other_format(record, FORMAT, folder / RECORD, ())
+    if fault := record_fault(record, whole=True):
+        raise damaged(folder / RECORD, fault)
+    if fault := metrics_fault(metrics, record, whole=True):
+        raise damaged(folder / METRICS, fault)
+    verify(folder, [RECORD, METRICS], read_checksums(folder))
     return record, metrics
+
+
+def damaged(path: Path, fault: str) -> CdelibError:
+    return CdelibError(f"{path} is damaged: {fault}. Restore it from a copy, or train the run again.")
+
+
+def write_checksums(folder: Path) -> None:
+    found = {name: _checksum(folder / name) for name in _CHECKED if (folder / name).exists()}
+    write_json(folder / CHECKSUMS, {"format": 1, "checksums": found})
+
+
+def read_checksums(folder: Path) -> dict[str, str]:
+    """By file name. Empty for a run of the first release."""
+    if not (path := folder / CHECKSUMS).exists():
+        return {}
+    refuse_other_format(content := read_json(path), 1, path, ("checksums",))
+    if not (
+        isinstance(found := content["checksums"], dict)
+        and {RECORD, METRICS, WEIGHTS, PREDICTIONS} <= found.keys() <= {*_CHECKED}
+    ):
+        raise damaged(path, "it does not list the run's files")
+    return found
+
+
+def verify(folder: Path, names: Iterable[str], checksums: dict[str, str]) -> None:
+    for name in names:
+        if not (folder / name).is_file():
+            raise damaged(folder, f"it lacks {name}")
+        if checksums and _checksum(folder / name) != checksums.get(name):
+            raise damaged(folder / name, f"it was changed, cut short or taken from another run (see {CHECKSUMS})")
+
+
+def _checksum(path: Path) -> str:
+    """Neither line endings nor a JSON file's layout count, since version control and editors change them."""
+    if path.suffix == ".json":
+        return digest(read_json(path))
+    try:
+        with path.open("rb") as file:
+            if path.suffix == ".csv":
+                return hashlib.sha256(file.read().replace(b"\r\n", b"\n")).hexdigest()
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError as error:
+        raise CdelibError(f"Cannot read {path}: {error.strerror}. Check its permissions.") from error
 
 
 def refuse_other_format(content: Any, newest: int, path: Path, needed: tuple[str, ...]) -> None:
@@ -75,11 +131,19 @@ def refuse_other_format(content: Any, newest: int, path: Path, needed: tuple[str
 
 
 def has_finished_run(folder: Path, identity: str) -> bool:
-    """Whether `folder` has this very run, finished."""
+    """Whether `folder` has this very run, finished and whole."""
     try:
-        return bool(read_run(folder)[0]["id"] == identity)
+        return bool(read_whole_run(folder)["id"] == identity)
     except CdelibError:
         return False
+
+
+def read_whole_run(folder: Path) -> dict[str, Any]:
+    """The record, once every file that the run needs is checked."""
+    record, checksums = read_run(folder)[0], read_checksums(folder)
+    needed = [WEIGHTS, PREDICTIONS, *[BACKBONE] * record["settings"]["keep_backbone"]]
+    verify(folder, checksums or needed, checksums)
+    return record
 
 
 def run_folder(sweep: Path, identity: str) -> Path:
@@ -97,7 +161,14 @@ def read_entries(path: Path) -> list[Entry]:
     if not folder.is_dir():
         raise CdelibError(f"There is no file or folder {path}. Give runs, sweeps, or the folder that holds them.")
     inside = [child for child in sorted(folder.iterdir()) if child.is_dir() and not child.is_symlink()]
-    return [entry for child in inside for entry in read_entries(child)]
+    return [entry for child in inside for entry in _entries_inside(child)]
+
+
+def _entries_inside(folder: Path) -> list[Entry]:
+    try:
+        return read_entries(folder)
+    except OSError as error:  # one folder that may not be read must not hide the others
+        return [Entry(label=folder.name, problem=f"Cannot read {folder}: {error.strerror}. Check its permissions.")]
 
 
 def with_outcome(entry: Entry, sweep: Path) -> Entry:
@@ -128,27 +199,39 @@ def write_summary(path: Path, entries: list[Entry]) -> None:
 def write_records(path: Path, version: int, name: str, records: Iterable[Any]) -> None:
     """Dataclasses as JSON, with a line for each, so that a diff shows which moved."""
     lines = [json.dumps(asdict(record), ensure_ascii=False, separators=(",", ":")) for record in records]
-    with atomic_write(path) as scratch:
-        scratch.write_text(f'{{"format": {version}, "{name}": [\n' + ",\n".join(lines) + "\n]}\n", encoding="utf-8")
+    write_text(path, f'{{"format": {version}, "{name}": [\n' + ",\n".join(lines) + "\n]}\n")
 
 
 def _stored(path: Path, newest: int) -> list[Entry]:
     content = read_json(path)
     refuse_other_format(content, newest, path, ("runs",))
     try:
-        return [Entry(**entry) for entry in content["runs"]]
-    except TypeError as error:
+        entries = TypeAdapter(list[Entry]).validate_python(content["runs"])
+    except ValidationError as error:
         raise CdelibError(f"{path} is damaged. Restore it from a copy, or run the sweep again.") from error
+    return [_checked(entry, path) if path.name != SWEEP else entry for entry in entries]
+
+
+def _checked(entry: Entry, summary: Path) -> Entry:
+    fault = entry.problem is None and (
+        record_fault(entry.record, whole=False) or metrics_fault(entry.metrics, entry.record, whole=False)
+    )
+    return (
+        replace(entry, problem=f"Its record in {summary} is damaged: {fault}.", record={}, metrics={})
+        if fault
+        else entry
+    )
 
 
 def _from_run(entry: Entry, folder: Path) -> Entry:
-    if not is_finished(folder):
-        failed = (folder / FAILURE).is_file()
-        problem = (folder / FAILURE).read_text(encoding="utf-8").partition("\n\n")[0] if failed else UNFINISHED
-    else:
-        try:
+    try:
+        if not is_finished(folder) and (folder / FAILURE).is_file():
+            problem = (folder / FAILURE).read_text(encoding="utf-8", errors="replace").partition("\n\n")[0]
+        elif not is_finished(folder) and ((folder / WORK).is_dir() or not is_started(folder)):
+            problem = UNFINISHED
+        else:
             record, metrics = read_run(folder)
             return replace(entry, id=record["id"], data=record["data"]["name"], record=record, metrics=metrics)
-        except CdelibError as error:
-            problem = str(error)
+    except (CdelibError, OSError) as error:
+        problem = str(error)
     return replace(entry, label=entry.label or folder.name, problem=problem.strip())

@@ -1,17 +1,19 @@
 """Every setting that all methods share. The defaults here are the `laptop` profile's. No torch is imported."""
 
 import re
+import unicodedata
 from collections.abc import Mapping
 from pathlib import PurePath
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
 from cdelib._util import CdelibError
 
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
 Side = Annotated[int, Field(ge=8, le=2048)]
 Model = TypeVar("Model", bound=BaseModel)
+ONLY_IMAGES_HAVE_ENVIRONMENTS = "shift=environment is for single images. To hold out objects, use shift=systematic."
 
 
 class Options(BaseModel):
@@ -32,12 +34,16 @@ class Settings(Options):
     """What the OOD set holds. auto: the table's split column, else systematic or environment, else none."""
     split_seed: Seed = 0
     """Draws the split."""
+    hold_out: Annotated[tuple[str, ...], Field(min_length=1)] | None = None
+    """The objects or environments of the OOD set, by name. In a sweep, each name is held out in turn."""
     selection: Literal["validation", "held-out-objects", "last", "oracle"] = "validation"
     """What chooses the epoch. oracle reads the OOD test set and is labelled wherever it shows."""
     protocol: Literal["standard", "benchmark"] = "standard"
     """benchmark: Causal Triplet's balancing, splits, training size, crop, selection and baseline recipes."""
     train_size: Annotated[int, Field(ge=2)] | None = None
     """Train on at most this many pairs."""
+    train_objects: Annotated[int, Field(ge=1)] | None = None
+    """Train on at most this many objects. The test sets stay as they are."""
     folds: Annotated[int, Field(ge=2, le=100)] | None = None
     """Cross-validate over this many folds of groups, then fit on all pairs."""
     final_fit: bool = False
@@ -84,7 +90,7 @@ class Settings(Options):
     device: str = "auto"
     """auto, cpu, mps, cuda or cuda:N."""
     workers: Annotated[int, Field(ge=1, le=1024)] | None = None
-    """CPU threads. PyTorch's own choice unless given."""
+    """CPU threads. Unless given, PyTorch's own choice, up to the cores that this process may use."""
     keep_backbone: bool = True
     """ViewCache the frozen blocks with the run, so that it needs no download."""
 
@@ -103,6 +109,19 @@ class Settings(Options):
             return [[name.strip() for name in pair.split(":")] for pair in given.split(",") if pair.strip()]
         return list(given.items()) if isinstance(given, Mapping) else given
 
+    @field_validator("hold_out", mode="before")
+    @classmethod
+    def _one_name_or_many(cls, given: Any) -> Any:
+        names = given if isinstance(given, list | tuple | set) else [given]
+        return None if given is None else sorted({unicodedata.normalize("NFC", str(name).strip()) for name in names})
+
+    @model_validator(mode="after")
+    def _hold_out_fits_the_split(self) -> Self:
+        drawn = self.shift in ("auto", "systematic", "environment") and self.protocol == "standard" and not self.folds
+        if self.hold_out and not drawn:
+            raise ValueError("hold_out names the OOD set itself, so leave out shift, protocol and folds")
+        return self
+
     @field_validator("tuned_blocks", mode="before")
     @classmethod
     def _none_is_zero(cls, given: Any) -> Any:
@@ -114,8 +133,60 @@ class Settings(Options):
         return str(given) if isinstance(given, PurePath) or type(given).__name__ == "device" else given
 
 
+# An option here applies to the methods that have it.
+PROFILES: dict[str, dict[str, Any]] = {
+    "smoke": {
+        "backbone": "random:test_vit",
+        "image_size": 32,
+        "epochs": 2,
+        "min_steps": 0,
+        "batch_size": 16,
+        "train_size": 256,
+        "embedding_dim": 32,
+        "hidden_dim": 64,
+        "slots": 4,
+        "slot_iterations": 2,
+        "pretrain_steps": 5,
+    },
+    "laptop": {},
+    "paper": {  # Table 8, with the reductions that Eq. 4 and Eq. 5 print
+        "backbone": "vit_small_patch16_224.dino",
+        "image_size": 224,
+        "tuned_blocks": "all",
+        "epochs": 50,
+        "min_steps": 0,
+        "batch_size": 128,
+        "lr": 1e-4,
+        "weight_decay": 0.05,
+        "alpha_contrast": 2.0,
+        "alpha_sparsity": 1.0,
+        "temperature": 0.07,
+        "top_k": 4,
+        "embedding_dim": 256,
+        "contrast_reduction": "sum",
+        "sparsity_reduction": "sum",
+        "pretrain_steps": 50_000,  # our choice: the paper gives none
+    },
+}
 # These say where and how a run is computed or stored, not what it computes.
 OUTSIDE_IDENTITY = frozenset({"weights", "device", "workers", "checkpointing", "compile", "keep_backbone"})
+SPLIT_SETTINGS = frozenset(
+    {"shift", "split_seed", "hold_out", "selection", "protocol", "train_size", "train_objects", "opposites"}
+)
+
+
+def benchmark_split_defaults(*, epic: bool) -> dict[str, Any]:
+    return {"selection": "oracle", "train_size": 1000 if epic else 5000}
+
+
+def split_settings(given: Mapping[str, Any], *, epic: bool) -> Settings:
+    """The settings of a split that is drawn without a run."""
+    if others := given.keys() - SPLIT_SETTINGS:
+        raise CdelibError(f"split has no setting {min(others)!r}. See help(cdelib.data.split) for those that it takes.")
+    if given["shift"] == "environment":
+        raise CdelibError(ONLY_IMAGES_HAVE_ENVIRONMENTS)
+    defaults = benchmark_split_defaults(epic=epic) if given.get("protocol") == "benchmark" else {}
+    return validated(Settings, defaults | dict(given))
 
 
 def validated(model: type[Model], values: Mapping[str, Any], noun: str = "setting") -> Model:
@@ -139,6 +210,8 @@ def shown_as(value: Any) -> str:
     """A setting's value, short enough for a label."""
     if isinstance(value, list) and len(value) == 2 and all(isinstance(side, int) for side in value):
         return "x".join(map(str, dict.fromkeys(value)))
+    if isinstance(value, list) and all(isinstance(name, str) for name in value):
+        return "+".join(value)
     if isinstance(value, str) and PurePath(value).is_absolute():
         return PurePath(value).name
     return f"{value:g}" if isinstance(value, float) else str(value)

@@ -10,30 +10,25 @@ import torch
 
 import cdelib
 from benchmarks.baseline import Baseline
-from cdelib.experiments._assembly import make_backbone, make_method
-from cdelib.experiments._plan import SharedResources, make_plan
-from cdelib.tasks._pair_inputs import PairInputs
-from cdelib.training._activations import activations
+from cdelib.experiments._plan import make_plan
+from cdelib.tasks._resources import SharedResources
 
-ABSENT_ON_A_BARE_GPU_MACHINE = (
-    "av charset_normalizer matplotlib mitsuba openpyxl pillow_heif platformdirs submitit transformers"
-)
+ABSENT_ON_A_BARE_GPU_MACHINE = "av chardet matplotlib mitsuba openpyxl pillow_heif platformdirs submitit transformers"
 
 
 @pytest.mark.parametrize(("method", "tuned"), [("cde", 1), ("cde-patch", 0), ("cde-patch", 1), ("cde", "all")])
 def test_the_baseline_is_the_same_model(toy, method, tuned):
     given = {"profile": "smoke", "method": method, "tuned_blocks": tuned, "precision": "fp32", "image_size": 64}
     plan, cpu = make_plan(cdelib.load_pairs(toy)._take(range(36)), given, SharedResources()), torch.device("cpu")
-    backbone = make_backbone(plan.method.cls, plan.settings, plan.spec, plan.network, cpu)
-    ours = make_method(plan.method.cls, plan.settings, plan.options, backbone, plan.index.action_names, [])
-    baseline = Baseline(plan, cpu)
+    ours, baseline = plan.new_method(cpu), Baseline(plan, cpu)
     before, after, _ = torch.utils.data.default_collate(list(baseline.loader(range(8), training=False).dataset))
-    found = PairInputs(activations(plan.pictures, backbone), None, cpu).apply(ours.eval().embed, torch.arange(8))
-    torch.testing.assert_close(found, baseline(before, after), atol=1e-5, rtol=1e-3)
-    tuned_sizes = [sum(p.numel() for p in model.parameters() if p.requires_grad) for model in (ours, baseline)]
+    found = plan.task.inputs(ours).apply(ours.eval().embed, torch.arange(8))
+    torch.testing.assert_close(found, baseline.model(before, after)[1], atol=1e-5, rtol=1e-3)
+    tuned_sizes = [sum(p.numel() for p in model.parameters() if p.requires_grad) for model in (ours, baseline.model)]
     assert tuned_sizes[0] == tuned_sizes[1]
 
 
+@pytest.mark.slow
 def test_the_gpu_benchmark_runs_without_the_larger_packages(pytestconfig, tmp_path):
     for name in ABSENT_ON_A_BARE_GPU_MACHINE.split():
         (tmp_path / f"{name}.py").write_text("raise ImportError")

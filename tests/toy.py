@@ -58,4 +58,4 @@ class Concatenate(cdelib.Method):
 """
 
 # Two epochs on a random backbone often give one answer for everything, and cdelib rightly says so.
-BARELY_TRAINED = "ignore:The (model|embeddings) collapsed"
+BARELY_TRAINED = "ignore:(The (model|embeddings) collapsed|The model is no better|The before frame gives)"

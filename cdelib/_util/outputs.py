@@ -21,7 +21,7 @@ from cdelib._util.files import atomic_write, cannot_write, digest
 _ATTRIBUTE = "user.cdelib.stamp-1"
 _STAMPS_KEPT = 20  # version control may bring an earlier output back
 _RUN_FILES = {
-    *("settings.json", "metrics.json", "taught.json", "weights.safetensors", "backbone.safetensors"),
+    *("settings.json", "metrics.json", "taught.json", "checksums.json", "weights.safetensors", "backbone.safetensors"),
     *("predictions.csv", "report.txt", "confusion.png", "inputs.png"),
 }
 # A file with one of these suffixes must hold that format. Any other suffix promises nothing.

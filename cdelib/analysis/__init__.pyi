@@ -28,13 +28,14 @@ from ._image_metrics import (
 from ._intervals import LEAST_OVERLAP as LEAST_OVERLAP, half_width as half_width, over_splits as over_splits
 from ._metrics import score as score
 from ._plots import confusion_picture as confusion_picture, without_glyph_warnings as without_glyph_warnings
+from ._probe import linear_probe as linear_probe
 from ._properties import (
     active_share as active_share,
     mean_cosine as mean_cosine,
     moved_share as moved_share,
     rotated as rotated,
 )
-from ._prototypes import best_two as best_two, prototype as prototype, with_taught as with_taught
+from ._prototypes import best_two as best_two, prototype as prototype
 from ._report import Report as Report, report as report
 from ._segments import best_overlap as best_overlap, foreground_agreement as foreground_agreement, tiles as tiles
 from ._summary import (

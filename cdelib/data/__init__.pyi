@@ -1,11 +1,17 @@
 from ._inspect import check as check, report_on as report_on
 from ._load import load_pairs as load_pairs
+from ._near_copies import near_copies_across as near_copies_across
 from ._opposites import are_presets as are_presets, resolve_opposites as resolve_opposites
 from ._pairs import Pairs as Pairs
-from ._problems import problem_lines as problem_lines
-from ._split_benchmark import benchmark_split as benchmark_split
-from ._split_index import PARTS as PARTS, UNUSED as UNUSED, PairIndex as PairIndex, Split as Split
+from ._split_index import (
+    PARTS as PARTS,
+    UNUSED as UNUSED,
+    PairIndex as PairIndex,
+    Split as Split,
+    index_pairs as index_pairs,
+)
 from ._view_cache import PairViews as PairViews, View as View, ViewCache as ViewCache
+from .dataset import PairDataset as PairDataset
 from .images._images import Images as Images, SampleRequest as SampleRequest, Samples as Samples
 from .images._load import (
     BALLS as BALLS,
@@ -41,13 +47,7 @@ from .public._named import (
     is_named as is_named,
 )
 from .public._procthor import find_houses as find_houses
-from .splits import (
-    draw_folds as draw_folds,
-    draw_split as draw_split,
-    with_train_size as with_train_size,
-    with_unseen_validation as with_unseen_validation,
-    with_validation as with_validation,
-)
+from .splits import Parts as Parts, draw_split as draw_split, draw_splits as draw_splits, split as split
 from .tables._draft import draft_pairs as draft_pairs
 from .tables._table import read_table as read_table
 from .tables._table_writing import (

@@ -35,6 +35,12 @@ class Pairs:
     _crop: bool = False
     _source: dict[str, Any] | None = None
     _box_faults: dict[int, str] = field(default_factory=dict)  # by row, kept for the check to list together
+    _actions: list[str] | None = None  # of the whole table, where these pairs are a part of one
+
+    @property
+    def actions(self) -> list[str]:
+        """The actions' names in alphabetical order, which is the order of a model's outputs."""
+        return list(self._actions or sorted(set(self._labels("action") or ()) - {""}))
 
     def __len__(self) -> int:
         return len(self._before)

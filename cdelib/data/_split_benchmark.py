@@ -6,8 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from cdelib._util import counted
-from cdelib.data._split_index import PairIndex, Split, no_parts
-from cdelib.data.splits import ImpossibleShiftError
+from cdelib.data._split_index import ImpossibleShiftError, PairIndex, Split, no_parts
 
 _MOST_TESTED = 5000
 

@@ -1,6 +1,7 @@
 """What a split is drawn from, and what it yields."""
 
-from collections.abc import Sequence
+import copy
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -8,6 +9,12 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+from cdelib._util import CdelibError, did_you_mean, listed
+from cdelib.data._pairs import Pairs
+from cdelib.data._problems import FrameInfo
+from cdelib.data.media._frames import Frame
+
+DRAWS = 100  # tries at a split that fills every part
 PARTS = ("train", "val", "iid", "ood")
 UNUSED = ""
 
@@ -21,6 +28,12 @@ class Split:
 
     def positions(self, part: str) -> np.ndarray:
         return np.flatnonzero(self.parts == part)
+
+
+class ImpossibleShiftError(CdelibError):
+    def __init__(self, shift: str, reason: str) -> None:
+        super().__init__(f"A {shift} shift is impossible: {reason}. Use --shift none.")
+        self.reason = reason
 
 
 def no_parts(count: int) -> np.ndarray:
@@ -47,6 +60,34 @@ class PairIndex:
     def cell_name(self, cell: int) -> str:
         thing, action = divmod(cell, len(self.action_names))
         return f"{self.action_names[action]} / {self.object_names[thing]}"
+
+    def names_of(self, shift: str, chosen: np.ndarray) -> list[str]:
+        """The cells, under the compositional shift, or else the objects, of the `chosen` pairs."""
+        if shift == "compositional":
+            return [self.cell_name(cell) for cell in np.unique(self.cell[chosen])]
+        return [self.object_names[thing] for thing in np.unique(self.object[chosen]) if thing >= 0]
+
+    def showing(self, names: Sequence[str], noun: str = "object") -> np.ndarray:
+        """Which pairs show one of these objects."""
+        for name in names:
+            if name not in self.object_names:
+                known = f"The data has {listed(self.object_names) or 'none'}."
+                raise CdelibError(
+                    f"hold_out names {name!r}, which is no {noun}.{did_you_mean(name, self.object_names)} {known}"
+                )
+        return np.isin(self.object, [self.object_names.index(name) for name in names])
+
+    @property
+    def groups_are_objects(self) -> bool:
+        """Then no IID set can have a seen object in an unseen group, so groups must not bind it."""
+        combinations = len(np.unique(np.column_stack([self.group, self.object]), axis=0))
+        return 1 < len(self.object_names) <= combinations == len(np.unique(self.group)) == len(np.unique(self.object))
+
+    def without_groups(self) -> "PairIndex":
+        plain = copy.copy(self)
+        plain.group = np.full(self.size, -1)
+        vars(plain).pop("unit", None)
+        return plain
 
     @cached_property
     def images_recur(self) -> bool:
@@ -95,3 +136,16 @@ def _coded(labels: Sequence[str]) -> tuple[list[str], np.ndarray]:
     names = sorted(set(labels) - {""})
     codes = {name: code for code, name in enumerate(names)}
     return names, np.array([codes.get(label, -1) for label in labels], dtype=np.int64)
+
+
+def index_pairs(pairs: Pairs, infos: Mapping[Frame, FrameInfo]) -> PairIndex:
+    """`infos` comes from the check. Images count as the same by their pixels, whatever their files are called."""
+    images = [
+        (infos[before].pixels, infos[after].pixels) for before, after in zip(pairs._before, pairs._after, strict=True)
+    ]
+    index = PairIndex(pairs._labels("action") or [], pairs._labels("object"), pairs._labels("group"), images)
+    if len(index.action_names) < 2:
+        raise CdelibError(
+            f"The data {pairs.name!r} has only one action, so there is nothing to tell apart. Add another."
+        )
+    return index

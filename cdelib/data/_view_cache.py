@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from PIL import Image
 
-from cdelib._util import Cache, digest
+from cdelib._util import Cache, digest, edits_to
 from cdelib.data._check import check_pairs, describe
 from cdelib.data._pairs import Pairs
 from cdelib.data._problems import FrameInfo
@@ -16,6 +16,7 @@ from cdelib.data.media._frames import Frame, content_key, read_frame
 from cdelib.data.media._views import Box, box_region, view
 
 _DECODING = 2  # raised whenever decoding or resizing changes, which retires the cached entries
+_EDITS = tuple(edits_to("data/media/", "data/_view_cache.py").values())
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ class View:
     @property
     def key(self) -> str:
         variants = filter(None, [self.change_name, self.bilinear])
-        return digest("view", _DECODING, self.pixels, self.region, self.size, *variants)
+        return digest("view", _DECODING, *_EDITS, self.pixels, self.region, self.size, *variants)
 
 
 class ViewCache:
@@ -55,7 +56,7 @@ class ViewCache:
         return self._store(wanted, read_frame(wanted.frame))
 
     def probe(self, frame: Frame) -> FrameInfo:
-        key = digest("frame", _DECODING, content_key(frame))
+        key = digest("frame", _DECODING, *_EDITS, content_key(frame))
         if (stored := self.cache.get(key)) is not None:
             fields, _, signature = bytes(stored).partition(b"\n")
             return replace(FrameInfo(*json.loads(fields)), signature=signature)

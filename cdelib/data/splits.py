@@ -2,126 +2,124 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from cdelib._util import CdelibError, counted, listed
-from cdelib.data._split_index import PARTS, UNUSED, PairIndex, Split, no_parts
+from cdelib.data._check import check_pairs
+from cdelib.data._load import load_pairs
+from cdelib.data._opposites import resolve_opposites
+from cdelib.data._pairs import Pairs
+from cdelib.data._split_benchmark import benchmark_split
+from cdelib.data._split_index import DRAWS, PARTS, UNUSED, ImpossibleShiftError, PairIndex, Split, index_pairs
+from cdelib.data._split_variants import draw_folds, table_split, with_train_objects, with_train_size, with_validation
+from cdelib.settings import Settings, split_settings
 
-_DRAWS = 100
-_SHARES = (0.70, 0.15, 0.15)
+_SHARES = (0.70, 0.15, 0.15)  # of training, validation and IID test
+_NOTHING_TO_HOLD_OUT = {
+    "systematic": "every object has an action that no other object has",
+    "compositional": "no (action, object) cell has both its action and its object in another cell",
+}
 
 
-class ImpossibleShiftError(CdelibError):
-    def __init__(self, shift: str, reason: str) -> None:
-        super().__init__(f"A {shift} shift is impossible: {reason}. Use --shift none.")
-        self.reason = reason
+@dataclass(frozen=True)
+class Parts:
+    """What `split` returns. Each part is a `Pairs`, perhaps empty, and all have the same `actions`."""
+
+    train: Pairs
+    val: Pairs
+    iid: Pairs  # test pairs with seen objects
+    ood: Pairs  # test pairs with unseen objects, or unseen combinations of action and object
 
 
-def draw_split(index: PairIndex, shift: str, seed: int, own: Sequence[str] | None = None) -> Split:
-    """`own` is the table's split column."""
+def split(pairs: Any, shift: str = "auto", seed: int = 0, **settings: Any) -> Parts:
+    """Divide pairs exactly as `train(pairs, shift=shift, split_seed=seed, **settings)` does.
+
+    Args:
+        pairs: What `load_pairs` returns, or anything that it takes.
+        shift: `systematic` holds out objects, `compositional` (action, object) cells, and `none` nothing. `auto`
+            takes the table's split column, else `systematic` where that is possible.
+        seed: Draws the split.
+        **settings: `hold_out`, `train_size`, `train_objects`, `selection`, `protocol` and `opposites`.
+    """
+    pairs = load_pairs(pairs)
+    chosen = split_settings(settings | {"shift": shift, "split_seed": seed}, epic=pairs._kind == "epic")
+    report = check_pairs(pairs)
+    report.raise_errors()
+    index = index_pairs(pairs, report.infos)
+    (drawn,) = draw_splits(index, chosen, pairs._labels("split"))
+    return Parts(*(replace(pairs._take(drawn.positions(part)), _actions=index.action_names) for part in PARTS))
+
+
+def draw_splits(index: PairIndex, settings: Settings, own: Sequence[str] | None) -> list[Split]:
+    """One split, or one for each fold. `own` is the table's split column."""
+    seed = settings.split_seed
+    if settings.folds:
+        splits = draw_folds(index, settings.folds, seed)
+        if own is not None:
+            splits[0] = replace(splits[0], notes=["The table's split column is not used."])
+    else:
+        if settings.protocol == "benchmark" and settings.shift != "table":
+            opposites = resolve_opposites(settings.opposites, index.action_names)
+            drawn = benchmark_split(index, settings.shift, seed, opposites)
+        else:
+            drawn = draw_split(index, settings.shift, seed, own, settings.hold_out)
+        if settings.selection in ("validation", "held-out-objects"):
+            drawn = with_validation(index, drawn, seed)
+        if settings.selection == "held-out-objects":
+            drawn = with_unseen_validation(index, drawn, seed)
+        if settings.selection == "oracle" and not len(drawn.positions("ood")):
+            raise CdelibError(
+                "selection=oracle reads the OOD set, and this split has none. Use --selection validation."
+            )
+        if len(drawn.positions("train")) < 2:
+            raise CdelibError("The split leaves fewer than two pairs to train on. Add pairs.")
+        splits = [drawn]
+    splits = [with_train_objects(index, drawn, settings.train_objects, seed) for drawn in splits]
+    return [with_train_size(index, drawn, settings.train_size, seed) for drawn in splits]
+
+
+def draw_split(
+    index: PairIndex, shift: str, seed: int, own: Sequence[str] | None = None, hold_out: Sequence[str] | None = None
+) -> Split:
+    if hold_out:
+        return _shifted(index, "systematic", np.random.default_rng(seed), index.showing(hold_out))
     if shift == "table" or (shift == "auto" and own is not None):
-        if own is None:
-            raise CdelibError("shift=table needs a split column, with train, val, iid, ood or test in each row.")
-        return _from_table(index, np.array(own, dtype="U5"))
+        return table_split(index, own)
     if shift != "auto":
-        return _drawn(index, shift, np.random.default_rng(seed))
+        return _shifted(index, shift, np.random.default_rng(seed))
     try:
         return draw_split(index, "systematic", seed)
     except ImpossibleShiftError as error:
-        split = draw_split(index, "none", seed)
-        return replace(split, notes=[f"There is no OOD set, because {error.reason}.", *split.notes])
+        drawn = draw_split(index, "none", seed)
+        return replace(drawn, notes=[f"There is no OOD set, because {error.reason}.", *drawn.notes])
 
 
-def draw_folds(index: PairIndex, count: int, seed: int) -> list[Split]:
-    """Splits in which each group is tested once."""
-    units = len(np.unique(index.unit))
-    if units < count:
-        raise CdelibError(f"{count} folds need {count} groups that share no image, but there are only {units}.")
-    fold = index.partition(np.ones(index.size, bool), [1] * count, np.random.default_rng(seed))
-    splits = []
-    for number in range(count):
-        parts = no_parts(index.size)
-        parts[~index.shares_image(fold == number)] = "train"
-        parts[fold == number] = "iid"
-        parts[~np.isin(index.action, index.action[parts == "train"])] = UNUSED
-        if not (parts == "iid").any():
-            raise CdelibError(
-                f"Fold {number + 1} has no action that the other folds could teach: each action must occur in "
-                "several groups that share no image. Check the group column, or use fewer folds."
-            )
-        splits.append(Split("none", parts))
-    return splits
-
-
-def with_validation(index: PairIndex, split: Split, seed: int) -> Split:
-    """The split, with some training groups set aside for validation if it has none."""
-    if (split.parts == "val").any():
-        return split
-    rng, training = np.random.default_rng([seed, 1]), split.parts == "train"
-    for _ in range(_DRAWS):
-        parts = split.parts.copy()
-        parts[index.partition(training, (0.85, 0.15), rng) == 1] = "val"
-        parts[(parts == "val") & index.shares_image(parts == "train")] = UNUSED
-        if (parts == "val").any() and set(index.action[parts == "train"]) == set(index.action[training]):
-            note = f"{counted((parts == 'val').sum(), 'training pair')} were set aside for validation."
-            return replace(split, parts=parts, notes=[*split.notes, note])
-    raise CdelibError("The training pairs are too few to set any aside for validation. Use --selection last.")
-
-
-def with_unseen_validation(index: PairIndex, split: Split, seed: int) -> Split:
-    """The split, validated on objects (or cells) that are taken out of training, as the OOD set's are."""
-    shift = "compositional" if split.shift == "compositional" else "systematic"
-    split = with_validation(index, split, seed)
-    rng, training = np.random.default_rng([seed, 2]), split.parts == "train"
-    for _ in range(_DRAWS):
-        held = _hold_out(index, training, shift, 1 / 5, rng)
-        parts = split.parts.copy()
-        parts[(parts == "val") | (held & np.isin(parts, ["train", "iid"]))] = UNUSED
-        parts[held & (training | (split.parts == "val")) & ~index.shares_image(parts == "train")] = "val"
-        parts[(parts == "val") & index.shares_image(np.isin(parts, ["iid", "ood"]))] = UNUSED
-        if {*split.parts} - {UNUSED} <= {*parts}:
-            names = listed(_names(index, shift, parts == "val"))
-            return replace(split, parts=parts, notes=[*split.notes, f"Held out for validation: {names}."])
-    raise CdelibError(
-        "selection=held-out-objects is impossible: no training object can be spared without losing an action. "
-        "Use --selection validation."
-    )
-
-
-def with_train_size(index: PairIndex, split: Split, size: int | None, seed: int) -> Split:
-    training = np.random.default_rng([seed, 3]).permutation(split.positions("train"))
-    if size is None or len(training) <= size:
-        return split
-    firsts = np.zeros(len(training), bool)
-    firsts[np.unique(index.action[training], return_index=True)[1]] = True
-    if firsts.sum() > size:
-        raise CdelibError(f"train_size is {size}, but there are {firsts.sum()} actions to learn. Raise it.")
-    parts = split.parts.copy()
-    parts[training[~firsts][size - firsts.sum() :]] = UNUSED
-    return replace(split, parts=parts)
-
-
-def _drawn(index: PairIndex, shift: str, rng: np.random.Generator) -> Split:
-    everything = np.ones(index.size, bool)
-    units = len(np.unique(index.unit))
-    if units < 3:
+def _shifted(index: PairIndex, shift: str, rng: np.random.Generator, named: np.ndarray | None = None) -> Split:
+    """Divide the groups, hold out a third of the objects or cells (or the pairs `named`), and drop what would leak."""
+    notes, everything = [], np.ones(index.size, bool)
+    if ungrouped := shift != "none" and index.groups_are_objects:
+        index = index.without_groups()
+        notes.append("The groups are the objects, so IID pairs share groups with training, but no image.")
+    if (units := len(np.unique(index.unit))) < 3:
         raise CdelibError(
             f"The pairs fall into only {counted(units, 'group')}, and training, validation and test need one each. "
-            "Add groups, use --folds 2, or remove the group column if the pairs are unrelated."
+            f"Add groups, {'use --folds 2, ' * (units == 2)}or remove the group column if the pairs are unrelated."
         )
     if shift != "none" and len(index.object_names) < 2:
         raise ImpossibleShiftError(shift, "the table has no object column with two or more objects")
+    test_groups_only = shift != "none" and index.images_recur and not (ungrouped and shift == "systematic")
 
     best, fewest_lost = None, index.size
-    for _ in range(_DRAWS):
+    for _ in range(DRAWS):
         parts = np.array(PARTS, dtype="U5")[index.partition(everything, _SHARES, rng)]
         if shift != "none":
-            held = _hold_out(index, everything, shift, 1 / 3, rng)
+            held = _hold_out(index, everything, shift, 1 / 3, rng) if named is None else named
             if not held.any():
                 raise ImpossibleShiftError(shift, _NOTHING_TO_HOLD_OUT[shift])
-            parts[held] = np.where(parts[held] == "iid", "ood", UNUSED) if index.images_recur else "ood"
+            parts[held] = np.where(parts[held] == "iid", "ood", UNUSED) if test_groups_only else "ood"
         _drop_leaks(index, parts)
         lost = _drop_untaught(index, parts, shift)
         complete = {*parts} >= set(PARTS[:3] if shift == "none" else PARTS)
@@ -131,24 +129,19 @@ def _drawn(index: PairIndex, shift: str, rng: np.random.Generator) -> Split:
             break
     if best is None:
         reason = "no division of the groups leaves pairs in every set whose actions and objects occur in training"
+        if named is not None:
+            raise CdelibError(f"With these objects held out, {reason}. Name others in hold_out.")
         if shift != "none":
             raise ImpossibleShiftError(shift, reason)
         raise CdelibError(f"The pairs cannot be split: {reason}. Each action needs several groups that share no image.")
 
-    notes = []
     if fewest_lost:
         notes.append(f"{counted(fewest_lost, 'pair')} left out, whose action or object is too rare to be in training.")
-    if shift != "none" and index.images_recur:
+    if test_groups_only:
         notes.append("Images recur across pairs, so OOD pairs come from the test groups only.")
     if shift == "none" and (leaky := int((best == UNUSED).sum()) - fewest_lost):
         notes.append(f"{counted(leaky, 'pair')} left out for sharing an image with another set.")
-    return Split(shift, best, _names(index, shift, best == "ood"), notes)
-
-
-_NOTHING_TO_HOLD_OUT = {
-    "systematic": "every object has an action that no other object has",
-    "compositional": "no (action, object) cell has both its action and its object in another cell",
-}
+    return Split(shift, best, index.names_of(shift, best == "ood"), notes)
 
 
 def _hold_out(index: PairIndex, among: np.ndarray, shift: str, share: float, rng: np.random.Generator) -> np.ndarray:
@@ -186,28 +179,20 @@ def _drop_untaught(index: PairIndex, parts: np.ndarray, shift: str) -> int:
     return int(untaught.sum())
 
 
-def _names(index: PairIndex, shift: str, chosen: np.ndarray) -> list[str]:
-    if shift == "compositional":
-        return [index.cell_name(cell) for cell in np.unique(index.cell[chosen])]
-    return [index.object_names[thing] for thing in np.unique(index.object[chosen]) if thing >= 0]
-
-
-def _from_table(index: PairIndex, parts: np.ndarray) -> Split:
-    notes, training = [], parts == "train"
-    if not training.any():
-        raise CdelibError("The split column marks no row as train. Mark some, or use --shift none.")
-    if not np.isin(parts, ["iid", "ood", "test"]).any():
-        if not (parts == "val").any():
-            raise CdelibError("The split column marks no row for testing. Mark some as test, or use --shift none.")
-        parts[parts == "val"] = "test"
-        notes.append("The table has no test rows, so its validation rows are the test set.")
-    unseen = (index.object >= 0) & ~np.isin(index.object, index.object[training])
-    parts[parts == "test"] = np.where(unseen[parts == "test"], "ood", "iid")
-    if untaught := set(index.action[parts != UNUSED]) - set(index.action[training]):
-        names = listed([repr(index.action_names[action]) for action in sorted(untaught)])
-        raise CdelibError(
-            f"The split column tests {names}, but no train row has that action. Move some of its rows to train."
-        )
-    if blank := int((parts == UNUSED).sum()):
-        notes.append(f"{counted(blank, 'pair')} left out for an empty split cell.")
-    return Split("table", parts, _names(index, "systematic", unseen & (parts == "ood")), notes)
+def with_unseen_validation(index: PairIndex, drawn: Split, seed: int) -> Split:
+    """The split, validated on objects (or cells) that are taken out of training, as the OOD set's are."""
+    shift = "compositional" if drawn.shift == "compositional" else "systematic"
+    rng, training = np.random.default_rng([seed, 2]), drawn.parts == "train"
+    for _ in range(DRAWS):
+        held = _hold_out(index, training, shift, 1 / 5, rng)
+        parts = drawn.parts.copy()
+        parts[(parts == "val") | (held & np.isin(parts, ["train", "iid"]))] = UNUSED
+        parts[held & (training | (drawn.parts == "val")) & ~index.shares_image(parts == "train")] = "val"
+        parts[(parts == "val") & index.shares_image(np.isin(parts, ["iid", "ood"]))] = UNUSED
+        if {*drawn.parts} - {UNUSED} <= {*parts}:
+            names = listed(index.names_of(shift, parts == "val"))
+            return replace(drawn, parts=parts, notes=[*drawn.notes, f"Held out for validation: {names}."])
+    raise CdelibError(
+        "selection=held-out-objects is impossible: no training object can be spared without losing an action. "
+        "Use --selection validation."
+    )

@@ -1,11 +1,9 @@
-from ._assembly import make_backbone as make_backbone
+from ._fit import fit_split as fit_split
 from ._grid import Cell as Cell, Grid as Grid, cells as cells, read_grid as read_grid
-from ._image_execute import inputs_of as inputs_of, levels_of as levels_of
-from ._image_plan import ImagePlan as ImagePlan
 from ._image_run import ImageRun as ImageRun
-from ._open import load as load
-from ._plan import RESULTS_VERSION as RESULTS_VERSION, Plan as Plan, SharedResources as SharedResources
-from ._profiles import resolve as resolve
+from ._open import load as load, open_run as open_run
+from ._plan import Plan as Plan, edits_note as edits_note
+from ._resolve import resolve as resolve
 from ._run import Run as Run
 from ._search import candidates as candidates
 from ._sweep import (
@@ -16,5 +14,4 @@ from ._sweep import (
     sweep as sweep,
 )
 from ._train import train as train
-from ._trainer import Trainer as Trainer
 from ._workers import Job as Job

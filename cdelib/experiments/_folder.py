@@ -1,17 +1,19 @@
 """A run's folder: who may write to it, and how a run becomes a finished one."""
 
+import itertools
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
 
-from cdelib._util import CdelibError, cannot_write, read_json, write_json
-from cdelib.records import FILES, METRICS, RECORD, WORK, is_finished
+from cdelib._util import CdelibError, cannot_write, digest, read_json, say, write_json
+from cdelib.records import FILES, METRICS, RECORD, WORK, is_finished, read_whole_run, write_checksums
+from cdelib.settings import OUTSIDE_IDENTITY
 
-_LOCK = ".lock"
+_LOCK, _EARLIER = ".lock", "earlier"
 
 
 class BusyError(CdelibError):
@@ -46,8 +48,10 @@ def open_work(folder: Path, record: dict[str, Any], *, overwrite: bool) -> Path:
     return work
 
 
-def finish(folder: Path) -> None:
-    work = folder / WORK
+def finish(folder: Path, *, keep_earlier: bool) -> None:
+    write_checksums(work := folder / WORK)
+    if keep_earlier:
+        set_aside(folder)
     (folder / METRICS).unlink(missing_ok=True)
     for name in FILES:
         if name == RECORD:  # copied, so that a kill from here on still finds whose work this is
@@ -59,14 +63,34 @@ def finish(folder: Path) -> None:
     shutil.rmtree(work)
 
 
+def set_aside(folder: Path) -> None:
+    """Move the run's files, if there are any, to a new numbered folder inside."""
+    if names := [name for name in reversed(FILES) if (folder / name).exists()]:
+        place = next(path for n in itertools.count(1) if not (path := folder / _EARLIER / str(n)).exists())
+        place.mkdir(parents=True)
+        for name in names:
+            (folder / name).rename(place / name)
+
+
 def abandon(folder: Path) -> None:
     shutil.rmtree(folder / WORK, ignore_errors=True)
 
 
 def _refuse_loss(folder: Path, record: dict[str, Any], started: Any, resuming: bool) -> None:
     remedy = "Choose another --out, or replace it with --overwrite."
+    old = None
+    with suppress(CdelibError):
+        old = read_json(folder / RECORD)
+    if _is_same_request(old, record):
+        try:
+            read_whole_run(folder)
+            cause = f"{folder} holds this run, but made by other code."
+        except CdelibError as error:
+            cause = str(error).partition(" Restore")[0]
+        say(f"{cause} It is trained again, and the old files then move to {folder / _EARLIER}.")
+        return
     if is_finished(folder):
-        raise CdelibError(f"{folder} holds a finished run{_difference(read_json(folder / RECORD), record)}. {remedy}")
+        raise CdelibError(f"{folder} holds a finished run{_difference(old, record)}. {remedy}")
     if resuming:
         return
     if taken := [name for name in FILES if (folder / name).exists()]:
@@ -75,7 +99,21 @@ def _refuse_loss(folder: Path, record: dict[str, Any], started: Any, resuming: b
         raise CdelibError(f"{folder} holds an unfinished run{_difference(started, record)}. {remedy}")
 
 
+def _is_same_request(old: Any, new: dict[str, Any]) -> bool:
+    """Whether two records differ at most in the code that ran."""
+
+    def request(record: Any) -> str:
+        settings = {n: v for n, v in record["settings"].items() if n not in OUTSIDE_IDENTITY and v is not None}
+        return digest(settings, record["data"]["fingerprint"], record["split"]["id"], record["network"])
+
+    try:
+        return request(old) == request(new)
+    except (AttributeError, KeyError, TypeError):
+        return False
+
+
 def _difference(old: Any, new: dict[str, Any]) -> str:
-    settings = old.get("settings", {}) if isinstance(old, dict) else {}
+    if not (isinstance(old, dict) and isinstance(settings := old.get("settings"), dict)):
+        return f" whose {RECORD} is damaged"
     changed = [f"{name}={value}" for name, value in settings.items() if new["settings"].get(name, value) != value]
     return f" with {', '.join(changed[:4])}" if changed else " of other data, weights or code"

@@ -11,15 +11,15 @@ from pydantic import Field, field_validator
 
 from cdelib._util import CdelibError
 from cdelib.data import Images, Pairs, holds_images, load_data
-from cdelib.experiments._profiles import refuse_unknown
+from cdelib.experiments._resolve import refuse_unknown
 from cdelib.experiments._sweep_file import read_sweep_file
 from cdelib.methods import MethodSpec, find_method
 from cdelib.settings import Options, Seed, Settings, shown_as, validated
 
 _SWEEP_FILE_FORMAT = 1
 _MOST_RUNS = 100_000
-_DATA_KEYS = ("data", "root", "scene", "min_score")
-_NAMED_BY_THE_TABLE = ("shift", "profile", "protocol")
+_DATA_KEYS = ("data", "root", "scene", "min_score", "encoding")
+_NAMED_BY_THE_TABLE = ("shift", "profile", "protocol", "hold_out")
 _PLURALS = {"method": "methods", "seed": "seeds", "split_seed": "split_seeds"}
 
 
@@ -123,7 +123,7 @@ def _rows(
 
 def _values(name: str, value: Any) -> list[Any]:
     """A list is an axis of the grid. A tuple is one value where the setting has several parts."""
-    one_value = (name == "image_size" and isinstance(value, tuple)) or (
+    one_value = (name in ("image_size", "hold_out") and isinstance(value, tuple)) or (
         name == "opposites" and not (isinstance(value, list) and value and all(":" in str(v) for v in value))
     )
     if one_value or not isinstance(value, list | tuple | range):

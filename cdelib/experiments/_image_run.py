@@ -8,9 +8,8 @@ import torch
 
 from cdelib._util import CdelibError
 from cdelib.data import ImageTable, ViewCache, as_image, load_images, view
-from cdelib.experiments._image_execute import levels_of, written
 from cdelib.experiments._stored_run import StoredRun, with_columns
-from cdelib.tasks import Scale, answers_of
+from cdelib.tasks import ImageInputs, Scale, answers_of, labels_as_text, levels_of
 from cdelib.training import Activations, activations_of, encode
 
 
@@ -28,7 +27,7 @@ class ImagePrediction(dict[str, Any]):
         return self["probabilities"]
 
     def __str__(self) -> str:
-        return self.label if isinstance(self.label, str) else written(np.array([self.label]), [])[0]
+        return self.label if isinstance(self.label, str) else labels_as_text(np.array([self.label]), [])[0]
 
 
 class ImageRun(StoredRun):
@@ -64,7 +63,7 @@ class ImageRun(StoredRun):
         store = ViewCache(backbone.spec.size)
         output = self._levels(activations_of(images._views(store, labelled=False), store, backbone))[2]
         confidence = np.nan if self._scale else output.softmax(dim=1).amax(dim=1).double().numpy().round(4)
-        predicted = written(answers_of(output, self._scale), self.labels)
+        predicted = labels_as_text(answers_of(output, self._scale), self.labels)
         return with_columns(images._table, {"predicted": predicted, "confidence": confidence})
 
     @property
@@ -80,5 +79,5 @@ class ImageRun(StoredRun):
         return Activations(encode(backbone, [view(as_image(image), backbone.spec.size)]), torch.tensor([[0]]))
 
     def _levels(self, inputs: Activations) -> list[torch.Tensor]:
-        method: Any = self._method
-        return levels_of(method, inputs, inputs.rows[:, 0], method.backbone.mean.device)
+        method = self._method
+        return levels_of(method, ImageInputs(inputs, None, method.backbone.mean.device).precomputed(method))

@@ -1,5 +1,6 @@
 """A stored run on pairs, ready to predict."""
 
+import copy
 import os
 import warnings
 from collections.abc import Callable
@@ -10,17 +11,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
-from scipy.special import softmax
 
+from cdelib import records
 from cdelib._util import CdelibError, CdelibWarning, listed, progress
-from cdelib.analysis import best_two, draw_heat, enlarged, prototype, unit, with_taught
+from cdelib.analysis import best_two, draw_heat, enlarged, prototype, unit
 from cdelib.data import PairViews, as_image, box_region, load_pairs, parse_box, view
-from cdelib.experiments._plan import boxes_for
 from cdelib.experiments._stored_run import StoredRun, with_columns
 from cdelib.experiments._taught import read_taught, write_taught
 from cdelib.experiments._timeline import NO_CHANGE, UNKNOWN, timeline, windows
-from cdelib.methods import Batch, CDEPlus
-from cdelib.tasks import PairInputs, masks_for
+from cdelib.methods import Batch, Method, as_model, with_taught
+from cdelib.tasks import PairInputs, boxes_for, masks_for
 from cdelib.training import Activations, activations, encode
 
 Place = str | os.PathLike[str]
@@ -53,6 +53,25 @@ class Run(StoredRun):
     `settings`, `metrics` and `predictions` are what its folder, `path`, holds; `actions` are its answers.
     """
 
+    def __init__(self, *args: Any) -> None:
+        super().__init__(*args)
+        has_taught = records.TAUGHT in self._checksums or (self.path / records.TAUGHT).exists()
+        self._taught: dict[str, np.ndarray] = self._read(records.TAUGHT, read_taught) if has_taught else {}
+
+    @cached_property
+    def model(self) -> torch.nn.Module:
+        """The trained model as a module of its own, on the CPU and in fp32: `logits, embedding = model(before, after)`.
+
+        Frames are floats from 0 to 1, [B, 3, H, W], and the logits follow `actions`. For `cde` this is a
+        `GlobalDeltaModel`, and for `cde-patch` a `PatchDeltaModel`.
+        """
+        plain = self._settings.model_copy(update={"fast": False, "precision": "fp32", "checkpointing": False})
+        method = self._rebuilt(plain, torch.device("cpu"))
+        if "masks" in method.needs:
+            raise CdelibError("This method needs the object's masks, so it has no model of two frames alone.")
+        method.backbone.network = copy.deepcopy(method.backbone.network)  # its frozen blocks are shared
+        return as_model(method, self._taught_prototypes).eval()
+
     @property
     def actions(self) -> list[str]:
         return [*self._record["actions"], *self._taught]
@@ -60,7 +79,9 @@ class Run(StoredRun):
     def predict(
         self, before: Any, after: Any, *, box: Any = None, abstain: bool = False, draw: Place | None = None
     ) -> Prediction:
-        """Name the action. Frames are paths, PIL images or arrays; `box` is (xmin, ymin, xmax, ymax) in `before`.
+        """Name the action. Frames are paths, open files, PIL images or arrays.
+
+        `box` is (xmin, ymin, xmax, ymax) in `before`.
 
         With `cde-plus`, `abstain` answers with the doubt where there is one, and `draw` names a picture file
         in which to show where the change is.
@@ -110,15 +131,14 @@ class Run(StoredRun):
 
     def locate(self, before: Any, after: Any, *, box: Any = None) -> np.ndarray:
         """Where the change is: from 0 to 1 for each pixel of `before`. Needs `cde-plus`."""
-        method, (width, height) = self._plus("Locating the change"), as_image(before).size
+        method, (width, height) = self._method_with("locate_change", "Locating the change"), as_image(before).size
         region = None if box is None else box_region(parse_box(box), width, height)
-        return enlarged(_each(self._one_pair(before, after, box), method.heat)[0], (height, width), region)
+        return enlarged(_each(self._one_pair(before, after, box), method.locate_change)[0], (height, width), region)
 
     def predict_two(self, before: Any, after: Any, *, box: Any = None) -> list[str]:
         """Two actions that both happened between the frames, in no order of time. Needs `cde-plus`."""
-        method = self._plus("Naming two actions")
-        prototypes = np.stack([*method.prototypes.cpu().numpy(), *self._taught.values()])
-        both = best_two(_each(self._one_pair(before, after, box), method.embed_two), prototypes)[0]
+        method = self._method_with("action_prototypes", "Naming two actions")
+        both = best_two(_each(self._one_pair(before, after, box), method._embed_two_changes), self._prototypes)[0]
         return [self.actions[at] for at in both]
 
     def timeline(self, video: Place, *, every: float = 1.0) -> pd.DataFrame:
@@ -126,7 +146,7 @@ class Run(StoredRun):
 
         Frames `every` seconds apart are compared, so make that about as long as an action takes.
         """
-        self._plus("A timeline")
+        self._method_with("change_score", "A timeline")
         return timeline(windows(video, every), self.predict_pairs)
 
     def teach(self, examples: Any, *, out: Place) -> "Run":
@@ -134,7 +154,7 @@ class Run(StoredRun):
 
         Nothing is retrained: each new action is the mean of its examples' embeddings. Needs `cde-plus`.
         """
-        self._plus("Teaching an action")
+        self._method_with("action_prototypes", "Teaching an action")
         examples = load_pairs(examples)
         names = np.array(examples._labels("action") or [""])
         if not all(names):
@@ -149,28 +169,35 @@ class Run(StoredRun):
         write_taught(Path(out).expanduser(), self._taught | new)
         return Run(Path(out).expanduser(), self._named_method, self._device, self._network)
 
-    @cached_property
-    def _taught(self) -> dict[str, np.ndarray]:
-        return read_taught(self.path)
+    @property
+    def _taught_prototypes(self) -> torch.Tensor | None:
+        return torch.from_numpy(np.stack([*self._taught.values()])) if self._taught else None
 
-    def _plus(self, use: str) -> CDEPlus:
-        if not isinstance(self._method, CDEPlus):
+    @property
+    def _prototypes(self) -> np.ndarray:
+        """One for each of `actions`."""
+        return np.stack([*self._method.action_prototypes()[0].detach().cpu().numpy(), *self._taught.values()])
+
+    def _method_with(self, hook: str, use: str) -> Method:
+        if not self._method._has_hook(hook):
             raise CdelibError(f"{use} needs a run of cde-plus, and this one is {self.settings['method']}. Train one.")
         return self._method
 
     def _answers(self, inputs: PairInputs, abstain: bool) -> tuple[np.ndarray, list[str] | None]:
-        """Each pair's probabilities, and its doubt if the method has any."""
-        shares = softmax(_each(inputs, self._method.predict).astype(float), axis=1)
-        if not abstain and not isinstance(self._method, CDEPlus):
-            return shares, None
-        method = self._plus("Abstaining")
-        known, embeddings = method.prototypes.cpu().numpy(), _each(inputs, method.embed)
-        prototypes = np.stack([*known, *self._taught.values()])
-        if self._taught:
-            shares = with_taught(shares, embeddings, known, prototypes[len(known) :])
-        still = _each(inputs, method.amount) < method.least_change.item()
-        strange = (unit(embeddings) @ prototypes.T).max(axis=1) < method.least_likeness.item()
-        return shares, np.select([still, strange], [NO_CHANGE, UNKNOWN], "").tolist()
+        """Each pair's probabilities, and its doubt if the method can have any."""
+        method, doubts = self._method, {}
+        if abstain and not method._has_hook("action_prototypes"):
+            self._method_with("change_score", "Abstaining")
+        logits = torch.from_numpy(_each(inputs, method.predict))
+        if method._has_hook("change_score"):
+            doubts[NO_CHANGE] = _each(inputs, method.change_score) < 0
+        if method._has_hook("action_prototypes"):
+            (known, least), embeddings = method.action_prototypes(), _each(inputs, method.embed)
+            doubts[UNKNOWN] = (unit(embeddings) @ self._prototypes.T).max(axis=1) < least
+            if (taught := self._taught_prototypes) is not None:
+                logits = with_taught(logits, torch.from_numpy(embeddings), known.cpu(), taught)
+        shares = logits.double().softmax(dim=1).numpy()
+        return shares, np.select([*doubts.values()], [*doubts], "").tolist() if doubts else None
 
     def _one_pair(self, before: Any, after: Any, box: Any) -> PairInputs:
         method, backbone = self._method, self._method.backbone
@@ -179,8 +206,8 @@ class Run(StoredRun):
         self._warn_unless(box is not None)
         images = [as_image(before), as_image(after)]
         region = None if box is None else box_region(parse_box(box), *images[0].size)
-        values = encode(backbone, [view(image, backbone.spec.size, region) for image in images])
-        return PairInputs(Activations(values, torch.tensor([[0, 1]])), None, backbone.mean.device).fixed_by(method)
+        values = encode(backbone, [view(image, backbone.spec.size, region, self._bilinear) for image in images])
+        return PairInputs(Activations(values, torch.tensor([[0, 1]])), None, backbone.mean.device).precomputed(method)
 
     def _inputs(self, pairs: Any) -> PairInputs:
         method, backbone = self._method, self._method.backbone
@@ -188,9 +215,9 @@ class Run(StoredRun):
         crop = self._settings.crop or (pairs._crop and not self._record["data"]["boxes"])
         boxes = boxes_for(pairs, self._settings.model_copy(update={"crop": crop}))
         self._warn_unless(boxes is not None)
-        pictures = PairViews(pairs, backbone.spec.size, boxes, need_actions=False)
+        pictures = PairViews(pairs, backbone.spec.size, boxes, need_actions=False, bilinear=self._bilinear)
         masks = masks_for(type(method), pictures, backbone.grid)
-        return PairInputs(activations(pictures, backbone), masks, backbone.mean.device).fixed_by(method)
+        return PairInputs(activations(pictures, backbone), masks, backbone.mean.device).precomputed(method)
 
     def _warn_unless(self, has_box: bool) -> None:
         if self._settings.crop and not has_box:
@@ -198,11 +225,15 @@ class Run(StoredRun):
             warnings.warn(text, CdelibWarning, stacklevel=4)
 
     @property
+    def _bilinear(self) -> bool:
+        return bool(self._record.get("bilinear"))
+
+    @property
     def _names(self) -> tuple[list[str], list[str]]:
         return self._record["actions"], self._record["objects"]
 
 
 def _each(inputs: PairInputs, function: Callable[[Batch], torch.Tensor]) -> np.ndarray:
-    count = len(inputs.frames.rows)
+    count = len(inputs)
     chunks = np.array_split(np.arange(count), range(256, count, 256))
     return torch.cat([inputs.apply(function, chunk) for chunk in progress(chunks, "Predicting")]).numpy()

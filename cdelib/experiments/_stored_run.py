@@ -3,6 +3,7 @@
 import os
 import shutil
 import warnings
+from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -11,11 +12,11 @@ import pandas as pd
 import torch
 
 from cdelib import records
-from cdelib._util import CdelibError, CdelibWarning, cannot_write
+from cdelib._util import CdelibError, CdelibWarning, cannot_write, digest
 from cdelib.analysis import heading, summary
 from cdelib.data import read_table
-from cdelib.experiments._assembly import make_backbone, make_method
-from cdelib.methods import EVERY_METHOD, Method, find_method
+from cdelib.experiments._assembly import assemble
+from cdelib.methods import EVERY_METHOD, Method, MethodSpec, find_method
 from cdelib.models import NetworkSpec, build, pretrained, read_tensors
 from cdelib.settings import Settings, validated
 from cdelib.training import choose_device, compute_context
@@ -31,6 +32,7 @@ class StoredRun:
     ) -> None:
         self.path = path.absolute()
         self._record, self.metrics = records.read_run(path)
+        self._checksums, self._as_opened = records.read_checksums(path), digest(self._record, self.metrics)
         self.settings: dict[str, Any] = self._record["settings"]
         self._named_method, self._device, self._network = method, device, network
 
@@ -46,14 +48,26 @@ class StoredRun:
     @property
     def predictions(self) -> pd.DataFrame:
         """The run's answer, `predicted`, for every pair that it used or image that it tested, with its `split`."""
-        table = read_table(self.path / records.PREDICTIONS).reset_index(drop=True)
+        table = self._read(records.PREDICTIONS, lambda path: read_table(path, encoding="utf-8")).reset_index(drop=True)
+        sizes = self._record["split"].get("pairs") or self._record["split"]["images"] | {"train": 0}
+        if "predicted" not in table or (table["predicted"] != "").sum() != sum(sizes.values()):  # without a checksum
+            raise records.damaged(self.path / records.PREDICTIONS, "it does not have a row for each answer")
         return table.astype({"confidence": float}) if "confidence" in table else table
+
+    @property
+    def history(self) -> pd.DataFrame:
+        """A row for each `epoch`, from 1: its mean losses, and the accuracy on each part that was watched."""
+        table = pd.DataFrame(self.metrics["history"]).drop(columns="epoch", errors="ignore")
+        table.insert(0, "epoch", range(1, len(table) + 1))
+        return table
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Copy the run to a folder that does not exist yet."""
         target = Path(path).expanduser()
         if target.exists():
             raise CdelibError(f"{target} already exists. Choose a new folder.")
+        for name in self._checksums or [records.METRICS]:
+            self._read(name, lambda _: None)
         try:
             target.mkdir(parents=True)
             for name in records.FILES:
@@ -74,25 +88,44 @@ class StoredRun:
             shared["precision"] = "fp32"
         return validated(Settings, shared | {"compile": False})
 
+    def _read(self, name: str, reader: Callable[[Path], Any]) -> Any:
+        """A file of the run as it was when it was opened: neither damaged, nor that of a run which replaced it."""
+        try:
+            content = reader(self.path / name)
+            records.verify(self.path, [name], self._checksums)
+        except CdelibError:
+            self._refuse_if_replaced()
+            raise
+        if not self._checksums:
+            self._refuse_if_replaced()
+        return content
+
+    def _refuse_if_replaced(self) -> None:
+        if not records.is_finished(self.path) or digest(*records.read_run(self.path)) != self._as_opened:
+            raise CdelibError(f"The run in {self.path} was moved or replaced after it was opened. Load it again.")
+
     @cached_property
     def _method(self) -> Method:
-        if not records.has_finished_run(self.path, self._record["id"]):
-            raise CdelibError(f"The run in {self.path} was moved or replaced after it was opened. Load it again.")
-        cls, device = self._method_class(), choose_device(self._device)
+        return self._rebuilt(self._settings, choose_device(self._device))
+
+    def _rebuilt(self, settings: Settings, device: torch.device) -> Method:
+        cls, stored = self._method_class(), self._record["network"]
         options = validated(cls.Options, {n: v for n, v in self.settings.items() if n in cls.Options.model_fields})
-        stored = self._record["network"]
         spec = NetworkSpec(**stored | {name: tuple(stored[name]) for name in ("size", "mean", "std")})
+        learned, frozen = self._read(records.WEIGHTS, read_tensors), None
         with compute_context(device, None):
-            if self._settings.keep_backbone and self._network is None:
-                network, frozen = build(spec), read_tensors(self.path / records.BACKBONE)
+            if settings.keep_backbone and self._network is None:
+                network, frozen = build(spec), self._read(records.BACKBONE, read_tensors)
             else:
                 network = self._network or self._pretrained_again(spec)
-                frozen = network.state_dict()
-            backbone = make_backbone(cls, self._settings, spec, network, device)
-            method = make_method(cls, self._settings, options, backbone, *self._names)
-        state = {f"backbone.network.{name}": tensor for name, tensor in frozen.items() if not backbone.is_tuned(name)}
+            method = assemble(cls, settings, options, spec, network, device, *self._names)
         try:
-            method.load_state_dict(state | read_tensors(self.path / records.WEIGHTS))
+            method._load_learned_state(learned)
+            if frozen is not None:
+                network = method.backbone.network
+                network.load_state_dict(
+                    {n: t for n, t in network.state_dict().items() if method.backbone.is_tuned(n)} | frozen
+                )
         except RuntimeError as error:
             raise CdelibError(
                 f"The weights in {self.path} do not fit its settings and method. Restore the run's files and, for "
@@ -112,16 +145,18 @@ class StoredRun:
     def _method_class(self) -> type[Method]:
         name = self.settings["method"]
         if name in EVERY_METHOD:
-            return find_method(name).cls
+            return self._checked_code(find_method(name))
         if self._named_method is None:  # a run folder must not be able to make us import anything
             raise CdelibError(
                 f"This run was trained with the method {name}, whose code is not part of cdelib. Name that code "
                 "to use it: --method file.py:Class, or load(run, method=...)."
             )
-        known = find_method(self._named_method)
-        if known.source != self._record["method_source"]:
-            warnings.warn(f"The code of {known.name} has changed since this run.", CdelibWarning, stacklevel=2)
-        return known.cls
+        return self._checked_code(find_method(self._named_method))
+
+    def _checked_code(self, method: MethodSpec) -> type[Method]:
+        if method.source != self._record["method_source"] or method.edits != self._record.get("edits", {}):
+            warnings.warn(f"The code of {method.name} has changed since this run.", CdelibWarning, stacklevel=2)
+        return method.cls
 
 
 def with_columns(table: pd.DataFrame, added: dict[str, Any]) -> pd.DataFrame:

@@ -1,7 +1,6 @@
 """A grid of runs over data, methods, settings, splits and seeds."""
 
 import os
-import shutil
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -11,16 +10,17 @@ from typing import Any
 import torch
 
 from cdelib import records
-from cdelib._util import CdelibError, counted, say
+from cdelib._util import CdelibError, counted, refuse_edits_since_import, say
 from cdelib.analysis import Report
-from cdelib.experiments import _workers
+from cdelib.experiments import _folder, _workers
 from cdelib.experiments._grid import Cell, cells, read_grid
-from cdelib.experiments._plan import SharedResources, make_plan, training_device
-from cdelib.experiments._profiles import resolve
+from cdelib.experiments._plan import edits_note, make_plan, training_device
+from cdelib.experiments._resolve import resolve
 from cdelib.experiments._search import candidates
 from cdelib.experiments._workers import Job
 from cdelib.records import FAILURE, Entry, run_folder
 from cdelib.settings import Settings
+from cdelib.tasks import SharedResources
 from cdelib.training import choose_device
 
 _PLACING = ("profile", "shift", "protocol", "split_seed", "seed")
@@ -47,6 +47,7 @@ def sweep(
             `slurm` (submitit's parameters, to run on a cluster), and any setting, with one value or a list.
     """
     folder = Path(out).expanduser().absolute()
+    refuse_edits_since_import()
     spec, shared = read_grid(file, grid)
     chosen = devices_for(devices, spec.slurm, shared)
     if (folder / records.SWEEP).exists():
@@ -60,13 +61,16 @@ def sweep(
         job for identity, job in jobs.items() if not records.has_finished_run(run_folder(folder, identity), identity)
     ]
     blocked = Counter(entry.problem for entry in entries if entry.problem)
+    methods = {job.plan.method.name: job.plan.method for job in jobs.values()}
+    for note in dict.fromkeys(filter(None, map(edits_note, methods.values()))):
+        say(note)
     say(f"{counted(len(jobs), 'run')}: {len(jobs) - len(left):,} finished, {len(left):,} to do.")
     for problem, count in blocked.items():
         say(f"{count:,} more cannot run: {problem}")
 
     if not dry_run:
         records.write_sweep(folder, entries)
-        run_jobs(left, folder, resources, chosen, spec.slurm)
+        run_jobs(left, folder, chosen, spec.slurm)
     entries = [records.with_outcome(entry, folder) for entry in entries]
     if publish and not dry_run:
         records.write_summary(Path("results") / f"{folder.name}.json", entries)
@@ -75,6 +79,7 @@ def sweep(
 
 def entry_for(cell: Cell, budget: int) -> Entry:
     asked = {name: cell.given.get(name, Settings.model_fields[name].default) for name in _PLACING}
+    asked |= {"hold_out": cell.given["hold_out"]} if cell.given.get("hold_out") else {}
     return Entry(label=cell.label, data=cell.pairs.name, asked=asked, budget=budget)
 
 
@@ -82,9 +87,9 @@ def plan_cell(cell: Cell, budget: int, resources: SharedResources) -> Iterator[t
     entry = entry_for(cell, budget)
     given = {"keep_backbone": False} | cell.given  # or every run would hold a copy of the backbone
     try:
-        tries = candidates(*resolve(given, cell.method, cell.pairs), cell.method.cls.search, cell.given, budget)
+        tries = candidates(*resolve(given, cell.method, cell.pairs), cell.method.cls, cell.given, budget)
         plans = [make_plan(cell.pairs, given | tried | {"method": cell.method}, resources) for tried in tries]
-        if len(tries) > 1 and plans[0].settings.selection != "oracle" and not (plans[0].parts == "val").any():
+        if len(tries) > 1 and plans[0].settings.selection != "oracle" and not (plans[0].task.parts == "val").any():
             raise CdelibError("tune chooses on validation pairs, and this split has none. Use selection=validation.")
     except CdelibError as error:
         yield replace(entry, problem=" ".join(str(error).split())), None
@@ -100,13 +105,10 @@ def _inputs_of(job: Job) -> tuple[Any, ...]:
     # Frozen ones come last: their features follow cheaply from what a tuned last block has cached.
     tuned = (settings.tuned_blocks == 0, str(settings.tuned_blocks))
     inputs = (plan.spec.weights, settings.image_size, tuned, plan.method.cls.features)
-    drawn = (settings.split_seed, settings.shift, getattr(plan.options, "strength", 0))
-    return (plan.fingerprint, *inputs, *drawn, settings.seed)
+    return (plan.task.fingerprint, *inputs, settings.split_seed, settings.shift, plan.task.variant, settings.seed)
 
 
-def run_jobs(
-    jobs: list[Job], folder: Path, resources: SharedResources, devices: list[str], slurm: Mapping[str, Any] | None
-) -> None:
+def run_jobs(jobs: list[Job], folder: Path, devices: list[str], slurm: Mapping[str, Any] | None) -> None:
     jobs = sorted(jobs, key=_inputs_of)
     if slurm is None:
         for device, profile in {(job.plan.settings.device, job.plan.settings.profile) for job in jobs}:
@@ -114,14 +116,15 @@ def run_jobs(
     for job in jobs:
         run = run_folder(folder, job.plan.identity)
         (run / FAILURE).unlink(missing_ok=True)  # a failed run is tried again
-        if records.is_finished(run) and not records.has_finished_run(run, job.plan.identity):  # damaged
-            shutil.rmtree(run)
+        if records.is_finished(run) and not records.has_finished_run(run, job.plan.identity):
+            say(f"{job.name} is damaged, so it is trained again.")
+            _folder.set_aside(run)
     if jobs and slurm is not None:
         _workers.run_on_slurm(jobs, folder, slurm)
     elif jobs and devices:
         _workers.run_on_devices(jobs, folder, devices)
     else:
-        _workers.run_here(jobs, folder, resources)
+        _workers.run_here(jobs, folder)
 
 
 def devices_for(given: str | Sequence[str] | None, slurm: Any, shared: Mapping[str, Any]) -> list[str]:

@@ -15,8 +15,8 @@ def read_sweep_file(path: Path) -> dict[str, Any]:
     readers: dict[str, Any] = {
         ".toml": tomllib.loads,
         ".json": json.loads,
-        ".yaml": yaml.safe_load,
-        ".yml": yaml.safe_load,
+        ".yaml": _read_yaml,
+        ".yml": _read_yaml,
     }
     if path.suffix.lower() not in readers:
         raise CdelibError(f"{path} is no sweep file: those end in .toml, .yaml or .json. Give data with --data.")
@@ -34,6 +34,20 @@ def read_sweep_file(path: Path) -> dict[str, Any]:
     if not isinstance(values, dict):
         raise CdelibError(f"The sweep file {path} must map names such as data and methods to their values.")
     return _anchored(values, "", path.parent)
+
+
+class _Loader(yaml.SafeLoader):
+    """YAML would read a Slurm time of 2:00:00 as the number 7200."""
+
+    def construct_yaml_int(self, node: Any) -> Any:
+        return node.value if ":" in node.value else super().construct_yaml_int(node)
+
+
+_Loader.add_constructor("tag:yaml.org,2002:int", _Loader.construct_yaml_int)
+
+
+def _read_yaml(text: str) -> Any:
+    return yaml.load(text, _Loader)
 
 
 def _anchored(value: Any, key: str, folder: Path) -> Any:

@@ -1,7 +1,9 @@
 """Carrying out a sweep's runs: here, on several devices, or on a Slurm cluster."""
 
 import json
+import math
 import os
+import re
 import subprocess
 import tempfile
 import time
@@ -14,22 +16,25 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import joblib
+
 from cdelib import records
 from cdelib._util import (
     CdelibError,
     CdelibWarning,
-    atomic_write,
     lock_bars_within_this_process,
     progress,
     say,
     silenced,
+    write_text,
 )
 from cdelib.data import load_data
 from cdelib.experiments import _folder
 from cdelib.experiments._execute import execute
-from cdelib.experiments._plan import BasePlan, SharedResources, make_plan
+from cdelib.experiments._plan import Plan, make_plan
 from cdelib.methods import MethodSpec
 from cdelib.records import FAILURE, run_folder
+from cdelib.tasks import SharedResources
 
 _MOST_ARRAY_TASKS = 1000  # Slurm's usual MaxArraySize
 
@@ -37,20 +42,20 @@ _MOST_ARRAY_TASKS = 1000  # Slurm's usual MaxArraySize
 @dataclass(frozen=True)
 class Job:
     name: str
-    plan: BasePlan
+    plan: Plan
     given: dict[str, Any]
 
 
-def run_here(jobs: Sequence[Job], sweep: Path, resources: SharedResources) -> None:
+def run_here(jobs: Sequence[Job], sweep: Path) -> None:
     for job in progress(jobs, "Sweep", unit="run"):
-        _attempt(job.name, run_folder(sweep, job.plan.identity), lambda job=job: job.plan, resources, wait=True)
+        _attempt(job.name, run_folder(sweep, job.plan.identity), lambda job=job: job.plan, wait=True)
 
 
 def run_on_devices(jobs: Sequence[Job], sweep: Path, devices: Sequence[str]) -> None:
     """A process for each device. Each takes the next run that no other has locked."""
     from joblib.externals.loky import ProcessPoolExecutor
 
-    threads = max(1, (os.cpu_count() or 1) // len(devices))
+    threads = max(1, joblib.cpu_count() // len(devices))
     pools: list[Any] = []
     working: dict[Any, tuple[str, Path]] = {}
 
@@ -82,6 +87,7 @@ def run_on_slurm(jobs: Sequence[Job], sweep: Path, given: Mapping[str, Any]) -> 
     import submitit
 
     parameters: dict[str, Any] = {"job_name": "cdelib", "time": 120, **given}
+    parameters["time"] = slurm_minutes(parameters["time"])
     size = max(int(parameters.pop("runs_per_job", 1)), -(-len(jobs) // _MOST_ARRAY_TASKS))
     chunks = [jobs[start : start + size] for start in range(0, len(jobs), size)]
     if not submitit.SlurmExecutor.affinity() > 0:
@@ -96,6 +102,16 @@ def run_on_slurm(jobs: Sequence[Job], sweep: Path, given: Mapping[str, Any]) -> 
     for chunk, job in progress(list(zip(chunks, submitted, strict=True)), "Slurm", unit="job"):
         _wait_for(job)
         _mark_failed(chunk, sweep, f"The Slurm job {job.job_id} ended early. See slurm/{job.paths.stderr.name}.")
+
+
+def slurm_minutes(limit: Any) -> int:
+    """From any of Slurm's forms, such as 90, 2:00:00 or 1-12. submitit needs a number to requeue a job."""
+    if not (found := re.fullmatch(r"(?:(\d+)-)?(\d+(?::\d+){0,2})", str(limit).strip())):
+        raise CdelibError(f"Slurm's time cannot be {limit!r}. Give minutes, or hours:minutes:seconds.")
+    numbers = [int(number) for number in found[2].split(":")]
+    units = (3600, 60, 1) if found[1] or len(numbers) == 3 else (60, 1)
+    seconds = 86400 * int(found[1] or 0) + sum(number * unit for number, unit in zip(numbers, units, strict=False))
+    return math.ceil(seconds / 60)
 
 
 def _wait_for(job: Any) -> None:
@@ -125,7 +141,7 @@ class _Worker:
         self.classes: dict[str, MethodSpec] = {}
         described = []
         for job in jobs:
-            method, source = job.plan.method, job.plan.data._source
+            method, source = job.plan.method, job.plan.task.data._source
             if source is None:
                 raise CdelibError(
                     "Other processes cannot read a table that is only in memory. Save it, and give its path."
@@ -152,7 +168,6 @@ class _Worker:
                     job["name"],
                     folder,
                     lambda job=job: self._plan(job, resources),
-                    resources,
                     wait=self.parent is None,
                 )
 
@@ -162,7 +177,7 @@ class _Worker:
 
         return submitit.helpers.DelayedSubmission(self)
 
-    def _plan(self, job: dict[str, Any], resources: SharedResources) -> BasePlan:
+    def _plan(self, job: dict[str, Any], resources: SharedResources) -> Plan:
         pairs = resources.kept(("data", json.dumps(job["data"])), lambda: load_data(**job["data"]))
         method = self.classes.get(job["id"], job["settings"]["method"])
         plan = make_plan(pairs, job["settings"] | {"method": method}, resources)
@@ -171,7 +186,7 @@ class _Worker:
         return plan
 
 
-def _attempt(name: str, folder: Path, planned: Any, resources: SharedResources, *, wait: bool) -> None:
+def _attempt(name: str, folder: Path, planned: Any, *, wait: bool) -> None:
     """One run's failure is written down, and stops no other."""
     with ExitStack() as held:  # until the outcome is written, so that no other process repeats the run
         try:
@@ -180,7 +195,7 @@ def _attempt(name: str, folder: Path, planned: Any, resources: SharedResources, 
                 return
             with silenced(), warnings.catch_warnings():
                 warnings.simplefilter("ignore", CdelibWarning)  # the report names each run's own
-                execute(planned(), folder, resources, draw=False)
+                execute(planned(), folder, brief=True)
         except _folder.BusyError:
             return
         except Exception as error:
@@ -203,5 +218,4 @@ def _mark_failed(jobs: Sequence[Job], sweep: Path, cause: str) -> None:
 
 
 def _write_failure(folder: Path, cause: str, details: str) -> None:
-    with atomic_write(folder / FAILURE) as scratch:
-        scratch.write_text(f"{' '.join(cause.split())}\n\n{details}", encoding="utf-8")
+    write_text(folder / FAILURE, f"{' '.join(cause.split())}\n\n{details}")

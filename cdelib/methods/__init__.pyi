@@ -1,14 +1,12 @@
-from ._base import Batch as Batch, Method as Method, Setup as Setup
-from ._cde_plus import CDEPlus as CDEPlus
+from ._as_model import as_model as as_model, with_taught as with_taught
+from ._base import Batch as Batch, Method as Method, Setup as Setup, TrainContext as TrainContext
 from ._environment_options import (
     ADAPTATIONS as ADAPTATIONS,
     EVERY_METHOD as EVERY_METHOD,
     FOR_ENVIRONMENTS as FOR_ENVIRONMENTS,
-    EnvironmentOptions as EnvironmentOptions,
 )
-from ._erm import ERM as ERM, ImageBatch as ImageBatch
-from ._object_centric import Slots as Slots
+from ._erm import ERM as ERM, ImageBatch as ImageBatch, ImageMethod as ImageMethod, Outputs as Outputs
 from ._options import BUILT_IN as BUILT_IN
 from ._penalties import strata as strata
 from ._registry import MethodSpec as MethodSpec, find_method as find_method
-from .cde import Delta as Delta, PatchCDE as PatchCDE
+from .cde import CDE as CDE, PatchCDE as PatchCDE

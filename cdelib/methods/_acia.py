@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 from torch import Tensor
 
 from cdelib.methods._environment_options import ACIAOptions
-from cdelib.methods._erm import ERM, Pass
+from cdelib.methods._erm import ERM, Outputs
 from cdelib.methods._penalties import consistency, independence
 
 
@@ -14,20 +14,20 @@ class ACIA(ERM):
     Options = ACIAOptions
     search: ClassVar[Mapping[str, Sequence[Any]]] = {"independence_weight": (0.1, 1.0)}
 
-    def _losses(self, seen: Pass) -> dict[str, Tensor]:
+    def losses(self, outputs: Outputs) -> dict[str, Tensor]:
         options = self.options
-        risk = seen.risks.max() if options.risk == "worst" else seen.risks.mean()
-        apart = independence(seen.high.flatten(0, 1), seen.label.flatten(0, 1), seen.environment)
-        moved = _inconsistency(seen) if seen.copies > 1 else risk.new_zeros(())
-        batch = len(seen.environment) / seen.copies
+        risk = outputs.risks.max() if options.risk == "worst" else outputs.risks.mean()
+        apart = independence(outputs.high.flatten(0, 1), outputs.label.flatten(0, 1), outputs.environment)
+        moved = _inconsistency(outputs) if outputs.copies > 1 else risk.new_zeros(())
+        batch = len(outputs.environment) / outputs.copies
         loss = risk + (options.independence_weight * apart + options.consistency_weight * moved) / batch**0.5
         return {"loss": loss, "risk": risk, "independence": apart, "consistency": moved}
 
 
-def _inconsistency(seen: Pass) -> Tensor:
-    if seen.label.is_floating_point():
+def _inconsistency(outputs: Outputs) -> Tensor:
+    if outputs.label.is_floating_point():
         # A coordinate that the intervention moved should be predicted differently, so only the others count.
-        kept = seen.label[:, ::2] == seen.label[:, 1::2]
-        return consistency(seen.output[:, ::2] * kept, seen.output[:, 1::2] * kept)
-    shares = seen.output.softmax(dim=-1)
+        kept = outputs.label[:, ::2] == outputs.label[:, 1::2]
+        return consistency(outputs.output[:, ::2] * kept, outputs.output[:, 1::2] * kept)
+    shares = outputs.output.softmax(dim=-1)
     return consistency(shares[:, ::2], shares[:, 1::2])

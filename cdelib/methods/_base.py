@@ -3,14 +3,14 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal, Protocol
 
 import torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from cdelib import settings
-from cdelib.models import Backbone, Features
+from cdelib.models import Backbone, Features, GlobalDeltaModel
 
 
 @dataclass(frozen=True)
@@ -21,6 +21,16 @@ class Batch:
     action: Any = None  # [B] indices
     object: Any = None  # [B] indices, -1 where the table names none
     masks: Any = None  # [2B, patches]: the share of each patch that the object covers, if `needs` asks for it
+
+    @property
+    def before(self) -> Tensor:
+        """The first half of `frames`, as `self.backbone` takes it."""
+        return self.frames.chunk(2)[0]
+
+    @property
+    def after(self) -> Tensor:
+        """The second half of `frames`."""
+        return self.frames.chunk(2)[1]
 
 
 @dataclass(frozen=True)
@@ -39,19 +49,39 @@ class Setup:
     schedule: str = "cosine"
 
 
+class TrainContext(Protocol):
+    """What `on_train_start` and `on_train_end` are handed. It holds no test data."""
+
+    previous: Mapping[str, Any]
+    """In a final fit, which has no validation data: what `on_train_end` returned in the tested fit."""
+
+    def batches(self, part: Literal["train", "val"], *, shuffle: bool = False) -> Sequence[Any]:
+        """Every sample of that part once, in labelled batches. Shuffling gives the same order each time."""
+
+    def warn(self, message: str) -> None:
+        """Warn the user, and keep the message in the run's report."""
+
+    def pretrain(self, stage: "Method", steps: int) -> None:
+        """Train another method on batches of single, unlabelled training frames. The result is cached."""
+
+    def still_pairs(self, count: int) -> Batch:
+        """Pairs in which nothing happened: training frames, each beside itself under a slightly moved camera."""
+
+
 class Method(nn.Module):
     """Subclass this to add a method: build layers and optimisers in `__init__`, then write `update` and `predict`.
 
     Optimisers kept as attributes follow the learning-rate schedule and are saved for resuming.
     """
 
-    Options: ClassVar[type[settings.Options]] = settings.Options
+    Options: ClassVar[Any] = settings.Options
     features: ClassVar[Features] = "global"
     needs: ClassVar[tuple[str, ...]] = ()  # "objects", "masks"
     defaults: ClassVar[Mapping[str, Any]] = {}  # settings that replace the profile's
     search: ClassVar[Mapping[str, Sequence[Any]]] = {}  # values of options that a sweep tries besides the default
 
-    _takes: ClassVar[str] = "pairs"  # or "images"
+    _task: ClassVar[str] = "pairs"  # or "images"
+    _tunes_options_first: ClassVar[bool] = False  # in a sweep, before the learning rate
     _family: ClassVar[str | None] = None  # the only kind of backbone that the method's name is true of
     _benchmark: ClassVar[Mapping[str, Any] | None] = None  # its departures from Causal Triplet's baseline recipe
 
@@ -100,13 +130,46 @@ class Method(nn.Module):
         loss.backward()
         optimizer.step()
 
-    def _pretrainer(self) -> "Method | None":
-        """An unsupervised first stage, which trains some of this method's layers on single frames."""
+    def on_train_start(self, context: TrainContext) -> None:
+        """A hook before the first step, and before `precompute_frames`. A resumed run calls it again."""
+
+    def on_train_end(self, context: TrainContext) -> Mapping[str, Any] | None:
+        """A hook after the epoch is chosen, and before any test. What it returns joins the run's `metrics`."""
         return None
 
-    def _fixed(self, frames: Tensor) -> Tensor:
-        """Work on `Batch.frames` that `update` cannot change, and that is therefore done once for each pair."""
+    def precompute_frames(self, frames: Tensor) -> Tensor:
+        """A hook for work on `batch.frames` that `update` cannot change. It is done once, and replaces them."""
         return frames
+
+    def locate_change(self, batch: Batch) -> Tensor:
+        """A hook for `run.locate`: [B, rows, columns], high where the change is."""
+        raise NotImplementedError
+
+    def change_score(self, batch: Batch) -> Tensor:
+        """A hook for "no change" and `run.timeline`: [B], below zero where nothing happened."""
+        raise NotImplementedError
+
+    def action_prototypes(self) -> tuple[Tensor, float]:
+        """A hook for "unknown action", `run.teach` and `run.predict_two`.
+
+        It returns a unit vector for each action among the embeddings, and the cosine below which a pair is like none.
+        """
+        raise NotImplementedError
+
+    def _embed_two_changes(self, batch: Batch) -> Tensor:
+        return self.embed(batch)
+
+    def _segment_before(self, batch: Batch) -> Tensor:
+        """[B, segments, patches], from frames that are not precomputed. The run scores them against true masks."""
+        raise NotImplementedError
+
+    def _precompute_key(self) -> str | None:
+        """Equal for methods whose `precompute_frames` gives the same, so that a sweep's runs can share that work."""
+        return None
+
+    @classmethod
+    def _has_hook(cls, name: str) -> bool:
+        return getattr(cls, name) is not getattr(Method, name)
 
     def _optimizers(self) -> dict[str, Optimizer]:
         found: dict[str, Optimizer] = {}
@@ -124,11 +187,28 @@ class Method(nn.Module):
             for group in optimizer.param_groups:
                 group["lr"] = group.setdefault("initial_lr", group["lr"]) * factor
 
+    def _stored_names(self) -> dict[str, str]:
+        """For each entry of the state that training can change, its name in a run's weights file.
+
+        A delta model's layers are stored without `model.`, so that the file fits the open model too.
+        """
+        state, network = self.state_dict(keep_vars=True), self.backbone.network.state_dict(keep_vars=True)
+        seen = {id(tensor) for name, tensor in network.items() if not self.backbone.is_tuned(name)}
+        prefix = "model." if isinstance(self._modules.get("model"), GlobalDeltaModel) else ""
+        names = {}
+        for name, tensor in state.items():
+            if id(tensor) not in seen:
+                seen.add(id(tensor))
+                names[name] = name if name.removeprefix(prefix) in state else name.removeprefix(prefix)
+        return names
+
     def _learned_state(self) -> dict[str, Tensor]:
-        """The state without the frozen blocks."""
-        prefix = "backbone.network."
-        return {
-            name: tensor
-            for name, tensor in self.state_dict().items()
-            if not name.startswith(prefix) or self.backbone.is_tuned(name.removeprefix(prefix))
-        }
+        state = self.state_dict()
+        return {stored: state[name] for name, stored in self._stored_names().items()}
+
+    def _load_learned_state(self, stored: Mapping[str, Tensor]) -> None:
+        """Raises a RuntimeError unless `stored` fits."""
+        own = {name: ours for ours, name in self._stored_names().items()}
+        found = self.load_state_dict({own.get(name, name): tensor for name, tensor in stored.items()}, strict=False)
+        if wrong := [*found.unexpected_keys, *(own.keys() - stored.keys())]:
+            raise RuntimeError(f"The stored weights lack or add {wrong[0]}.")

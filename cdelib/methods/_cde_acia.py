@@ -7,7 +7,7 @@ from torch import Tensor
 
 from cdelib.methods._base import Batch
 from cdelib.methods._options import CDEACIAOptions
-from cdelib.methods._penalties import independence
+from cdelib.methods._penalties import count_anchors, independence
 from cdelib.methods.cde import CDE
 
 
@@ -18,8 +18,8 @@ class IndependentCDE(CDE):
 
     def update(self, batch: Batch) -> Mapping[str, Tensor]:
         delta, named = self.embed(batch), batch.object >= 0
-        losses = self._losses(delta, batch.action)
+        losses = self.losses(delta, batch.action)
         apart = independence(delta[named], batch.action[named], batch.object[named]) if named.any() else delta.sum() * 0
         loss = losses["loss"] + self.options.independence_weight * apart / len(delta) ** 0.5
         self.step(self.optimizer, loss)
-        return losses | {"loss": loss, "independence": apart}
+        return losses | {"loss": loss, "anchors": count_anchors(batch.action), "independence": apart}

@@ -8,13 +8,15 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from cdelib._util import CdelibError, digest
-from cdelib.losses import _contrastive_and_anchors
-from cdelib.methods._base import Batch, Method, Setup
+from cdelib.losses import supervised_contrastive
+from cdelib.methods._base import Batch, Method, Setup, TrainContext
 from cdelib.methods._options import PlusOptions
-from cdelib.models import Change, ChangeFinder, centres
+from cdelib.methods._penalties import count_anchors
+from cdelib.models import Change, ChangeFinder, centres, fingerprint
 
 _HIDDEN, _DROPOUT, _PATCH_DROPOUT = 128, 0.2, 0.2
 _RIDGE = 2.0
+_STILL_PAIRS = 32
 _MIXES = (4.0, 0.0, 2.0, 8.0, 16.0, 32.0, 64.0)  # of the layout's scores into the logits; the first is the default
 _SPARED_ACCURACY = 0.02
 _FOCUS_RADIUS = 0.6  # of an image that is 2 wide
@@ -30,9 +32,7 @@ class CDEPlus(Method):
     search: ClassVar[Mapping[str, Sequence[Any]]] = {"rarity": (8.0, 0.0)}
 
     opposite: Tensor
-    cell_sizes: (
-        Tensor  # [actions, objects + 1]: the training pairs of each; the last column has those without an object
-    )
+    cell_sizes: Tensor  # [actions, objects + 1]: training pairs; the last column has those without an object
     layout_weights: Tensor
     prototypes: Tensor
     mix: Tensor
@@ -51,8 +51,8 @@ class CDEPlus(Method):
         self.finder = ChangeFinder(self._depths, self.width, backbone.grid, align=options.align, rarity=options.rarity)
         self.projector = nn.Sequential(nn.Linear(self.finder.width, _HIDDEN), nn.GELU())
         self.whole_projector = nn.Sequential(nn.Linear(self.width, _HIDDEN), nn.GELU())
-        self.judge = nn.Sequential(nn.Linear(2 * _HIDDEN, 32), nn.GELU(), nn.Linear(32, 2))
-        nn.init.zeros_(self.judge[-1].weight)  # type: ignore[arg-type]
+        self.attention_head = nn.Sequential(nn.Linear(2 * _HIDDEN, 32), nn.GELU(), nn.Linear(32, 2))
+        nn.init.zeros_(self.attention_head[-1].weight)  # type: ignore[arg-type]
         self.classifier = nn.Sequential(
             nn.Dropout(_DROPOUT), nn.Linear(3 * _HIDDEN, 256), nn.GELU(), nn.Linear(256, count)
         )
@@ -79,10 +79,10 @@ class CDEPlus(Method):
         entropy = F.cross_entropy(self.classifier(delta), action, label_smoothing=0.1, reduction="none")
         weights = self.cell_sizes[batch.action, batch.object] ** (-0.5 * self.options.balance)
         entropy = entropy @ weights / weights.sum()
-        contrast, anchors = _contrastive_and_anchors(delta, action, 0.1, "mean")
+        contrast = supervised_contrastive(delta, action, 0.1, warn=False)
         loss = entropy + self.options.contrast_weight * contrast
         self.step(self.optimizer, loss)
-        return {"loss": loss, "cross_entropy": entropy, "contrast": contrast, "anchors": anchors}
+        return {"loss": loss, "cross_entropy": entropy, "contrast": contrast, "anchors": count_anchors(action)}
 
     def predict(self, batch: Batch) -> Tensor:
         what, where = self._scores(batch)
@@ -92,7 +92,7 @@ class CDEPlus(Method):
         """The learnt delta, the plain one, which also serves actions that were never trained, and the layout."""
         return self._embedded(self.finder.unpacked(batch.frames))
 
-    def embed_two(self, batch: Batch) -> Tensor:
+    def _embed_two_changes(self, batch: Batch) -> Tensor:
         """Attention settles on the larger of two changes, so the embedding of a second look, away from it, is added."""
         change = self.finder.unpacked(batch.frames)
         places = centres(self.finder.grid, change.places.device)[change.places]
@@ -100,19 +100,25 @@ class CDEPlus(Method):
         near = (places - focus).norm(dim=-1) < _FOCUS_RADIUS
         return self._embedded(change) + self._embedded(change._replace(attention=change.attention - 8 * near[:, None]))
 
-    def heat(self, batch: Batch) -> Tensor:
+    def locate_change(self, batch: Batch) -> Tensor:
         """[B, rows, columns]: the attention on each patch, times the peak of the change."""
         change, grid = self.finder.unpacked(batch.frames), self.finder.grid
         attention = self._read(change)[1].mean(dim=1)
         shown = (attention / attention.amax(dim=1, keepdim=True)) ** (1 / 3) * change.sizes[:, :1]
         return shown.new_zeros(len(shown), grid[0] * grid[1]).scatter(1, change.places, shown).unflatten(1, grid)
 
-    def amount(self, batch: Batch) -> Tensor:
+    def change_score(self, batch: Batch) -> Tensor:
+        return self._change_logit(batch) - self.least_change
+
+    def action_prototypes(self) -> tuple[Tensor, float]:
+        return self.prototypes, self.least_likeness.item()
+
+    def _change_logit(self, batch: Batch) -> Tensor:
         """Higher where something happened, and lower where only the camera or the light moved."""
         sizes = self.finder.unpacked(batch.frames).sizes
         return torch.where(sizes[:, 0] < _IDENTICAL, -1e6, sizes @ self.change_weights[:2] + self.change_weights[2])
 
-    def likeness(self, batch: Batch) -> Tensor:
+    def _similarity(self, batch: Batch) -> Tensor:
         """[B, actions]: the cosine to each action's prototype."""
         return F.normalize(self.embed(batch), dim=1) @ self.prototypes.T
 
@@ -131,7 +137,7 @@ class CDEPlus(Method):
             logits = logits - 30 * (torch.rand_like(logits[:, :1]) < _PATCH_DROPOUT)
         before, after = self.projector(states)
         if self.options.learnt_attention:
-            logits = logits + self.judge(torch.cat([before + after, (after - before).abs()], dim=-1)).mT
+            logits = logits + self.attention_head(torch.cat([before + after, (after - before).abs()], dim=-1)).mT
         attention, whole = logits.softmax(dim=-1), self.whole_projector(wholes).diff(dim=1)
         return torch.cat([attention @ (after - before), whole * self.options.whole_frame], dim=1).flatten(1), attention
 
@@ -143,23 +149,31 @@ class CDEPlus(Method):
         before, after = self.backbone(frames)[:, :, -self._depths :].chunk(2)
         return before, after
 
-    def _survey(self, training: Sequence[Batch]) -> None:
-        """Learn from the training pairs what `_fixed` needs."""
+    @torch.no_grad()
+    def on_train_start(self, context: TrainContext) -> None:
+        """Learn from the training pairs what `precompute_frames` needs."""
+        training = context.batches("train", shuffle=True)
         self.cell_sizes.zero_()
         for batch in training:
             self.cell_sizes.index_put_((batch.action, batch.object), self.mix.new_ones(()), accumulate=True)
-        self.finder.survey(self._patches(batch.frames) for batch in training)
+        self.finder.fit(self._patches(batch.frames) for batch in training)
 
-    def _fixed_name(self) -> str:
-        """Equal for runs whose `_fixed` gives the same, so that they can share that work."""
-        learnt = [buffer.double().sum().item() for buffer in self.finder.buffers()]
-        return digest(learnt, self.options.model_dump(include={"early_blocks", "align", "rarity"}))
+    def _precompute_key(self) -> str:
+        options = self.options.model_dump(include={"early_blocks", "align", "rarity"})
+        return digest(fingerprint(self.finder.state_dict()), options)
 
-    def _fixed(self, frames: Tensor) -> Tensor:
+    def _stored_names(self) -> dict[str, str]:
+        return {name: stored.replace("attention_head", "judge") for name, stored in super()._stored_names().items()}
+
+    def precompute_frames(self, frames: Tensor) -> Tensor:
         return self.finder(*self._patches(frames))
 
-    def _conclude(self, training: Sequence[Batch], validation: Sequence[Batch], still: Batch) -> None:
-        """Fit what needs no gradient, after the epoch is chosen. In the pairs of `still`, nothing happened."""
+    @torch.no_grad()
+    def on_train_end(self, context: TrainContext) -> dict[str, Any]:
+        """Fit what needs no gradient."""
+        training, validation = context.batches("train"), context.batches("val")
+        for name, value in context.previous.get("calibration", {}).items():
+            self.get_buffer(name).fill_(value)
         if self.options.layout:
             self._solve_layout(training)
         if validation:
@@ -167,23 +181,24 @@ class CDEPlus(Method):
         for batch in training:
             self.prototypes += self._targets(batch.action).T @ F.normalize(self.embed(batch), dim=1)
         self.prototypes.copy_(F.normalize(self.prototypes, dim=1))
-        self._learn_stillness(training, still)
-        nearest = [self.likeness(batch).amax(dim=1) for batch in validation or training]
+        self._fit_change_score(training, context.still_pairs(_STILL_PAIRS))
+        nearest = [self._similarity(batch).amax(dim=1) for batch in validation or training]
         self.least_likeness.copy_(torch.cat(nearest).quantile(_MISSED_ACTIONS))
+        return {"calibration": {"mix": self.mix.item(), "scale": self.scale.item()}} if validation else {}
 
-    def _learn_stillness(self, training: Sequence[Batch], still: Batch) -> None:
+    def _fit_change_score(self, training: Sequence[Batch], still: Batch) -> None:
         from sklearn.linear_model import LogisticRegression
 
         real = torch.cat([self.finder.unpacked(batch.frames).sizes for batch in training])
         quiet = F.pad(self.finder.unpacked(still.frames).sizes, (0, 0, 0, 4))  # and some pairs of equal frames
-        sizes = torch.cat([real, quiet]).double().cpu()
+        sizes = torch.cat([real, quiet]).cpu().double()
         unit = sizes.square().mean().sqrt().item()
         model = LogisticRegression(C=30, class_weight="balanced").fit(
             sizes / unit, torch.arange(len(sizes)) < len(real)
         )
-        self.change_weights.copy_(torch.tensor([*model.coef_[0] / unit, model.intercept_[0]]))
-        amounts = torch.cat([self.amount(batch) for batch in training])
-        self.least_change.copy_(amounts.quantile(_MISSED_CHANGES).clamp(-1e5, 0))
+        self.change_weights.copy_(torch.tensor([*model.coef_[0] / unit, model.intercept_[0]]).float())
+        logits = torch.cat([self._change_logit(batch) for batch in training])
+        self.least_change.copy_(logits.quantile(_MISSED_CHANGES).clamp(-1e5, 0))
 
     def _targets(self, action: Tensor) -> Tensor:
         """One-hot, and minus one at the opposite action, of which the reversed pair is an example."""

@@ -1,4 +1,4 @@
-"""The network that every method for environments shares, and plain empirical risk minimisation."""
+"""Methods on single images: their base, the network that the built-in ones share, and empirical risk minimisation."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -7,23 +7,40 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor, nn
 
-from cdelib import settings
-from cdelib.methods import _environment_options
 from cdelib.methods._base import Method, Setup
+from cdelib.methods._environment_options import EnvironmentOptions
 from cdelib.methods._penalties import risk
 from cdelib.models import LowLevel, mlp
 
 
 @dataclass(frozen=True)
 class ImageBatch:
-    """In training, every environment has as many samples, and their order is [environment, sample, copy]."""
+    """N images. The labels are there in training only, where every environment in turn has as many images."""
 
-    frames: Tensor
-    label: Any = None  # [environments, samples, copies] classes, or with a last axis of standardised numbers
+    frames: Tensor  # [N, ...]: what `self.backbone` takes; bytes [N, H, W, 3] where the backbone is `pixels`
+    label: Any = None  # [N] indices, or [N, coordinates] standardised numbers
+    environment: Any = None  # [N] indices
+    copies: int = 1  # 2 under an intervention: each image is followed by its twin
+
+
+class ImageMethod(Method):
+    """The base of a method on single images. It is written as a `Method` is, and gets an `ImageBatch`.
+
+    `self.actions` names the outputs, and `self.objects` the training environments.
+    """
+
+    Options: ClassVar[Any] = EnvironmentOptions
+    _task = "images"
+    _tunes_options_first = True  # these methods differ in little but a penalty
+
+    def levels(self, batch: Any) -> tuple[Tensor, Tensor, Tensor]:
+        """The low-level and the high-level representation, on which invariance is measured, and the output."""
+        embedding = self.embed(batch)
+        return embedding, embedding, self.predict(batch)
 
 
 @dataclass(frozen=True)
-class Pass:
+class Outputs:
     """A training batch after the network, as [environments, images, ...]. Twins are neighbours."""
 
     high: Tensor
@@ -33,6 +50,7 @@ class Pass:
 
     @property
     def risks(self) -> Tensor:
+        """Each environment's cross-entropy or squared error."""
         return torch.stack([risk(*pair) for pair in zip(self.output, self.label, strict=True)])
 
     @property
@@ -41,11 +59,8 @@ class Pass:
         return torch.arange(len(self.high), device=self.high.device).repeat_interleave(self.high.shape[1])
 
 
-class ERM(Method):
-    """The mean risk over the environments. `actions` names the outputs, and `objects` the training environments."""
-
-    Options: ClassVar[type[settings.Options]] = _environment_options.EnvironmentOptions
-    _takes = "images"
+class ERM(ImageMethod):
+    """The mean risk over the environments, on ACIA's network. Override `losses` to add a penalty."""
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
@@ -57,30 +72,35 @@ class ERM(Method):
         self.optimizer = self.make_optimizer()
         self._done = 0.0
 
-    def levels(self, batch: Any) -> tuple[Tensor, Tensor]:
+    def losses(self, outputs: Outputs) -> dict[str, Tensor]:
+        """The terms by name. All are logged, and "loss" is minimised."""
+        return {"loss": outputs.risks.mean()}
+
+    def levels(self, batch: Any) -> tuple[Tensor, Tensor, Tensor]:
         low = self.low(batch.frames, self.backbone)
-        return low, self.high(low)
+        high = self._high_level(low)
+        return low, high, self.head(high)
 
     def embed(self, batch: Any) -> Tensor:
-        return self.levels(batch)[1]
+        return self._high_level(self.low(batch.frames, self.backbone))
 
     def predict(self, batch: Any) -> Tensor:
         return self.head(self.embed(batch))
 
     def update(self, batch: Any) -> Mapping[str, Tensor]:
-        losses = self._losses(self._pass(batch))
-        self.step(self.optimizer, losses["loss"])
-        return losses
+        terms = self._batch_losses(batch)
+        self.step(self.optimizer, terms["loss"])
+        return terms
 
-    def _pass(self, batch: ImageBatch) -> Pass:
-        high = self.embed(batch).unflatten(0, (len(batch.label), -1))
-        return Pass(high, self.head(high), batch.label.flatten(1, 2), batch.label.shape[2])
+    def _batch_losses(self, batch: ImageBatch) -> dict[str, Tensor]:
+        high, label = (values.unflatten(0, (len(self.objects), -1)) for values in (self.embed(batch), batch.label))
+        return self.losses(Outputs(high, self.head(high), label, batch.copies))
+
+    def _high_level(self, low: Tensor) -> Tensor:
+        return self.high(low)
 
     def _add_layers(self) -> None:
         """Called after the shared layers are drawn, so that with one seed all methods start from the same ones."""
-
-    def _losses(self, seen: Pass) -> dict[str, Tensor]:
-        return {"loss": seen.risks.mean()}
 
     def _schedule(self, done: float) -> None:
         self._done = done

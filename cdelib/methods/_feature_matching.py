@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from cdelib.methods._environment_options import PenaltyOptions
-from cdelib.methods._erm import ERM, Pass
+from cdelib.methods._erm import ERM, Outputs
 from cdelib.methods._penalties import conditional_mmd, coral, mmd, over_pairs, reversed_gradient
 from cdelib.models import mlp
 
@@ -16,30 +16,32 @@ class Penalised(ERM):
     Options = PenaltyOptions
     search: ClassVar[Mapping[str, Sequence[Any]]] = {"penalty_weight": (0.1, 10.0)}
 
-    def _with(self, penalty: Tensor, seen: Pass) -> dict[str, Tensor]:
-        risk = seen.risks.mean()
+    def _penalised(self, penalty: Tensor, outputs: Outputs) -> dict[str, Tensor]:
+        risk = outputs.risks.mean()
         return {"loss": risk + self.options.penalty_weight * penalty, "risk": risk, "penalty": penalty}
 
 
 class MMD(Penalised):
     """Maximum mean discrepancy between environments (Li et al., 2018)."""
 
-    def _losses(self, seen: Pass) -> dict[str, Tensor]:
-        return self._with(over_pairs(mmd, seen.high.unbind()), seen)
+    def losses(self, outputs: Outputs) -> dict[str, Tensor]:
+        return self._penalised(over_pairs(mmd, outputs.high.unbind()), outputs)
 
 
 class CORAL(Penalised):
     """Deep correlation alignment (Sun and Saenko, 2016)."""
 
-    def _losses(self, seen: Pass) -> dict[str, Tensor]:
-        return self._with(over_pairs(coral, seen.high.unbind()), seen)
+    def losses(self, outputs: Outputs) -> dict[str, Tensor]:
+        return self._penalised(over_pairs(coral, outputs.high.unbind()), outputs)
 
 
 class CausalDA(Penalised):
     """Our adaptation of Wang and Veitch (2022): given the label, the representation must not tell the environment."""
 
-    def _losses(self, seen: Pass) -> dict[str, Tensor]:
-        return self._with(conditional_mmd(seen.high.flatten(0, 1), seen.label.flatten(0, 1), seen.environment), seen)
+    def losses(self, outputs: Outputs) -> dict[str, Tensor]:
+        return self._penalised(
+            conditional_mmd(outputs.high.flatten(0, 1), outputs.label.flatten(0, 1), outputs.environment), outputs
+        )
 
 
 class DANN(Penalised):
@@ -48,7 +50,7 @@ class DANN(Penalised):
     def _add_layers(self) -> None:
         self.adversary = mlp(self.options.high_dim, self.options.middle_dim, len(self.objects))
 
-    def _losses(self, seen: Pass) -> dict[str, Tensor]:
-        guess = self.adversary(reversed_gradient(seen.high.flatten(0, 1), self.options.penalty_weight))
-        risk, adversary = seen.risks.mean(), F.cross_entropy(guess, seen.environment)
+    def losses(self, outputs: Outputs) -> dict[str, Tensor]:
+        guess = self.adversary(reversed_gradient(outputs.high.flatten(0, 1), self.options.penalty_weight))
+        risk, adversary = outputs.risks.mean(), F.cross_entropy(guess, outputs.environment)
         return {"loss": risk + adversary, "risk": risk, "adversary": adversary}

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from cdelib.methods._environment_options import ACTIROptions
-from cdelib.methods._erm import ERM, ImageBatch, Pass
+from cdelib.methods._erm import ERM, ImageBatch, Outputs
 from cdelib.methods._feature_matching import Penalised
 from cdelib.methods._penalties import dependence, reversed_gradient, risk
 from cdelib.models import mlp
@@ -24,13 +24,13 @@ class ACTIR(ERM):
     def _add_layers(self) -> None:
         self.own_heads = nn.Parameter(torch.zeros(len(self.objects), self.options.high_dim, len(self.actions)))
 
-    def _losses(self, seen: Pass) -> dict[str, Tensor]:
-        options, own = self.options, seen.high @ self.own_heads
-        each = list(zip(seen.output, own, seen.label, strict=True))
+    def losses(self, outputs: Outputs) -> dict[str, Tensor]:
+        options, own = self.options, outputs.high @ self.own_heads
+        each = list(zip(outputs.output, own, outputs.label, strict=True))
         adapted = torch.stack([risk(shared + added, label) for shared, added, label in each])
         inner = adapted + options.dependence_weight * torch.stack([dependence(*parts) for parts in each])
         penalty = torch.autograd.grad(inner.sum(), self.own_heads, create_graph=True)[0].square().mean()
-        blend = options.adapted_share * adapted.mean() + (1 - options.adapted_share) * seen.risks.mean()
+        blend = options.adapted_share * adapted.mean() + (1 - options.adapted_share) * outputs.risks.mean()
         return {"loss": blend + options.penalty_weight * penalty, "risk": blend, "penalty": penalty}
 
 
@@ -46,21 +46,13 @@ class LECI(Penalised):
         self.environment_adversary = mlp(size, hidden, len(self.objects))
         self.label_adversary = mlp(size, hidden, len(self.actions))
 
-    def levels(self, batch: Any) -> tuple[Tensor, Tensor]:
-        low, whole = super().levels(batch)
-        return low, whole * self.gate(whole).sigmoid()
+    def _high_level(self, low: Tensor) -> Tensor:
+        whole = self.high(low)
+        return whole * self.gate(whole).sigmoid()
 
-    def update(self, batch: Any) -> Mapping[str, Tensor]:
-        losses = self._gated_losses(batch)
-        self.step(self.optimizer, losses["loss"])
-        return losses
-
-    def _gated_losses(self, batch: ImageBatch) -> dict[str, Tensor]:
-        whole, label = super().levels(batch)[1], batch.label.flatten(0, 2)
+    def _batch_losses(self, batch: ImageBatch) -> dict[str, Tensor]:
+        whole, label, environment = self.high(self.low(batch.frames, self.backbone)), batch.label, batch.environment
         gate = self.gate(whole.detach()).sigmoid()
-        environment = torch.arange(len(batch.label), device=label.device).repeat_interleave(
-            len(label) // len(batch.label)
-        )
         # As in the original, the adversaries push on the gate alone, and their weight grows during training.
         opposed, fixed = reversed_gradient(gate, self.options.penalty_weight * self._done), whole.detach()
         losses = {

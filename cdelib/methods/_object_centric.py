@@ -6,11 +6,21 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor
 
-from cdelib._util import CdelibError
+from cdelib._util import CdelibError, digest
 from cdelib.methods import _options
-from cdelib.methods._base import Batch, Method, Setup
+from cdelib.methods._base import Batch, Method, Setup, TrainContext
 from cdelib.methods._vanilla import Vanilla
-from cdelib.models import PIXELS, SLOT_WIDTH, FeatureAutoencoder, PixelAutoencoder, SlotAutoencoder, pooled_code
+from cdelib.models import (
+    PIXELS,
+    SLOT_WIDTH,
+    FeatureAutoencoder,
+    PixelAutoencoder,
+    SlotAutoencoder,
+    fingerprint,
+    pooled_code,
+)
+
+_NEEDS_A_CACHE = "Slots are learnt on a cached, frozen grid of features: leave out tuned_blocks and fast."
 
 
 class _Pooled(Vanilla):
@@ -55,23 +65,30 @@ class Slots(_Pooled):
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
         backbone = self.backbone
-        if not backbone.is_frozen or not backbone.fast or backbone.grid is None:
-            raise CdelibError("Slots are learnt on a cached, frozen grid of features: leave out tuned_blocks and fast.")
+        if not backbone.is_frozen or backbone.grid is None:
+            raise CdelibError(_NEEDS_A_CACHE)
         kind = PixelAutoencoder if backbone.spec.family == PIXELS else FeatureAutoencoder
         self.autoencoder = kind(self.width, backbone.grid, self.options.slots, self.options.slot_iterations)
 
     def encode(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        before, after = batch.frames.chunk(2)  # `_fixed` has made them slots
-        return before, after
+        return batch.before, batch.after  # `precompute_frames` has made them slots
+
+    def on_train_start(self, context: TrainContext) -> None:
+        if not self.backbone.fast:
+            raise CdelibError(_NEEDS_A_CACHE)
+        context.pretrain(_Reconstruction(self._setup, self.autoencoder), self.options.pretrain_steps)
+
+    def precompute_frames(self, frames: Tensor) -> Tensor:
+        return self.autoencoder.aligned_slots(self.backbone(frames))
+
+    def _precompute_key(self) -> str:
+        return digest(fingerprint(self.autoencoder.state_dict()), self.options.slot_iterations)
+
+    def _segment_before(self, batch: Batch) -> Tensor:
+        return self.autoencoder.shares(self.backbone(batch.before))
 
     def _head_width(self) -> int:
         return SLOT_WIDTH
-
-    def _fixed(self, frames: Tensor) -> Tensor:
-        return self.autoencoder.aligned_slots(frames.float())
-
-    def _pretrainer(self) -> Method:
-        return _Reconstruction(self._setup, self.autoencoder)
 
 
 class SlotAvg(Slots):

@@ -9,14 +9,14 @@ from cdelib.methods._vanilla import Vanilla
 class BeforeOnly(Vanilla):
     """`vanilla`, with the before frame in place of both. What it gets right, the scene gave away."""
 
-    _frame = 0
+    _frame = "before"
 
     def encode(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        features = self.backbone(batch.frames.chunk(2)[self._frame])
+        features = self.backbone(getattr(batch, self._frame))
         return features, features
 
 
 class AfterOnly(BeforeOnly):
     """The same with the after frame. What it gets right needs only the outcome."""
 
-    _frame = 1
+    _frame = "after"

@@ -26,6 +26,16 @@ class CDEOptions(DeltaOptions):
     sparsity_reduction: Literal["mean", "sum"] = "mean"
     """Over the dimensions. The paper sums. A summed L1 overwhelms a mean contrastive loss."""
 
+    def imbalance(self) -> str | None:
+        """A warning if the L1 is summed, and no summed contrastive loss holds the embeddings up against it."""
+        held_up = self.contrast_reduction == "sum" and self.alpha_contrast > 0
+        if self.sparsity_reduction == "mean" or held_up or self.alpha_sparsity * self.embedding_dim <= 8:
+            return None
+        return (
+            "A summed L1 overwhelms the other losses unless the contrastive loss is summed too, and the embeddings "
+            "are likely to collapse. Sum both with alpha_contrast above 0, or set sparsity_reduction to mean."
+        )
+
 
 class PatchOptions(CDEOptions):
     top_k: int = Field(4, ge=1)

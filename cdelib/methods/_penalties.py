@@ -11,6 +11,11 @@ _BANDWIDTHS = (0.001, 0.01, 0.1, 1, 10, 100, 1000)  # DomainBed's
 _TINY = 1e-12
 
 
+def count_anchors(label: Tensor) -> Tensor:
+    """How many samples of a batch share their label with another, and so count in the contrastive loss."""
+    return ((label[:, None] == label).sum(dim=1) > 1).sum()
+
+
 def strata(label: Tensor) -> Tensor:
     """[N, ways]: what stands for "the same label". A continuous one is cut at each coordinate's quartiles."""
     if not label.is_floating_point():

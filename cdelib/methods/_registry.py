@@ -1,29 +1,43 @@
 """From a method's name to its class: a built-in one, `module:Class`, `file.py:Class`, or the class itself."""
 
-import functools
 import hashlib
 import importlib
 import importlib.util
 import inspect
 import sys
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from types import CodeType, FunctionType, ModuleType
+from types import ModuleType
 from typing import Any
 
-from cdelib._util import CdelibError, did_you_mean, digest
+from cdelib._util import PACKAGE, RUN_CODE, CdelibError, did_you_mean, digest, edits_to, read_json
 from cdelib.methods._base import Method
 from cdelib.methods._environment_options import EVERY_METHOD
-from cdelib.settings import Options
+from cdelib.methods._user_code import code_of, file_of
+
+_VERSIONS: dict[str, int] = read_json(PACKAGE / "results_versions.json")  # of those past 1; `make hashes` writes it
+_BENCHMARK_CORRECTIONS = 1
 
 
 @dataclass(frozen=True)
 class MethodSpec:
     name: str  # free of folders, so that it is the same on every machine
     cls: type[Method]
-    source: str | None = None  # a hash of a user's code; built-in code is covered by the results version
+    source: str | None = None  # a hash of a user's code
     address: str | None = None  # what finds it again in another process; None for a class without a file
+
+    def version(self, protocol: str) -> int:
+        """A user's method has that of the built-in one that it extends, or else of the plainest."""
+        plainest = "linear" if self.cls._task == "pairs" else "erm"
+        return results_version(next(filter(None, map(_built_in_name, self.cls.__mro__)), plainest), protocol)
+
+    @property
+    def edits(self) -> dict[str, str]:
+        """The library's edited files, without those of methods that this one does not build on."""
+        used = {base.__module__.removeprefix("cdelib.methods.") for base in self.cls.__mro__}
+        others = {address.partition(":")[0] for address, _ in EVERY_METHOD.values()} - used
+        edits = edits_to(*RUN_CODE)
+        return {name: edits[name] for name in edits if name.removeprefix("methods/").removesuffix(".py") not in others}
 
 
 def find_method(method: str | type[Method] | MethodSpec) -> MethodSpec:
@@ -55,8 +69,11 @@ def _checked(cls: Any, name: str) -> type[Method]:
     for needed in ("update", "predict"):
         if getattr(cls, needed) is getattr(Method, needed):
             raise CdelibError(f"The method {name} must define {needed}(self, batch).")
-    if not (inspect.isclass(cls.Options) and issubclass(cls.Options, Options)):
-        raise CdelibError(f"{name}.Options must be a subclass of cdelib.Options.")
+    base: Any = next(base for base in cls.__mro__ if base.__module__.startswith("cdelib.") and issubclass(base, Method))
+    if not (inspect.isclass(cls.Options) and issubclass(cls.Options, base.Options)):
+        raise CdelibError(
+            f"{name}.Options must be a subclass of {'cdelib' if base is Method else base.__name__}.Options."
+        )
     return cls
 
 
@@ -78,62 +95,20 @@ def _import_file(path: Path) -> ModuleType:
 
 
 def _from_class(cls: type[Method]) -> MethodSpec:
-    file = _file_of(cls)
-    own: list[Any] = [
-        base for base in cls.__mro__ if issubclass(base, Method) and not base.__module__.startswith("cdelib.")
-    ]
-    sources = [_text_of(base, path) if (path := _file_of(base)) else list(_behaviour(base, set())) for base in own]
+    file = file_of(cls)
+    own = [base for base in cls.__mro__ if issubclass(base, Method) and not base.__module__.startswith("cdelib.")]
+    if not own and (built_in := _built_in_name(cls)):
+        return MethodSpec(built_in, cls, address=built_in)
     place = cls.__module__ if "." in cls.__module__ else file  # a package's module may import relatively
     name = f"{file.name if file else '__main__'}:{cls.__name__}"
-    return MethodSpec(name, cls, digest(sources), f"{place}:{cls.__name__}" if file else None)
+    return MethodSpec(name, cls, digest([code_of(base) for base in own]), f"{place}:{cls.__name__}" if file else None)
 
 
-def _file_of(cls: type) -> Path | None:
-    """None for a class from a notebook, a prompt, the running script or the inside of a function."""
-    file = getattr(sys.modules.get(cls.__module__), "__file__", None)
-    return Path(file) if file and cls.__module__ != "__main__" and "<locals>" not in cls.__qualname__ else None
+def _built_in_name(cls: type) -> str | None:
+    place = f"{cls.__module__.removeprefix('cdelib.methods.')}:{cls.__name__}"
+    return next((name for name, (address, _) in EVERY_METHOD.items() if address == place), None)
 
 
-@functools.cache
-def _text_of(cls: Any, path: Path) -> str:
-    """Read once for each class: editing the file later does not change a class that is already loaded."""
-    return importlib.util.decode_source(path.read_bytes())  # the same for any line ending, with or without a BOM
-
-
-def _behaviour(thing: Any, seen: set[int]) -> Iterator[str]:
-    """What stands in for the source of a class without a file: its bytecode, and the functions and values it uses."""
-    if isinstance(thing, staticmethod | classmethod | property):
-        thing = thing.fget if isinstance(thing, property) else thing.__func__
-    if isinstance(thing, CodeType):
-        yield f"{thing.co_code.hex()} {thing.co_names}"
-        yield from _behaviour(thing.co_consts, seen)
-    elif isinstance(thing, list | tuple | dict):
-        for member in thing.items() if isinstance(thing, dict) else thing:
-            yield from _behaviour(member, seen)
-    elif isinstance(thing, set | frozenset):
-        yield repr(sorted(map(repr, thing)))
-    elif isinstance(thing, str | int | float | None):
-        yield repr(thing)
-    elif id(thing) not in seen:
-        seen.add(id(thing))
-        yield from _behaviour(_parts(thing), seen)
-
-
-def _parts(thing: Any) -> list[Any]:
-    if isinstance(thing, FunctionType):
-        thing = inspect.unwrap(thing)
-        if thing.__module__ != "__main__" and "<locals>" not in thing.__qualname__:
-            return [thing.__qualname__]
-        used = [thing.__globals__.get(name) for name in _names_in(thing.__code__)]
-        enclosed = [cell.cell_contents for cell in thing.__closure__ or ()]
-        return [thing.__code__, thing.__defaults__, thing.__kwdefaults__, used, enclosed]
-    # Options need no hash: their values are part of the settings.
-    if inspect.isclass(thing) and not issubclass(thing, Options) and thing.__module__ != "builtins":
-        members = {k: v for k, v in vars(thing).items() if not k.startswith("__") or isinstance(v, FunctionType)}
-        return [thing.__qualname__] if _file_of(thing) else [sorted(members.items()), list(thing.__bases__)]
-    return []
-
-
-def _names_in(code: CodeType) -> list[str]:
-    inner = [name for constant in code.co_consts if isinstance(constant, CodeType) for name in _names_in(constant)]
-    return [*code.co_names, *inner]
+def results_version(method: str, protocol: str) -> int:
+    """Raised whenever a release moves a method's results, so that older runs are not taken for new ones."""
+    return _VERSIONS.get(method, 1) + _BENCHMARK_CORRECTIONS * (protocol == "benchmark")

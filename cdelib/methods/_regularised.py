@@ -54,15 +54,14 @@ class SMS(Vanilla):
         if len(owners) > CODE_WIDTH:
             raise CdelibError(f"sms has {CODE_WIDTH} values, too few for {len(owners)} blocks. Use another method.")
         block = torch.tensor([owners.index(sharing.get(action, action)) for action in self.actions])
-        # Values left over by the equal blocks belong to no action.
-        block_of_value = torch.arange(CODE_WIDTH) // (CODE_WIDTH // len(owners))
+        # Values left over by the equal blocks join the last one.
+        block_of_value = (torch.arange(CODE_WIDTH) // (CODE_WIDTH // len(owners))).clamp(max=len(owners) - 1)
         self.register_buffer("outside", block_of_value != block[:, None])
 
     def update(self, batch: Batch) -> Mapping[str, Tensor]:
         p, q = self.head.states(*self.encode(batch))
         entropy = F.cross_entropy(self.head.classifier(self.head.code(p, q)), batch.action)
-        outside = self.outside[batch.action]
-        stray = ((q - p).square() * outside).sum() / outside.sum().clamp(min=1)
+        stray = ((q - p).square() * self.outside[batch.action]).mean()
         loss = entropy + self.options.block_weight * stray
         self.step(self.optimizer, loss)
         return {"loss": loss, "cross_entropy": entropy, "outside_block": stray}

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from cdelib.methods._environment_options import GDROOptions, WarmUpOptions
-from cdelib.methods._erm import ERM, Pass
+from cdelib.methods._erm import ERM, Outputs
 from cdelib.methods._penalties import irm
 
 
@@ -21,8 +21,8 @@ class GDRO(ERM):
     def _add_layers(self) -> None:
         self.register_buffer("log_weights", torch.zeros(len(self.objects)))
 
-    def _losses(self, seen: Pass) -> dict[str, Tensor]:
-        risks = seen.risks
+    def losses(self, outputs: Outputs) -> dict[str, Tensor]:
+        risks = outputs.risks
         self.log_weights += self.options.group_step * risks.detach()
         return {"loss": self.log_weights.softmax(dim=0) @ risks}
 
@@ -34,17 +34,17 @@ class _WarmedUp(ERM):
     def _add_layers(self) -> None:
         self.register_buffer("warm", torch.tensor(False))
 
-    def _penalty(self, seen: Pass) -> Tensor:
+    def _penalty(self, outputs: Outputs) -> Tensor:
         raise NotImplementedError
 
-    def _losses(self, seen: Pass) -> dict[str, Tensor]:
+    def losses(self, outputs: Outputs) -> dict[str, Tensor]:
         weight = self.options.penalty_weight
         if self._done < self.options.warm_up:
             weight = min(1, weight)
         elif weight > 1 and not self.warm:  # Adam's moments do not suit the sudden, larger gradients
             self.optimizer.state.clear()
             self.warm.fill_(True)
-        risk, penalty = seen.risks.mean(), self._penalty(seen)
+        risk, penalty = outputs.risks.mean(), self._penalty(outputs)
         return {"loss": risk + weight * penalty, "risk": risk, "penalty": penalty}
 
 
@@ -54,9 +54,9 @@ class IRM(_WarmedUp):
     defaults: ClassVar[Mapping[str, Any]] = {"penalty_weight": 100.0}
     search: ClassVar[Mapping[str, Sequence[Any]]] = {"penalty_weight": (10.0, 1000.0)}
 
-    def _penalty(self, seen: Pass) -> Tensor:
+    def _penalty(self, outputs: Outputs) -> Tensor:
         # The halves must be independent, so an image and its twin go into the same one.
-        output, label = (v.unflatten(1, (-1, seen.copies)).transpose(1, 2) for v in (seen.output, seen.label))
+        output, label = (v.unflatten(1, (-1, outputs.copies)).transpose(1, 2) for v in (outputs.output, outputs.label))
         return torch.stack([irm(*pair) for pair in zip(output, label, strict=True)]).mean()
 
 
@@ -66,8 +66,8 @@ class Rex(_WarmedUp):
     defaults: ClassVar[Mapping[str, Any]] = {"penalty_weight": 2.0}
     search: ClassVar[Mapping[str, Sequence[Any]]] = {"penalty_weight": (1.0, 10.0)}
 
-    def _penalty(self, seen: Pass) -> Tensor:
-        risks = seen.risks
+    def _penalty(self, outputs: Outputs) -> Tensor:
+        risks = outputs.risks
         return risks.max() - risks.mean()
 
 
@@ -77,5 +77,5 @@ class VREx(_WarmedUp):
     defaults: ClassVar[Mapping[str, Any]] = {"penalty_weight": 10.0}
     search: ClassVar[Mapping[str, Sequence[Any]]] = {"penalty_weight": (1.0, 100.0)}
 
-    def _penalty(self, seen: Pass) -> Tensor:
-        return seen.risks.var(correction=0)
+    def _penalty(self, outputs: Outputs) -> Tensor:
+        return outputs.risks.var(correction=0)

@@ -1,119 +1,100 @@
-"""Causal Delta Embeddings: the action is read from the difference of two embeddings, and from nothing else."""
+"""Causal Delta Embeddings as methods for `train`: a model from `models/delta.py` with the loss from `losses.py`.
+
+To change the loss, subclass one and override `losses`. To change the model, override `build_model`.
+"""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
-import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from cdelib import settings
-from cdelib._util import CdelibError
-from cdelib.losses import _contrastive_and_anchors, sparsity
-from cdelib.methods import _options
-from cdelib.methods._base import Batch, Method, Setup
-from cdelib.models import mlp, take
+from cdelib.losses import cde_loss_terms
+from cdelib.methods._base import Batch, Method, Setup, TrainContext
+from cdelib.methods._options import CDEOptions, DeltaOptions, PatchOptions
+from cdelib.methods._penalties import count_anchors
+from cdelib.models import GlobalDeltaModel, PatchDeltaModel, skip_unread_patches
 
 
 class Delta(Method):
     """The global model, trained with cross-entropy alone."""
 
-    Options: ClassVar[type[settings.Options]] = _options.DeltaOptions
+    Options: ClassVar[Any] = DeltaOptions
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
-        self.projector = mlp(self.width, self.options.hidden_dim, self.options.embedding_dim)
-        self.classifier = mlp(self.options.embedding_dim, self.options.hidden_dim, len(self.actions))
+        self.model = self.build_model(embedding_dim=self.options.embedding_dim, hidden_dim=self.options.hidden_dim)
         self.optimizer = self.make_optimizer()
 
-    def embed(self, batch: Batch) -> Tensor:
-        return self._delta(self.backbone(batch.frames))
+    def build_model(self, **sizes: Any) -> Any:
+        """The model on `self.backbone`. `sizes` has `embedding_dim` and `hidden_dim`."""
+        return GlobalDeltaModel(self.backbone, len(self.actions), **sizes)
 
-    def predict(self, batch: Batch) -> Tensor:
-        return self.classifier(self.embed(batch))
+    def losses(self, delta: Tensor, action: Tensor) -> dict[str, Tensor]:
+        return {"loss": F.cross_entropy(self.model.classifier(delta), action)}
 
     def update(self, batch: Batch) -> Mapping[str, Tensor]:
-        losses = self._losses(*self._examples(batch))
-        self.step(self.optimizer, losses["loss"])
-        return losses
+        terms = self.losses(*self._examples(batch))
+        self.step(self.optimizer, terms["loss"])
+        return terms
 
-    def _delta(self, features: Tensor) -> Tensor:
-        before, after = self.projector[:-1](features).chunk(2)
-        # The last layer is linear, so subtracting first gives the same delta for half the work.
-        return F.linear(after - before, self.projector[-1].weight)  # type: ignore[arg-type]
+    def predict(self, batch: Batch) -> Tensor:
+        return self._forward(batch)[0]  # logits, [B, actions]
 
-    def _states(self, batch: Batch) -> Tensor:
-        """[B, 2, dimensions]: z before and z after, whose difference is `embed`."""
-        return torch.stack(self.projector(self.backbone(batch.frames)).chunk(2), dim=1)
+    def embed(self, batch: Batch) -> Tensor:
+        return self._forward(batch)[1]  # delta, [B, D]
+
+    def _forward(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        return self.model(batch.before, batch.after)
 
     def _examples(self, batch: Batch) -> tuple[Tensor, Tensor]:
         return self.embed(batch), batch.action
 
-    def _losses(self, delta: Tensor, action: Tensor) -> dict[str, Tensor]:
-        return {"loss": F.cross_entropy(self.classifier(delta), action)}
-
 
 class CDE(Delta):
-    """The global model with all three losses (Eq. 6)."""
+    """The global model, `self.model`, with all three losses."""
 
-    Options: ClassVar[type[settings.Options]] = _options.CDEOptions
+    Options: ClassVar[Any] = CDEOptions
     search: ClassVar[Mapping[str, Sequence[Any]]] = {"alpha_contrast": (0.5, 4.0)}
 
-    def _losses(self, delta: Tensor, action: Tensor) -> dict[str, Tensor]:
+    def losses(self, delta: Tensor, action: Tensor) -> dict[str, Tensor]:
+        """The terms by name, from `delta` [B, D] and `action` [B]. All are logged, and "loss" is minimised (Eq. 6)."""
         options = self.options
-        entropy = F.cross_entropy(self.classifier(delta), action)
-        contrast, anchors = _contrastive_and_anchors(delta, action, options.temperature, options.contrast_reduction)
-        l1 = sparsity(delta, options.sparsity_reduction)
-        loss = entropy + options.alpha_contrast * contrast + options.alpha_sparsity * l1
-        return {
-            "loss": loss,
-            "cross_entropy": entropy,
-            "contrast": contrast,
-            "sparsity": l1,
-            "anchors": anchors,
-        }
+        return cde_loss_terms(
+            self.model.classifier(delta),
+            delta,
+            action,
+            alpha_contrast=options.alpha_contrast,
+            alpha_sparsity=options.alpha_sparsity,
+            temperature=options.temperature,
+            contrast_reduction=options.contrast_reduction,
+            sparsity_reduction=options.sparsity_reduction,
+        )
+
+    def update(self, batch: Batch) -> Mapping[str, Tensor]:
+        return {**super().update(batch), "anchors": count_anchors(batch.action)}
+
+    def on_train_start(self, context: TrainContext) -> None:
+        if problem := self.options.imbalance():
+            context.warn(problem)
 
 
 class PatchCDE(CDE):
-    """The patch-wise model: the mean delta of the k patches that changed most."""
+    """The patch-wise model with all three losses: on the mean of the top k deltas, or on each of them."""
 
-    Options = _options.PatchOptions
+    Options = PatchOptions
     features = "patches"
 
-    def __init__(self, setup: Setup) -> None:
-        super().__init__(setup)
-        grid = self.backbone.grid
-        if grid and self.options.top_k > grid[0] * grid[1]:
-            raise CdelibError(
-                f"top_k is {self.options.top_k}, but an image has only {grid[0] * grid[1]} patches. "
-                "Lower top_k or raise image_size."
-            )
+    def build_model(self, **sizes: Any) -> Any:
+        return PatchDeltaModel(self.backbone, len(self.actions), top_k=self.options.top_k, **sizes)
 
-    def embed(self, batch: Batch) -> Tensor:
-        return self._top_deltas(batch).mean(dim=1)
-
-    def _states(self, batch: Batch) -> Tensor:
-        features = self.backbone(batch.frames)
-        return torch.stack(self.projector(take(features, self._most_changed(features))).mean(dim=1).chunk(2), dim=1)
+    def _forward(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        model, before, after = skip_unread_patches(self.model, batch.frames)  # the same result for less work
+        return model(before, after)
 
     def _examples(self, batch: Batch) -> tuple[Tensor, Tensor]:
         if self.options.patch_loss == "mean":
             return super()._examples(batch)
-        return self._top_deltas(batch).flatten(0, 1), batch.action.repeat_interleave(self.options.top_k)
-
-    def _top_deltas(self, batch: Batch) -> Tensor:
-        """[B, k, dimensions]. Only these patches get a gradient, so the search for them needs none."""
-        if self.backbone.recomputes_cheaply:
-            with torch.no_grad():
-                places = self._most_changed(batch.frames if self.backbone.is_frozen else self.backbone(batch.frames))
-            return self._delta(self.backbone.patches_at(batch.frames, places))
-        features = self.backbone(batch.frames)
-        return self._delta(take(features, self._most_changed(features)))
-
-    @torch.no_grad()
-    def _most_changed(self, features: Tensor) -> Tensor:
-        """[2B, k]: the same places for both frames."""
-        with self.backbone.mixed_precision():
-            deltas = self._delta(features.float() if features.dtype == torch.float16 else features)
-        change = torch.linalg.vector_norm(deltas, dim=-1, dtype=torch.float32)
-        return change.topk(self.options.top_k, dim=1).indices.repeat(2, 1)
+        model, before, after = skip_unread_patches(self.model, batch.frames)
+        deltas = model.top_deltas(before, after)  # [B, k, D]
+        return deltas.flatten(0, 1), batch.action.repeat_interleave(self.options.top_k)

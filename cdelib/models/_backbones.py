@@ -2,11 +2,12 @@
 
 import copy
 from collections.abc import Callable, Iterable
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, Literal, Self
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 from torch.utils.checkpoint import checkpoint
 
 from cdelib._util import CdelibError
@@ -47,8 +48,10 @@ class Backbone(nn.Module):
         self.frozen_count = len(blocks) - self.tuned_count
         self.is_frozen = not self.tunes_all and self.tuned_count == 0
         self._tuned_names = self._names_from(network if self.tunes_all else blocks[self.frozen_count :])
-        self._take_own_copy()
-        self.width, self.grid = self._measure()
+        self._copy_tuned()
+        self._freeze()
+        self.eval()
+        self.width, self.patches, self.grid = self._measure()
 
     @property
     def cut(self) -> str | None:
@@ -73,8 +76,13 @@ class Backbone(nn.Module):
     def forward(self, activations: Tensor) -> Tensor:
         if self.cut is None:
             with self.mixed_precision():
-                return self._whole(self._normalised(activations)).float()
+                return self._whole(self._normalised(activations)).to(self.mean.dtype)
         return activations.float() if self.is_frozen else self._after_cut(activations.float())
+
+    def pooled(self, activations: Tensor) -> Tensor:
+        """One feature for each image, [B, width], whichever kind `forward` gives."""
+        features = self(activations)
+        return features[:, 0, -1] if features.ndim == 4 else features.mean(dim=1) if features.ndim == 3 else features
 
     def patches_at(self, activations: Tensor, places: Tensor) -> Tensor:
         """The features of the patches `places` [B, k] alone."""
@@ -86,7 +94,8 @@ class Backbone(nn.Module):
         return self.cut == "patches"
 
     def mixed_precision(self) -> AbstractContextManager[Any]:
-        return self._autocast(self._training_precision)
+        """In fp32 the caller's own autocast, if any, stays in force."""
+        return nullcontext() if self._training_precision == torch.float32 else self._autocast(self._training_precision)
 
     @property
     def _training_precision(self) -> torch.dtype:
@@ -138,13 +147,22 @@ class Backbone(nn.Module):
             return output[:, 0]
         else:  # the class token and any register tokens are no patches
             output = output[:, getattr(self.network, "num_prefix_tokens", 0) :]
-        return output.float().mean(dim=1) if self.features == "global" else output
+        return output.to(self.mean.dtype).mean(dim=1) if self.features == "global" else output
 
     def _channels_last(self, maps: Tensor) -> Tensor:
         return maps if getattr(self.network, "output_fmt", None) == "NHWC" else maps.permute(0, 2, 3, 1)
 
     def _normalised(self, pixels: Tensor) -> Tensor:
-        return (pixels.permute(0, 3, 1, 2) - self.mean) / self.std
+        """From the cache's bytes [B, H, W, 3], or from a data set's floats [B, 3, H, W]."""
+        if pixels.dtype == torch.uint8 and pixels.shape[1:] == (*self.spec.size, 3):
+            return (pixels.permute(0, 3, 1, 2) - self.mean) / self.std
+        if not pixels.is_floating_point() or pixels.ndim != 4 or pixels.shape[1] != 3:
+            raise CdelibError(
+                f"Frames must be floats from 0 to 1, [B, 3, H, W], not {pixels.dtype} {list(pixels.shape)}."
+            )
+        if pixels.shape[2:] != self.spec.size:
+            pixels = F.interpolate(pixels, self.spec.size, mode="bilinear", antialias=True)
+        return (255 * pixels - self.mean) / self.std
 
     def _autocast(self, dtype: torch.dtype) -> AbstractContextManager[Any]:
         reduced = dtype != torch.float32
@@ -164,19 +182,22 @@ class Backbone(nn.Module):
         names, modules = zip(*self.network.named_modules(), strict=True)
         return frozenset(names[modules.index(first) :])
 
-    def _take_own_copy(self) -> None:
+    def _copy_tuned(self) -> None:
         """Copy the tuned tensors and share the frozen ones with the pretrained network."""
         shared = {id(tensor): tensor for name, tensor in self.network.named_parameters() if not self.is_tuned(name)}
         self.network = copy.deepcopy(self.network, shared)
+
+    def _freeze(self) -> None:
         for name, parameter in self.network.named_parameters():
             parameter.requires_grad_(self.is_tuned(name))
-        self.eval()
 
-    def _measure(self) -> tuple[int, tuple[int, int] | None]:
-        """The features' width, and the rows and columns of patches where they form a grid."""
+    def _measure(self) -> tuple[int, int, tuple[int, int] | None]:
+        """The features' width, the number of patches, and their rows and columns where they form a grid."""
         try:
             with torch.no_grad():
                 output = self._feature_map(blank_images(self.network, self.spec))
+        except CdelibError:
+            raise
         except (RuntimeError, AssertionError, ValueError) as error:
             height, width = self.spec.size
             raise CdelibError(
@@ -185,13 +206,13 @@ class Backbone(nn.Module):
             ) from error
         if output.ndim == 4:
             _, rows, columns, width = self._channels_last(output).shape
-            return width, (rows, columns)
+            return width, rows * columns, (rows, columns)
         count = output.shape[1] - getattr(self.network, "num_prefix_tokens", 0)
         rows = round((count * self.spec.size[0] / self.spec.size[1]) ** 0.5)
         grid = (rows, count // rows) if count > 1 and rows and count % rows == 0 else None
         if grid is None and self.features != "global" and self.spec.family == "timm":
             raise CdelibError(f"{self.spec.architecture} gives no grid of patches. Use a global method with it.")
-        return output.shape[-1], grid
+        return output.shape[-1], count, grid
 
 
 def take(tokens: Tensor, places: Tensor) -> Tensor:

@@ -10,7 +10,7 @@ from torch.nn import functional as F
 from cdelib.models._alignment import centres, motion, resampling
 
 _AXES = 128  # principal axes kept at each depth
-_SURVEYED, _CHANGED = 64, 12  # the training pairs that are remembered, and the most changed patches of each
+_SAMPLED, _CHANGED = 64, 12  # the training pairs that are remembered, and the most changed patches of each
 _CANDIDATES, _KEPT = 48, 32
 _MAP_SIDE, _MAP_AXES, _MAP_BLUR = 8, 16, 0.125
 _TINY = 1e-3
@@ -39,28 +39,30 @@ class ChangeFinder(nn.Module):
         size, patches = min(_AXES, width), grid[0] * grid[1]
         self.register_buffer("centre", torch.zeros(depths, width))
         self.register_buffer("axes", torch.eye(width)[:, :size].repeat(depths, 1, 1))
-        self.register_buffer("usual", torch.zeros(_SURVEYED, 2 * min(_CHANGED, patches), size))
+        self.register_buffer("usual", torch.zeros(_SAMPLED, 2 * min(_CHANGED, patches), size))
         self.width, self.layout_width = depths * size, _MAP_SIDE**2 * depths * min(_MAP_AXES, size)
         kept = min(_KEPT, patches)
         self._shapes = [(kept, self.width), (2, kept), (self.layout_width,), (width,), (kept,), (2,)]
 
-    def survey(self, pairs: Iterable[tuple[Tensor, Tensor]]) -> None:
+    def fit(self, pairs: Iterable[tuple[Tensor, Tensor]]) -> None:
         """Learn the features' main axes, and what changes in pair after pair, from the first training pairs."""
         seen: list[tuple[Tensor, Tensor]] = []
         for pair in pairs:
             seen.append(pair)
-            if sum(len(before) for before, _ in seen) >= _SURVEYED:
+            if sum(len(before) for before, _ in seen) >= _SAMPLED:
                 break
-        before, after = (torch.cat(side)[:_SURVEYED, 1:] for side in zip(*seen, strict=True))
+        before, after = (torch.cat(side)[:_SAMPLED, 1:] for side in zip(*seen, strict=True))
         patches = torch.cat([before, after]).flatten(0, 1).transpose(0, 1)
         self.centre.copy_(patches.mean(dim=1))
         spread = (patches - self.centre[:, None]).mT @ (patches - self.centre[:, None])
-        self.axes.copy_(torch.linalg.eigh(spread.cpu().double()).eigenvectors.flip(-1)[..., : self.axes.shape[-1]])
+        self.axes.copy_(
+            torch.linalg.eigh(spread.cpu().double()).eigenvectors.float().flip(-1)[..., : self.axes.shape[-1]]
+        )
 
         before, after, inside = self._in_one_view(before, after)
         places = (self._unexplained(before, after) * inside).topk(self.usual.shape[1] // 2).indices
         changed = F.normalize(torch.cat([_at(side[:, :, -1], places) for side in (before, after)], dim=1), dim=-1)
-        self.usual.copy_(changed[torch.arange(_SURVEYED) % len(changed)])
+        self.usual.copy_(changed[torch.arange(_SAMPLED) % len(changed)])
 
     def forward(self, before: Tensor, after: Tensor) -> Tensor:
         """From [B, 1 + patches, depths, width] each, to [2B, values], which `unpacked` reads."""

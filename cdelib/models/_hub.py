@@ -6,7 +6,7 @@ from pathlib import Path
 
 import torch
 from safetensors import SafetensorError
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load, load_file, save_file
 from torch import Tensor
 
 from cdelib._util import CdelibError, atomic_write, say
@@ -18,10 +18,10 @@ class MissingWeightsError(CdelibError):
     """Pretrained weights are neither on this machine nor downloadable."""
 
 
-def missing_weights(repository: str, error: Exception) -> MissingWeightsError:
+def missing_weights(repository: str) -> MissingWeightsError:
     return MissingWeightsError(
-        f"The weights of {repository} are not on this machine and could not be downloaded "
-        f"({type(error).__name__}). Check the name and the network, or run `cdelib fetch {repository}` on a "
+        f"The weights of {repository} are not on this machine and could not be downloaded. "
+        f"Check the name and the network, or run `cdelib fetch {repository}` on a "
         "machine with network and share its HF_HOME folder."
     )
 
@@ -44,19 +44,20 @@ def model_file(source: str, name: str) -> Path:
         say(f"Downloading {name} of {source}.")
         return Path(hf_hub_download(source, name))
     except Exception as error:  # the hub's HTTP errors have no common base class across versions
-        raise missing_weights(source, error) from error
+        raise missing_weights(source) from error
 
 
 def read_tensors(path: Path) -> dict[str, Tensor]:
     try:
         with path.open("rb") as file:
             start = file.read(64)
+        # Copied, because tensors mapped from a file change when it does. safetensors opens only UTF-8 paths.
+        if str(path).isascii():
+            return {name: tensor.clone() for name, tensor in load_file(path).items()}
+        return load(path.read_bytes())
     except OSError as error:
-        raise CdelibError(f"Cannot read the weights {path}: {error.strerror}. Check the path.") from error
-    try:
-        # Cloned, because tensors mapped from a file change when it does.
-        return {name: tensor.clone() for name, tensor in load_file(path).items()}
-    except (SafetensorError, OSError, ValueError) as error:
+        raise CdelibError(f"Cannot read the weights {path}: {error.strerror or error}. Check the path.") from error
+    except (SafetensorError, ValueError) as error:
         raise CdelibError(f"{path} {_diagnose(start)}") from error
 
 
@@ -89,5 +90,5 @@ def fingerprint(tensors: Mapping[str, Tensor]) -> str:
     hasher = hashlib.sha256()
     for name in sorted(tensors):
         hasher.update(name.encode())
-        hasher.update(tensors[name].detach().contiguous().reshape(-1).view(torch.uint8).numpy().data)
+        hasher.update(tensors[name].detach().cpu().contiguous().reshape(-1).view(torch.uint8).numpy().data)
     return hasher.hexdigest()[:32]

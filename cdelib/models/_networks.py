@@ -25,7 +25,7 @@ Size = tuple[int, int]  # height, width
 class NetworkSpec:
     """All that it takes to build a network again without the hub. Stored with every run."""
 
-    family: str  # "timm", "clip", "groupvit" or "pixels"
+    family: str  # "timm", "clip", "groupvit", "pixels" or "module"
     architecture: str
     arguments: dict[str, Any]
     size: Size

@@ -53,9 +53,9 @@ class SlotAutoencoder(nn.Module):
         slots, _ = self.attention(self._inputs(tokens))
         return F.mse_loss(self._decode(slots), tokens)
 
-    def segments(self, tokens: Tensor) -> Tensor:
-        """The slot that wins each token, [B, N]."""
-        return self.attention(self._inputs(tokens))[1].argmax(dim=1)
+    def shares(self, tokens: Tensor) -> Tensor:
+        """Each slot's share of each token, [B, K, N]."""
+        return self.attention(self._inputs(tokens))[1]
 
     def aligned_slots(self, frames: Tensor) -> Tensor:
         """Slots for the before frames and then the after frames, such that slot k is one thing in both."""

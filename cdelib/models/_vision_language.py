@@ -63,7 +63,7 @@ def pretrained(family: str, source: str) -> nn.Module:
         local = True if Path(source).is_dir() else None
         network, found = model.from_pretrained(source, config=config, use_safetensors=local, output_loading_info=True)
     except Exception as error:  # OSError, or whatever the hub's HTTP client raises
-        raise missing_weights(source, error) from error
+        raise missing_weights(source) from error
     finally:
         logging.set_verbosity(verbosity)
     if found["missing_keys"]:

@@ -7,16 +7,16 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from cdelib import records
-from cdelib._util import CdelibError, cache_folder, counted, progress
+from cdelib._util import MEASURE_CODE, CdelibError, cache_folder, counted, edits_to, progress, refuse_edits_since_import
 from cdelib.data import Images
 from cdelib.experiments import (
     Cell,
     Grid,
     Job,
-    SharedResources,
     candidates,
     cells,
     devices_for,
+    edits_note,
     entry_for,
     plan_cell,
     read_grid,
@@ -30,6 +30,7 @@ from cdelib.study._measures import MEASURES, WITHOUT_TRAINING
 from cdelib.study._names import DataSource
 from cdelib.study._pictures import PICTURES
 from cdelib.study._stored import Measurement, StoredResults, run_key
+from cdelib.tasks import SharedResources
 
 EVERY_MEASURE: dict[str, Any] = {**MEASURES, **IMAGE_MEASURES}
 EVERY_PICTURE: dict[str, Any] = {**PICTURES, **IMAGE_PICTURES}
@@ -74,6 +75,7 @@ class ResultCollector:
             found += [(cell, source, one) for cell in wanted if (one := self._stored_or_job(measure, source, cell))]
         if not found and measure not in WITHOUT_TRAINING:
             raise CdelibError(self.provenance())
+        self._remarks += [f"cdelib/{name} was edited, so this is measured again." for name in edits_to(*MEASURE_CODE)]
         jobs = [one for *_, one in found if isinstance(one, Job)]
         self._counts["kept" if measure in WITHOUT_TRAINING else "stored"] += len(found) - len(jobs)
         if measure not in WITHOUT_TRAINING:
@@ -100,9 +102,12 @@ class ResultCollector:
         return " ".join([*lines, *dict.fromkeys(remarks)])
 
     def _cells(self, source: DataSource, grid: Mapping[str, Any]) -> tuple[Grid, list[Cell]]:
+        refuse_edits_since_import()
         pairs = source.pairs if source.stand_in is None else source.stand_in
         spec, shared = read_grid(None, source.settings | dict(grid) | {"data": [pairs]})
-        return spec, cells(spec, shared)
+        wanted = cells(spec, shared)
+        self._remarks += filter(None, map(edits_note, {cell.method.name: cell.method for cell in wanted}.values()))
+        return spec, wanted
 
     def _runs_on(self, source: DataSource, wanted: list[Cell], budget: int) -> list[tuple[Entry, Job | None]]:
         stored = [self._stored_runs(source, cell, budget) for cell in wanted]
@@ -127,15 +132,19 @@ class ResultCollector:
         if source.size is None:
             return
         try:
-            tries = candidates(
-                *resolve(cell.given, cell.method, cell.pairs), cell.method.cls.search, cell.given, budget
-            )
+            tries = candidates(*resolve(cell.given, cell.method, cell.pairs), cell.method.cls, cell.given, budget)
         except CdelibError:
             return  # planning will say why
+        method = cell.method
         for tried in tries:
             settings, options = resolve(cell.given | tried, cell.method, cell.pairs)
             values = settings.model_dump(mode="json") | options.model_dump(mode="json")
-            yield tried, run_key(source.name, source.size, values, cell.method.source)
+            yield (
+                tried,
+                run_key(
+                    source.name, source.size, values, method.source, method.version(settings.protocol), method.edits
+                ),
+            )
 
     def _stored_runs(self, source: DataSource, cell: Cell, budget: int) -> list[Entry]:
         """All of the cell's tries, or none."""
@@ -173,7 +182,7 @@ class ResultCollector:
             ]
 
         left = unfinished()
-        run_jobs(left, self._folder, self.resources, devices_for(self.devices, spec.slurm, grid), spec.slurm)
+        run_jobs(left, self._folder, devices_for(self.devices, spec.slurm, grid), spec.slurm)
         self._counts["earlier"] += len(distinct) - len(left)
         self._counts["trained"] += len(left) - len(unfinished())
 
@@ -182,12 +191,10 @@ class ResultCollector:
         entry = with_outcome(replace(entry_for(cell, 1), id=identity), self._folder)
         if entry.problem and measure not in WITHOUT_TRAINING:
             raise CdelibError(f"{entry.name} failed, so it cannot be measured: {entry.problem}")
-        single = isinstance(job.plan.data, Images)
+        single = isinstance(job.plan.task.data, Images)
         if single != (measure in IMAGE_MEASURES | IMAGE_PICTURES):
             raise CdelibError(f"{measure} is for {'pairs' if single else 'single images'}, which {source.name} is not.")
-        run = (MeasuredImageRun if single else MeasuredPairRun)(
-            job.plan, run_folder(self._folder, identity), self.resources
-        )
+        run = (MeasuredImageRun if single else MeasuredPairRun)(job.plan, run_folder(self._folder, identity))
         key = next((key for _, key in self._keys(source, cell, 1)), identity)
         made = Measurement(measure, identity, key, {}, run.setup)
         with run.computing():

@@ -1,34 +1,36 @@
 """What can be measured and drawn in a run on single images."""
 
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
 
-from cdelib.experiments import ImagePlan, ImageRun, inputs_of, levels_of
+from cdelib.experiments import Plan
 from cdelib.study._measured_run import MeasuredRun
 from cdelib.study._pictures import as_jpeg
 from cdelib.study._plots import WIDTH
+from cdelib.tasks import ImageTask, levels_of
 
 _MOST_POINTS = 400
 _SHOWN = 8
 
 
 class MeasuredImageRun(MeasuredRun):
-    plan: ImagePlan
+    def __init__(self, plan: Plan, folder: Path) -> None:
+        super().__init__(plan, folder)
+        assert isinstance(plan.task, ImageTask)
+        self.samples = plan.task.samples
 
     def levels(self, positions: np.ndarray) -> list[np.ndarray]:
-        plan, samples = self.plan, self.plan.samples
-        method: Any = ImageRun(self._folder, plan.method.cls, plan.settings.device, plan.network)._method
-        inputs = inputs_of(samples, method.backbone, self._resources, self._device)
-        return [level.numpy() for level in levels_of(method, inputs, inputs.rows[positions, 0], self._device)[:2]]
+        return [level.numpy() for level in levels_of(self.trained, self.inputs(self.trained), positions)[:2]]
 
 
 def levels(run: MeasuredImageRun) -> list[dict[str, Any]]:
     """Test images on the first two principal axes of each level. A continuous label is shown by its first number."""
     from sklearn.decomposition import PCA  # slow to import
 
-    samples = run.plan.samples
+    samples = run.samples
     shown = np.random.default_rng(0).permutation(run.positions("iid", "ood"))[:_MOST_POINTS]
     labels = [samples.label_names[at] if at.ndim == 0 else round(float(at[0]), 1) for at in samples.label[shown]]
     places = [samples.environment_names[at] for at in samples.environment[shown]]
@@ -43,7 +45,7 @@ def levels(run: MeasuredImageRun) -> list[dict[str, Any]]:
 
 def images(run: MeasuredImageRun) -> bytes:
     """For each environment, a row of its first images above a row of their twins."""
-    samples = run.plan.samples
+    samples = run.samples
     places = np.unique(samples.environment[run.positions("train", "ood")])[:8]
     figure = Figure(figsize=(WIDTH, len(places) * (0.35 + 0.6 * samples.labels.shape[1]) + 0.3), layout="constrained")
     for axes, place in zip(figure.subplots(len(places), squeeze=False)[:, 0], places, strict=True):
@@ -52,10 +54,10 @@ def images(run: MeasuredImageRun) -> bytes:
             [np.pad(one, ((1, 1), (1, 1), (0, 0)), constant_values=255) for one in samples.pixels(at)] for at in shown
         ]
         axes.imshow(np.hstack([np.vstack(copies) for copies in framed]))
-        unseen = "" if samples.environment_names[place] in run.plan.environments else " (unseen)"
+        unseen = "" if samples.environment_names[place] in run.plan.task.objects else " (unseen)"
         axes.set_title(samples.environment_names[place] + unseen, fontsize=11, parse_math=False)
         axes.set_axis_off()
-    figure.suptitle(run.plan.data.name, fontsize=12, parse_math=False)
+    figure.suptitle(run.plan.task.data.name, fontsize=12, parse_math=False)
     return as_jpeg(figure)
 
 

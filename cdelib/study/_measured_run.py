@@ -12,12 +12,13 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from cdelib._util import progress, read_json
+from cdelib._util import CdelibError, progress, read_json
 from cdelib.analysis import caveats, machine_name
 from cdelib.data import view
-from cdelib.experiments import Plan, Run, SharedResources, Trainer, make_backbone
+from cdelib.experiments import Plan, open_run
 from cdelib.methods import Batch, Method
-from cdelib.tasks import PairInputs
+from cdelib.models import GlobalDeltaModel, PatchDeltaModel
+from cdelib.tasks import PairInputs, PairTask
 from cdelib.training import (
     Activations,
     batch_size_for,
@@ -32,8 +33,8 @@ from cdelib.world import VERSION, Settings as World, twins
 
 
 class MeasuredRun:
-    def __init__(self, plan: Any, folder: Path, resources: SharedResources) -> None:
-        self.plan, self._folder, self._resources = plan, folder, resources
+    def __init__(self, plan: Plan, folder: Path) -> None:
+        self.plan, self._folder = plan, folder
         self._device = choose_device(plan.settings.device)
 
     def computing(self) -> AbstractContextManager[None]:
@@ -49,32 +50,34 @@ class MeasuredRun:
         )
 
     def positions(self, *parts: str) -> np.ndarray:
-        return np.flatnonzero(np.isin(self.plan.parts, parts))
+        return np.flatnonzero(np.isin(self.plan.task.parts, parts))
+
+    @cached_property
+    def stored(self) -> Any:
+        return open_run(self._folder, self.plan.method.cls, self.plan.settings.device, self.plan.network)
+
+    @property
+    def trained(self) -> Method:
+        return self.stored._method
+
+    def inputs(self, method: Method) -> PairInputs:
+        return self.plan.task.precomputed_inputs(method)
 
 
 class MeasuredPairRun(MeasuredRun):
-    plan: Plan
-
-    def __init__(self, plan: Any, folder: Path, resources: SharedResources) -> None:
-        super().__init__(plan, folder, resources)
-        self.index, self.pairs = self.plan.index, self.plan.pictures.pairs
-        self._trainer = Trainer(plan, resources, self._device, folder)
+    def __init__(self, plan: Plan, folder: Path) -> None:
+        super().__init__(plan, folder)
+        assert isinstance(plan.task, PairTask)
+        self.index, self.pictures, self.pairs = plan.task.index, plan.task.pictures, plan.task.data
 
     @property
     def test_parts(self) -> list[str]:
         return [part for part in ("iid", "ood") if len(self.positions(part))]
 
     @cached_property
-    def trained(self) -> Method:
-        plan = self.plan
-        return Run(self._folder, plan.method.cls, plan.settings.device, plan.network)._method
-
-    @cached_property
     def untrained(self) -> Method:
         """As training found it: the pretrained backbone under a random head."""
-        plan = self.plan
-        backbone = make_backbone(plan.method.cls, plan.settings, plan.spec, plan.network, self._device)
-        return self._trainer.new_method(backbone).eval()
+        return self.plan.new_method(self._device).eval()
 
     @property
     def encoders(self) -> dict[str, Method]:
@@ -82,9 +85,6 @@ class MeasuredPairRun(MeasuredRun):
 
     def apply(self, method: Method, function: Callable[[Batch], Tensor], positions: np.ndarray) -> np.ndarray:
         return self.inputs(method).apply(function, positions).numpy()
-
-    def inputs(self, method: Method) -> PairInputs:
-        return self._trainer.fixed_inputs(method)
 
     def twins(self, positions: np.ndarray) -> PairInputs | None:
         """Each of these pairs, followed by its twins. None unless they come from this version of the world."""
@@ -108,7 +108,27 @@ class MeasuredPairRun(MeasuredRun):
             return Activations(values, torch.arange(len(values)).view(-1, 2))
 
         key = ("twins", world, steps, encoding_key(backbone), backbone.spec.size)
-        return PairInputs(self._trainer.resources.kept(key, encoded), None, self._device)
+        return PairInputs(self.plan.task.resources.kept(key, encoded), None, self._device)
 
     def embed(self, method: Method, positions: np.ndarray) -> np.ndarray:
         return self.apply(method, method.embed, positions)
+
+    def frame_embeddings(self, method: Method, positions: np.ndarray) -> np.ndarray | None:
+        """[2, pairs, D]: z before and z after, whose difference is the delta. None where there is no delta model."""
+        if not isinstance(model := getattr(method, "model", None), GlobalDeltaModel):
+            return None
+
+        def both(batch: Batch) -> Tensor:
+            z = torch.stack(model.encode(batch.frames).chunk(2), dim=1)
+            if isinstance(model, PatchDeltaModel):
+                return z.take_along_dim(model.most_changed(z[:, 1] - z[:, 0])[:, None, :, None], dim=2).mean(dim=2)
+            return z
+
+        return self.apply(method, both, positions).transpose(1, 0, 2)
+
+    def chosen_patches(self, positions: np.ndarray) -> np.ndarray:
+        """[pairs, k]: those that the trained patch model averages."""
+        model = getattr(self.trained, "model", None)
+        if not isinstance(model, PatchDeltaModel) or model.backbone.grid is None:
+            raise CdelibError(f"Only cde-patch chooses patches, not {self.plan.method.name}.")
+        return self.apply(self.trained, lambda b: model.most_changed(model.difference(b.before, b.after)), positions)

@@ -18,7 +18,6 @@ from cdelib.analysis import (
     rotated,
     umap_projection,
 )
-from cdelib.methods import Delta
 from cdelib.study._measured_run import MeasuredPairRun
 from cdelib.study._steps import steps
 from cdelib.study._uses import uses
@@ -86,9 +85,9 @@ def outcome(run: MeasuredPairRun) -> Rows:
     training, tested = run.positions("train"), run.positions(part)
     rows = []
     for encoder, method in run.encoders.items():
-        if isinstance(method, Delta):
+        if (embeddings := run.frame_embeddings(method, tested)) is not None:
             means = mean_deltas(run.embed(method, training), action[training], len(method.actions))
-            before, after = run.apply(method, method._states, tested).transpose(1, 0, 2)
+            before, after = embeddings
             cosines = outcome_cosines(before, after, action[tested], means)
             rows.append({"encoder": encoder, "set": part.upper(), **cosines})
     return rows
@@ -111,7 +110,7 @@ def independence(run: MeasuredPairRun) -> Rows:
     }
     rows: Rows = [{"factor": factor} for factor in FACTORS]
     for name, (method, function) in readers.items():
-        values = twins.fixed_by(method).apply(function, np.arange(len(twins.frames.rows))).numpy()
+        values = twins.precomputed(method).apply(function, np.arange(len(twins.frames.rows))).numpy()
         original, *others = values.reshape(len(tested), 1 + len(FACTORS), -1).transpose(1, 0, 2)
         for row, other in zip(rows, others, strict=True):
             row[name] = moved_share(original, other)

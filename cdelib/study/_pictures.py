@@ -9,10 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
-from cdelib._util import CdelibError
 from cdelib.analysis import enlarged, without_glyph_warnings
 from cdelib.data import read_frame, view
-from cdelib.methods import PatchCDE
 from cdelib.study._measured_run import MeasuredPairRun
 from cdelib.study._plots import WIDTH, YELLOW
 from cdelib.study._uses import plus_of
@@ -31,13 +29,11 @@ def answers(run: MeasuredPairRun) -> bytes:
 
 
 def patches(run: MeasuredPairRun) -> bytes:
-    method = run.trained
-    if not isinstance(method, PatchCDE) or method.backbone.grid is None:
-        raise CdelibError(f"Only cde-patch chooses patches, not {run.plan.method.name}.")
     figure, panels, shown = _answered(run, "chosen patches")
-    places = run.apply(method, lambda b: method._most_changed(method.backbone(b.frames)).chunk(2)[0], shown)
+    places, grid = run.chosen_patches(shown), run.trained.backbone.grid
+    assert grid is not None
     for axes, chosen in zip(panels, places.astype(int), strict=True):
-        for box in patch_boxes(chosen, method.backbone.grid, axes.images[0].get_size()):
+        for box in patch_boxes(chosen, grid, axes.images[0].get_size()):
             for colour, width in _OUTLINE:
                 axes.add_patch(Rectangle(box[:2], *box[2:], fill=False, color=colour, linewidth=width))
     return as_jpeg(figure)
@@ -46,7 +42,7 @@ def patches(run: MeasuredPairRun) -> bytes:
 def changes(run: MeasuredPairRun) -> bytes:
     method = plus_of(run)
     figure, panels, shown = _answered(run, "attention")
-    for axes, heat in zip(panels, run.apply(method, method.heat, shown), strict=True):
+    for axes, heat in zip(panels, run.apply(method, method.locate_change, shown), strict=True):
         outline_attention(axes, heat)
     return as_jpeg(figure)
 
@@ -110,7 +106,7 @@ def _grid(run: MeasuredPairRun, shown: np.ndarray, notes: Sequence[str], title: 
 
 
 def _side_by_side(run: MeasuredPairRun, position: int) -> np.ndarray:
-    views = run.plan.pictures.views[position]
+    views = run.pictures.views[position]
     images = [read_frame(one.frame) for one in views]
     shape = 1 if views[0].region else np.clip(images[0].width / images[0].height, 0.5, 2)
     before, after = (

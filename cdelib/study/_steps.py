@@ -10,7 +10,6 @@ from PIL import Image
 
 from cdelib._util import cache_folder
 from cdelib.data import load_pairs
-from cdelib.experiments import Run
 from cdelib.study._measured_run import MeasuredPairRun
 from cdelib.study._uses import plus_of
 from cdelib.world import VERSION, render
@@ -24,10 +23,10 @@ def steps(run: MeasuredPairRun) -> list[dict[str, Any]]:
     plus_of(run)
     if run.pairs._kind != "world":
         return []
-    plan, scene, count = run.plan, run.pairs.name.removeprefix("world-"), _SCENES[run.plan.settings.profile]
+    scene, count = run.pairs.name.removeprefix("world-"), _SCENES[run.plan.settings.profile]
     folder = cache_folder() / "worlds" / f"steps-{scene}-{count}-v{VERSION}"
     table = load_pairs(render(folder, scene=scene, pairs=_STEPS * count, steps=_STEPS, seed=1)).table
-    loaded, rows = Run(run._folder, plan.method.cls, plan.settings.device, plan.network), []
+    loaded, rows = run.stored, []
     for _, story in table.groupby("group", sort=False):
         frames = [folder / name for name in (story["before"].iloc[0], *story["after"])]
         actions = story["action"].tolist()

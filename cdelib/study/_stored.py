@@ -9,9 +9,8 @@ from typing import Any
 
 import pandas as pd
 
-from cdelib._util import CdelibError, digest, read_json
+from cdelib._util import MEASURE_CODE, CdelibError, digest, edits_to, read_json
 from cdelib.data import are_presets
-from cdelib.experiments import RESULTS_VERSION
 from cdelib.records import Entry, read_entries, refuse_other_format, write_records, write_summary
 from cdelib.settings import OUTSIDE_IDENTITY, Settings
 
@@ -27,10 +26,12 @@ def book_root() -> Path:
     return _PACKAGE.parent if (_PACKAGE.parent / "_toc.yml").is_file() else _PACKAGE / "_book"
 
 
-def run_key(data: str, pairs: int, settings: Mapping[str, Any], code: str | None, version: int | None = None) -> str:
+def run_key(
+    data: str, pairs: int, settings: Mapping[str, Any], source: str | None, version: int, edits: Mapping[str, str]
+) -> str:
     """Finds a run without its data or its weights."""
     chosen = {n: v for n, v in settings.items() if n not in OUTSIDE_IDENTITY and v != _DEFAULTS.get(n)}
-    return digest(data, pairs, chosen, code, version or RESULTS_VERSION)[:16]
+    return digest(data, pairs, chosen, source, version, *edits.items())[:16]
 
 
 def key_of(record: Mapping[str, Any]) -> str:
@@ -38,7 +39,14 @@ def key_of(record: Mapping[str, Any]) -> str:
     if are_presets(settings["opposites"] or ()):  # found in the data, which a key does not read
         settings = settings | {"opposites": None}
     data = record["data"]
-    return run_key(data["name"], data.get("pairs", 1), settings, record["method_source"], record["results_version"])
+    return run_key(
+        data["name"],
+        data.get("pairs", 1),
+        settings,
+        record["method_source"],
+        record["results_version"],
+        record.get("edits", {}),
+    )
 
 
 @dataclass(frozen=True)
@@ -95,6 +103,8 @@ class StoredResults:
         return next((e for e in self.entries if e.problem and (e.label, e.data, e.asked) == place), None)
 
     def measurement(self, measure: str, key: str | None) -> Measurement | None:
+        if edits_to(*MEASURE_CODE):
+            return None
         found = (one for one in self.measurements if one.measure == measure and key in (one.key, one.run))
         return next((one for one in found if not one.picture or (self.figures / one.picture).is_file()), None)
 

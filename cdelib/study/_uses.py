@@ -7,13 +7,15 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 from scipy.ndimage import gaussian_filter
 from scipy.special import softmax
 
 from cdelib._util import CdelibError
-from cdelib.analysis import calibration_error, enlarged, prototype, unit, with_taught
+from cdelib.analysis import calibration_error, enlarged, prototype, unit
 from cdelib.data import UNUSED, mask_view
-from cdelib.methods import CDEPlus
+from cdelib.experiments import fit_split
+from cdelib.methods import Method, with_taught
 from cdelib.study._measured_run import MeasuredPairRun
 from cdelib.tasks import PairInputs, still_pairs, still_views
 
@@ -30,8 +32,9 @@ def uses(run: MeasuredPairRun) -> list[dict[str, Any]]:
     return [dict(zip(names, (*row[:2], *map(float, row[2:])), strict=True)) for row in (*rows, *_new_action(run))]
 
 
-def plus_of(run: MeasuredPairRun) -> CDEPlus:
-    if not isinstance(run.trained, CDEPlus):
+def plus_of(run: MeasuredPairRun) -> Method:
+    """The trained method, if it has the hooks that cde-plus has."""
+    if not all(map(run.trained._has_hook, ("locate_change", "change_score", "action_prototypes"))):
         raise CdelibError(f"This measure is for cde-plus, not {run.plan.method.name}.")
     return run.trained
 
@@ -42,17 +45,19 @@ def pixel_difference(before: np.ndarray, after: np.ndarray) -> np.ndarray:
 
 
 def _pixels(run: MeasuredPairRun, position: int) -> list[np.ndarray]:
-    return [run.plan.pictures.pixels(view) for view in run.plan.pictures.views[position]]
+    return [run.pictures.pixels(view) for view in run.pictures.views[position]]
 
 
-def _located(run: MeasuredPairRun, method: CDEPlus, inputs: PairInputs) -> Iterator[Row]:
+def _located(run: MeasuredPairRun, method: Method, inputs: PairInputs) -> Iterator[Row]:
     from sklearn.metrics import average_precision_score  # slow to import
 
     masks, size = run.pairs._masks, method.backbone.spec.size
     tested = [at for at in run.positions(run.test_parts[-1]) if masks and masks[at]][:_MOST_LOCATED]
     scores = []
-    for at, heat in zip(tested, inputs.apply(method.heat, np.array(tested)).numpy() if tested else (), strict=True):
-        region = run.plan.pictures.views[at][0].region
+    for at, heat in zip(
+        tested, inputs.apply(method.locate_change, np.array(tested)).numpy() if tested else (), strict=True
+    ):
+        region = run.pictures.views[at][0].region
         truth = np.any([mask_view(mask, size, region) > 127 for mask in (masks or [])[at] or ()], axis=0)[
             ::2, ::2
         ].ravel()
@@ -65,45 +70,51 @@ def _located(run: MeasuredPairRun, method: CDEPlus, inputs: PairInputs) -> Itera
         yield "where", figure, *both
 
 
-def _calibrated(run: MeasuredPairRun, method: CDEPlus, inputs: PairInputs) -> Iterator[Row]:
+def _calibrated(run: MeasuredPairRun, method: Method, inputs: PairInputs) -> Iterator[Row]:
+    learnt = run.stored.metrics.get("calibration", {}).get("scale", 1)
     for part in run.test_parts:
         logits = inputs.apply(method.predict, tested := run.positions(part)).numpy()
         right = logits.argmax(axis=1) == run.index.action[tested]
-        ours, plain = (softmax(logits / scale, axis=1).max(axis=1) for scale in (1, method.scale.item()))
+        ours, plain = (softmax(logits / scale, axis=1).max(axis=1) for scale in (1, learnt))
         yield "calibration", f"error, {part.upper()}", calibration_error(ours, right), calibration_error(plain, right)
         yield "calibration", f"overconfidence, {part.upper()}", ours.mean() - right.mean(), plain.mean() - right.mean()
 
 
-def _still(run: MeasuredPairRun, method: CDEPlus, inputs: PairInputs) -> Iterator[Row]:
+def _still(run: MeasuredPairRun, method: Method, inputs: PairInputs) -> Iterator[Row]:
     from sklearn.metrics import roc_auc_score  # slow to import
 
-    pictures, tested = run.plan.pictures, np.random.default_rng(0).permutation(run.positions("iid", "ood"))
+    pictures, tested = run.pictures, np.random.default_rng(0).permutation(run.positions("iid", "ood"))
     real = [_pixels(run, at) for at in tested[:_MOST_STILL]]
     still = [[pictures.pixels(view) for view in still_views(pictures, at)] for at in tested[:_MOST_STILL]]
     made = still_pairs(pictures, tested[:_MOST_STILL], method)
-    quiet, moved = made.apply(method.amount, np.arange(len(still))).numpy(), inputs.apply(method.amount, tested).numpy()
+    quiet, moved = (
+        made.apply(method.change_score, np.arange(len(still))).numpy(),
+        inputs.apply(method.change_score, tested).numpy(),
+    )
     plain = [pixel_difference(*pair).max() for pair in (*still, *real)]
     truth = np.arange(2 * len(real)) >= len(real)
     yield "no change", "AUROC", roc_auc_score(truth, [*quiet, *moved[: len(real)]]), roc_auc_score(truth, plain)
-    yield "no change", "said of still pairs", (quiet < method.least_change.item()).mean(), np.nan
-    yield "no change", "said of real pairs", (moved < method.least_change.item()).mean(), np.nan
+    yield "no change", "said of still pairs", (quiet < 0).mean(), np.nan
+    yield "no change", "said of real pairs", (moved < 0).mean(), np.nan
 
 
-def _searched(run: MeasuredPairRun, method: CDEPlus, inputs: PairInputs) -> Iterator[Row]:
+def _searched(run: MeasuredPairRun, method: Method, inputs: PairInputs) -> Iterator[Row]:
     action, training, tested = (
         run.index.action,
         run.positions("train"),
         run.positions(run.test_parts[-1]),
     )
 
-    def precision(function: Any) -> float:
-        known, asked = (unit(inputs.apply(function, positions).numpy()) for positions in (training, tested))
+    def precision(function: Any, given: PairInputs) -> float:
+        known, asked = (unit(given.apply(function, positions).numpy()) for positions in (training, tested))
         return float((action[training][np.argsort(-asked @ known.T)[:, :_FOUND]] == action[tested, None]).mean())
 
-    def frozen(batch: Any) -> Any:
-        return method.finder.unpacked(batch.frames).whole.diff(dim=1)[:, 0]
+    def frozen_delta(batch: Any) -> Any:
+        before, after = method.backbone.pooled(batch.frames).chunk(2)
+        return after - before
 
-    yield "search", f"same action among {_FOUND}", precision(method.embed), precision(frozen)
+    control = precision(frozen_delta, run.plan.task.inputs(method))
+    yield "search", f"same action among {_FOUND}", precision(method.embed, inputs), control
 
 
 def _new_action(run: MeasuredPairRun) -> Iterator[Row]:
@@ -112,7 +123,7 @@ def _new_action(run: MeasuredPairRun) -> Iterator[Row]:
 
     index, split, rng = (
         run.index,
-        run.plan.splits[0],
+        run.plan.task.splits[0],
         np.random.default_rng(run.plan.settings.split_seed),
     )
     action, names, opposite = index.action, index.action_names, dict(run.plan.settings.opposites or ())
@@ -128,8 +139,8 @@ def _new_action(run: MeasuredPairRun) -> Iterator[Row]:
     ]
     is_new = np.isin(action, held)
     with tempfile.TemporaryDirectory() as work:
-        trainer = replace(run._trainer, work=Path(work))
-        method: Any = trainer.fit(replace(split, parts=np.where(is_new, UNUSED, split.parts)), "test")[0]
+        without = replace(split, parts=np.where(is_new, UNUSED, split.parts))
+        method = fit_split(run.plan, without, "test", run._device, Path(work))[0]
     inputs = run.inputs(method)
     old, new = (
         np.flatnonzero((split.parts == "iid") & ~is_new),
@@ -138,20 +149,21 @@ def _new_action(run: MeasuredPairRun) -> Iterator[Row]:
     if not len(old) or not len(new):
         return
     tested = np.concatenate([old, new])
-    shares = softmax(inputs.apply(method.predict, tested).double().numpy(), axis=1)
-    nearest = inputs.apply(method.likeness, tested).numpy().max(axis=1)
+    (known, least), logits = method.action_prototypes(), inputs.apply(method.predict, tested)
+    shares, embeddings = logits.double().softmax(dim=1).numpy(), inputs.apply(method.embed, tested)
+    nearest = (unit(embeddings.numpy()) @ known.cpu().numpy().T).max(axis=1)
     yield "unknown action", "AUROC", *(roc_auc_score(is_new[tested], -score) for score in (nearest, shares.max(axis=1)))
     for figure, members in (("said of new actions", is_new[tested]), ("said of known actions", ~is_new[tested])):
-        yield "unknown action", figure, (nearest[members] < method.least_likeness.item()).mean(), np.nan
+        yield "unknown action", figure, (nearest[members] < least).mean(), np.nan
 
     taught = [at for at in held if counts[at] >= _SHOTS]
     pools = [
         inputs.apply(method.embed, np.flatnonzero((split.parts == "train") & (action == at))).numpy() for at in taught
     ]
-    embeddings, answers, right = inputs.apply(method.embed, tested).numpy(), np.array([*range(len(names)), *taught]), []
+    answers, right = np.array([*range(len(names)), *taught]), []
     for _ in range(_DRAWS):
         prototypes = np.stack([prototype(rng.choice(pool, _SHOTS, replace=False)) for pool in pools])
-        said = with_taught(shares, embeddings, method.prototypes.cpu().numpy(), prototypes).argmax(axis=1)
+        said = with_taught(logits, embeddings, known.cpu(), torch.from_numpy(prototypes)).argmax(dim=1).numpy()
         right.append(answers[said] == action[tested])
     before, after = shares.argmax(axis=1) == action[tested], np.mean(right, axis=0)
     for figure, members in (

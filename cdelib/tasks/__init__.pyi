@@ -1,8 +1,18 @@
-from ._images import ImageTask as ImageTask, Scale as Scale, answers_of as answers_of, for_each as for_each
-from ._pair_inputs import (
+from ._choice import TASKS as TASKS, task_for as task_for
+from ._image_results import (
+    Scale as Scale,
+    answers_of as answers_of,
+    labels_as_text as labels_as_text,
+    levels_of as levels_of,
+)
+from ._images import ImageTask as ImageTask
+from ._inputs import (
+    ImageInputs as ImageInputs,
     LabelledBatches as LabelledBatches,
     PairInputs as PairInputs,
-    PairTask as PairTask,
     masks_for as masks_for,
 )
+from ._pairs import PairTask as PairTask, boxes_for as boxes_for
+from ._resources import SharedResources as SharedResources
 from ._still import still_pairs as still_pairs, still_views as still_views
+from ._task import FitResult as FitResult, Task as Task

@@ -1,85 +1,160 @@
-"""Predicting an image's label in several environments, as a task for the training loop."""
+"""Predicting an image's label in several environments."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
+from PIL import Image
 from torch import Tensor
 
+from cdelib._util import CdelibError
 from cdelib.analysis import is_right
-from cdelib.data import Samples
-from cdelib.methods import ImageBatch, Method
-from cdelib.training import Activations
+from cdelib.data import (
+    Images,
+    ImageTable,
+    SampleRequest,
+    Split,
+    contact_sheet,
+    near_copies_across,
+)
+from cdelib.methods import FOR_ENVIRONMENTS, ImageBatch, Method
+from cdelib.settings import Settings
+from cdelib.tasks import _image_settings
+from cdelib.tasks._image_results import TESTED, Scale, answers_of, levels_of, scored
+from cdelib.tasks._inputs import ImageInputs, PairInputs
+from cdelib.tasks._resources import SharedResources
+from cdelib.tasks._task import FitResult, Task
+from cdelib.training import Epochs, encoding_key, sample_activations
 
-_IMAGES_AT_ONCE = 128
 _MOST_ROUNDS = 5  # a fixed number of steps is cut into rounds, after each of which the validation data is scored
 
 
-@dataclass(frozen=True)
-class Scale:
-    """Continuous labels are learnt in units of their spread in training."""
+class ImageTask(Task):
+    noun, description, methods = "images", "single images with a label and an environment", tuple(FOR_ENVIRONMENTS)
+    default_values = staticmethod(_image_settings.default_values)
+    refuse_contradictions = staticmethod(_image_settings.refuse_contradictions)
 
-    centre: list[float]
-    spread: list[float]
+    def __init__(self, images: Images, settings: Settings, options: Any, resources: SharedResources) -> None:
+        super().__init__(images, settings, options, resources)
+        request = SampleRequest(
+            settings.image_size,
+            options.intervention,
+            options.strength,
+            options.continuous,
+            settings.shift,
+            settings.split_seed,
+            settings.train_size,
+            settings.profile == "smoke",
+            settings.hold_out,
+        )
+        self.samples = self.source = samples = resources.kept(
+            ("samples", images, request), lambda: images._samples(request)
+        )
+        self.variant = repr(request)
+        self.fingerprint, self.splits, training = samples.fingerprint, [samples.split], samples.split.positions("train")
+        self._seen = np.unique(samples.environment[training])
+        if len(self._seen) < 2:
+            raise CdelibError("Training needs images from at least two environments. Raise train_size.")
+        needed = {"validation": "val", "oracle": "ood"}.get(settings.selection)
+        if needed and not len(samples.split.positions(needed)):
+            raise CdelibError(
+                f"selection={settings.selection} needs {needed} images, and has none. Use --selection last."
+            )
+        self.outputs, self.objects = samples.label_names, [samples.environment_names[at] for at in self._seen]
 
-    @classmethod
-    def of(cls, label: np.ndarray) -> "Scale":
-        spread = label.std(axis=0, dtype=float)
-        return cls(label.mean(axis=0, dtype=float).tolist(), np.where(spread > 0, spread, 1).tolist())
+        self.scale = scale = Scale.of(samples.label[training]) if samples.label.ndim > 1 else None
+        self._targets = (
+            torch.from_numpy((samples.labels - scale.centre) / scale.spread).float()
+            if scale
+            else torch.as_tensor(samples.labels)
+        )
+        places = np.where(np.isin(samples.environment, self._seen), self._seen.searchsorted(samples.environment), -1)
+        self.labels = {"label": self._targets[:, 0], "environment": torch.from_numpy(places)}
+        if options.continuous and options.tolerance is None:
+            spread = float(samples.label[training].std(axis=0).mean())
+            self.options = options.model_copy(update={"tolerance": float(f"{spread / 10 or 1:.3g}")})
+        self._settle(shift=samples.split.shift)
 
-    def answers(self, output: Tensor) -> np.ndarray:
-        return output.double().numpy() * self.spread + self.centre
+    @property
+    def watched(self) -> tuple[str, ...]:
+        return () if self.settings.selection == "last" else super().watched
 
+    @property
+    def split_key(self) -> Any:
+        # Built-in data has the same parts under every seed, but other samples in them.
+        return [self.parts.tolist(), self.settings.split_seed]
 
-def answers_of(output: Tensor, scale: Scale | None) -> np.ndarray:
-    return scale.answers(output) if scale else output.argmax(dim=1).numpy()
+    @property
+    def tests_key(self) -> Any:
+        tested = [self.samples.names[at] for at in np.flatnonzero(np.isin(self.parts, ["iid", "ood"]))]
+        return [tested, self.settings.split_seed]
 
+    def describe(self) -> dict[str, Any]:
+        return {
+            "data": {"name": self.data.name, "images": len(self.samples.names), "fingerprint": self.fingerprint},
+            "labels": self.outputs,
+            "environments": self.objects,
+            "scale": self.scale and asdict(self.scale),
+        }
 
-@torch.no_grad()
-def for_each(
-    function: Callable[[ImageBatch], Tensor], inputs: Activations, rows: Tensor, device: torch.device
-) -> Tensor:
-    chunks = rows.to(inputs.values.device).split(_IMAGES_AT_ONCE)
-    return torch.cat([function(ImageBatch(inputs.values[chunk].to(device))).float().cpu() for chunk in chunks])
+    def inputs(self, method: Method) -> ImageInputs:
+        backbone, device = method.backbone, method.backbone.mean.device
+        key = (self.samples, encoding_key(backbone), device)
+        frames = self.resources.latest(
+            "frames", key, lambda: sample_activations(self.samples, backbone).resident_on(device)
+        )
+        return ImageInputs(frames, None, device)
 
+    def epochs(self, inputs: PairInputs, split: Split) -> Epochs:
+        training, total, size = split.positions("train"), self.options.steps, self.settings.batch_size
+        pools = [training[self.samples.environment[training] == at] for at in self._seen]
+        each, copies = max(2, round(size / len(pools))), self._targets.shape[1]
+        rounds = total and max(count for count in range(1, _MOST_ROUNDS + 1) if total % count == 0)
+        steps = total // rounds if total else max(1, len(training) // size)
+        environment = torch.arange(len(pools), device=inputs.device).repeat_interleave(each * copies)
 
-class ImageTask:
-    def __init__(
-        self,
-        samples: Samples,
-        inputs: Activations,
-        scale: Scale | None,
-        *,
-        batch_size: int,
-        steps: int | None,
-        tolerance: float | None,
-        watched: tuple[str, ...],
-        device: torch.device,
-    ) -> None:
-        self._samples, self._inputs, self._scale, self._device = samples, inputs, scale, device
-        self._tolerance = tolerance
-        labels = torch.from_numpy((samples.labels - scale.centre) / scale.spread).float() if scale else samples.labels
-        self._labels = torch.as_tensor(labels)
-        training = samples.split.positions("train")
-        self._pools = [training[samples.environment[training] == at] for at in np.unique(samples.environment[training])]
-        self._each = max(2, round(batch_size / len(self._pools)))
-        self._watched = {part: found for part in watched if len(found := samples.split.positions(part))}
-        self.rounds = steps and max(count for count in range(1, _MOST_ROUNDS + 1) if steps % count == 0)
-        self.steps_per_epoch = steps // self.rounds if steps and self.rounds else max(1, len(training) // batch_size)
+        def batches(rng: np.random.Generator) -> Iterator[ImageBatch]:
+            """As many samples from each environment, so a small one is repeated."""
+            needed, frames = steps * each, inputs.frames
+            orders = [np.concatenate([rng.permutation(p) for _ in range(-(-needed // len(p)))]) for p in pools]
+            for positions in torch.from_numpy(np.stack([order[:needed] for order in orders])).split(each, dim=1):
+                images = frames.values[frames.rows[positions.to(frames.rows.device)].flatten()].to(inputs.device)
+                yield ImageBatch(images, self._targets[positions].flatten(0, 2).to(inputs.device), environment, copies)
 
-    def batches(self, rng: np.random.Generator) -> Iterator[ImageBatch]:
-        """As many samples from each environment, so a small one is repeated."""
-        needed = self.steps_per_epoch * self._each
-        orders = [np.concatenate([rng.permutation(p) for _ in range(-(-needed // len(p)))]) for p in self._pools]
-        for positions in torch.from_numpy(np.stack([order[:needed] for order in orders])).split(self._each, dim=1):
-            rows = self._inputs.rows[positions.to(self._inputs.rows.device)].flatten()
-            yield ImageBatch(self._inputs.values[rows].to(self._device), self._labels[positions].to(self._device))
+        return Epochs(rounds or self.settings.epochs, steps, batches)
 
-    def scores(self, method: Method) -> dict[str, float]:
-        found = {}
-        for part, positions in self._watched.items():
-            output = for_each(method.predict, self._inputs, self._inputs.rows[positions, 0], self._device)  # type: ignore[arg-type]
-            answers, label = answers_of(output, self._scale), self._samples.label[positions]
-            found[part] = float(is_right(answers, label, self._tolerance, self._samples.point_size).mean())
-        return found
+    def accuracy(self, logits: Tensor, positions: np.ndarray) -> float:
+        answers, label = answers_of(logits, self.scale), self.samples.label[positions]
+        return float(is_right(answers, label, self.options.tolerance, self.samples.point_size).mean())
+
+    def test(self, method: Method, split: Split, result: FitResult, untrained: Callable[[], Method]) -> None:
+        inputs: Any = self.precomputed_inputs(method)
+        used = np.flatnonzero(np.isin(split.parts, TESTED))
+        result.arrays["low"], result.arrays["high"], result.logits = levels_of(method, inputs, used)
+        result.extras["steps"] = len(result.history) * self.epochs(inputs, split).steps
+        if self.samples.has_twins:  # many are their image again, and need no second pass
+            values, chunks = inputs.frames.values, inputs.frames.rows[used].split(256)
+            differs = torch.cat([(values[rows[:, 0]] != values[rows[:, 1]]).flatten(1).any(1) for rows in chunks])
+            needed = differs.cpu().numpy() & (split.parts[used] != "val")
+            result.arrays["twin"] = twin = result.logits.clone()
+            if needed.any():
+                twin[needed] = replace(inputs, copy=1).apply(method.predict, used[needed])
+
+    def score(self, results: Sequence[FitResult]) -> tuple[pd.DataFrame, dict[str, Any], list[str]]:
+        predictions, metrics = scored(self, results[0])
+        collapse = "The model collapsed: it gives one answer for every image. Lower lr or the penalty's weight."
+        copies = near_copies_across(self.data._report, self.parts.tolist()) if isinstance(self.data, ImageTable) else []
+        return predictions, metrics, copies + [collapse] * (predictions["predicted"].nunique() == 1)
+
+    def draw_inputs(self, path: Path) -> None:
+        """Each image beside its twin."""
+        samples, items = self.samples, []
+        for position in np.random.default_rng(0).permutation(samples.split.positions("train"))[:16]:
+            copies = [Image.fromarray(pixels) for pixels in samples.pixels(position)]
+            name = f"{samples.label_names[samples.label[position]]}, " if samples.label.ndim == 1 else ""
+            items.append((copies[0], copies[-1], name + samples.environment_names[samples.environment[position]]))
+        contact_sheet(items, path)

@@ -8,14 +8,14 @@ from PIL import Image, ImageEnhance
 
 from cdelib.data import PairViews, View
 from cdelib.methods import Method
-from cdelib.tasks._pair_inputs import PairInputs
+from cdelib.tasks._inputs import PairInputs
 from cdelib.training import activations_of
 
 
 def still_pairs(pictures: PairViews, positions: np.ndarray, method: Method) -> PairInputs:
     """From the before frames of the pairs at `positions`."""
     inputs = activations_of([still_views(pictures, at) for at in positions], pictures, method.backbone)
-    return PairInputs(inputs, None, method.backbone.mean.device).fixed_by(method)
+    return PairInputs(inputs, None, method.backbone.mean.device).precomputed(method)
 
 
 def still_views(pictures: PairViews, position: int) -> tuple[View, View]:

@@ -10,7 +10,6 @@ from ._activations import (
     sample_activations as sample_activations,
 )
 from ._checkpoint import load_state as load_state, save_state as save_state
-from ._diagnosis import diagnose as diagnose, doubts_about as doubts_about
 from ._hardware import (
     DTYPES as DTYPES,
     can_compile_for as can_compile_for,
@@ -19,5 +18,6 @@ from ._hardware import (
     compute_context as compute_context,
     describe_hardware as describe_hardware,
 )
-from ._loop import DivergedError as DivergedError, fit as fit
+from ._loop import Callback as Callback, DivergedError as DivergedError, Epochs as Epochs, fit as fit
 from ._pretraining import pretrain as pretrain
+from ._warnings import collapse_warnings as collapse_warnings, optimizer_warnings as optimizer_warnings

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from cdelib._util import cache_folder, cannot_write, digest, progress
+from cdelib._util import cache_folder, cannot_write, digest, edits_to, progress
 from cdelib.data import Frame, PairViews, Samples, View, ViewCache, mask_view
 from cdelib.models import Backbone
 
@@ -40,9 +40,12 @@ def encoding_key(backbone: Backbone, cut: str | None = None) -> str:
     """What, besides the view, decides the frozen blocks' output."""
     if backbone.cut is None:
         return "pixels"
-    plan = backbone.spec
-    network = (plan.architecture, plan.arguments, plan.weights, plan.mean, plan.std)
-    return digest(_ENCODING, network, cut or backbone.cut, str(backbone.precision), backbone.mean.device.type)
+    spec = backbone.spec
+    network = (spec.architecture, spec.arguments, spec.weights, spec.mean, spec.std)
+    edits = {n: h for n, h in edits_to("models/", "training/_activations").items() if n != "models/delta.py"}
+    return digest(
+        _ENCODING, network, cut or backbone.cut, str(backbone.precision), backbone.mean.device.type, *edits.values()
+    )
 
 
 def activations(pictures: PairViews, backbone: Backbone) -> Activations:
@@ -78,10 +81,11 @@ def activations_of(groups: Sequence[Sequence[View]], pictures: ViewCache, backbo
 
 
 def mask_shares(pictures: PairViews, grid: tuple[int, int]) -> Activations:
-    """How much of each patch the object covers, for both frames of every pair."""
+    """How much of each patch the object covers, for both frames of every pair. The benchmark's masks are binary."""
 
     def share(mask: Frame, view: View) -> np.ndarray:
-        return mask_view(mask, grid, view.region).ravel()
+        covered = mask_view(mask, grid, view.region, pictures.bilinear).ravel()
+        return np.where(covered > 1, 255, 0).astype(np.uint8) if pictures.bilinear else covered
 
     both = zip(pictures.pairs._masks or (), pictures.views, strict=True)
     masks = progress(both, "Reading masks", total=len(pictures.views))

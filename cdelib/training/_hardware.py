@@ -1,16 +1,17 @@
 """Choosing the device and the precision."""
 
 import ctypes
-import os
 import platform
 import re
 import shutil
+import sysconfig
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+import joblib
 import torch
 
 from cdelib._util import CdelibError
@@ -41,10 +42,11 @@ def choose_precision(name: str, device: torch.device) -> str:
 
 
 def can_compile_for(device: torch.device) -> bool:
-    """Triton needs a recent card and a C compiler."""
+    """Triton needs a recent card, a C compiler and Python's headers."""
     if device.type != "cuda" or torch.cuda.get_device_capability(device)[0] < 8:
         return False
-    return find_spec("triton") is not None and any(map(shutil.which, ("gcc", "clang")))
+    has_headers = (Path(sysconfig.get_path("include")) / "Python.h").is_file()
+    return find_spec("triton") is not None and has_headers and any(map(shutil.which, ("gcc", "clang")))
 
 
 def _cpu_has_bf16() -> bool:
@@ -55,7 +57,7 @@ def describe_hardware(device: torch.device, precision: str) -> dict[str, Any]:
     return {
         "device": torch.cuda.get_device_name(device) if device.type == "cuda" else device.type,
         "cpu": _cpu_name(),
-        "cores": os.cpu_count(),
+        "cores": joblib.cpu_count(),
         "threads": torch.get_num_threads(),
         "precision": precision,
         "system": f"{platform.system()} {platform.machine()}",
@@ -78,11 +80,11 @@ def _reuse_freed_memory() -> None:
 
 @contextmanager
 def compute_context(device: torch.device, threads: int | None) -> Iterator[None]:
-    """Compute repeatably, and leave the caller's random state and thread count as they were."""
+    """Set the threads and repeatable cuDNN kernels, and leave the caller's random state and settings as they were."""
     _reuse_freed_memory()
     before = torch.get_num_threads(), torch.backends.cudnn.deterministic
     try:
-        torch.set_num_threads(threads or before[0])
+        torch.set_num_threads(threads or min(before[0], joblib.cpu_count()))  # torch ignores a container's quota
         torch.backends.cudnn.deterministic = True
         with torch.random.fork_rng(devices=[device] if device.type == "cuda" else []):
             yield

@@ -1,12 +1,12 @@
-"""The one training loop. It knows nothing of pairs: the task supplies the batches and the scores."""
+"""The one training loop. It knows no method and no kind of data: a task supplies the batches and the scores."""
 
 import math
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -17,19 +17,19 @@ from cdelib.methods import Method
 from cdelib.training._checkpoint import load_state, save_state
 
 SECONDS_BETWEEN_CHECKPOINTS = 10.0
+Callback = Callable[[dict[str, Any]], Any]
 
 
 class DivergedError(CdelibError):
     """Training reached a loss or a weight that is not finite. Resuming would only reach it again."""
 
 
-class Task(Protocol):
-    steps_per_epoch: int
+class Epochs(NamedTuple):
+    """What a task hands the loop to train on."""
 
-    def batches(self, rng: np.random.Generator) -> Iterator[Any]: ...
-
-    def scores(self, method: Method) -> dict[str, float]:
-        """What is watched after each epoch, by name. Higher is better."""
+    number: int
+    steps: int  # in each
+    batches: Callable[[np.random.Generator], Iterator[Any]]  # of one epoch
 
 
 @dataclass
@@ -41,18 +41,20 @@ class Fit:
 
 def fit(
     method: Method,
-    task: Task,
+    epochs: Epochs,
     *,
-    epochs: int,
     seed: int,
     checkpoint: Path,
-    select_by: str | None,
+    score: Callable[[Method], dict[str, float]] = lambda _: {},
+    select_by: str | None = None,
+    first_of_ties: bool = False,
     stop_after: int | None = None,
+    callback: Callback | None = None,
     title: str = "Training",
 ) -> Fit:
-    """Train, and leave `method` at the epoch with the best score `select_by`, or else at the last one."""
+    """Train, and leave `method` at the epoch with the highest `score` named `select_by`, or else at the last one."""
     result = _resume(method, checkpoint)
-    last, steps = stop_after or epochs, task.steps_per_epoch
+    last, steps = stop_after or epochs.number, epochs.steps
     save_at = time.monotonic() + SECONDS_BETWEEN_CHECKPOINTS
     with progress(None, title, total=last * steps, initial=len(result.history) * steps, unit="step") as bar:
         for epoch in range(len(result.history), last):
@@ -61,27 +63,41 @@ def fit(
             torch.manual_seed(int(rng.integers(2**63)))
             method.train()
             logged: dict[str, list[Tensor]] = defaultdict(list)
-            for step, batch in enumerate(task.batches(rng)):
-                method._schedule((epoch * steps + step) / (epochs * steps))
-                for name, value in (method.update(batch) or {}).items():
-                    logged[name].append(torch.as_tensor(value).detach().float())  # read only after the epoch
+            for step, batch in enumerate(epochs.batches(rng), start=epoch * steps):
+                method._schedule(step / (epochs.number * steps))
+                terms = {name: torch.as_tensor(v).detach().float() for name, v in (method.update(batch) or {}).items()}
+                for name, value in terms.items():
+                    logged[name].append(value)  # read only after the epoch, so that a GPU need not wait
+                if callback:
+                    _call(callback, "step", epoch + 1, step + 1, {name: v.mean().item() for name, v in terms.items()})
                 bar.update()
             losses = {name: torch.stack(values).mean().item() for name, values in logged.items()}
             _refuse_non_finite(method, losses, epoch + 1)
-            scores = task.scores(method.eval())
+            scores = score(method.eval())
             result.history.append(losses | scores)
             bar.set_postfix({name: f"{value:.3f}" for name, value in scores.items()}, refresh=False)
 
-            if select_by is None or scores[select_by] >= max(past[select_by] for past in result.history):
+            if select_by is None or _is_best([past[select_by] for past in result.history], first_of_ties):
                 result.epoch = epoch + 1
                 result.state = {name: tensor.clone() for name, tensor in method._learned_state().items()}
             if (now := time.monotonic()) >= save_at:
                 _save(method, result, checkpoint)
                 # A large model is saved less often, so that saving stays a few percent of the time.
                 save_at = now + SECONDS_BETWEEN_CHECKPOINTS * max(1, 3 * (time.monotonic() - now))
-    method.load_state_dict(result.state, strict=False)
+            if callback:
+                _call(callback, "epoch", epoch + 1, (epoch + 1) * steps, losses | scores)
+    method._load_learned_state(result.state)
     method.eval()
     return result
+
+
+def _is_best(scores: list[float], first_of_ties: bool) -> bool:
+    return scores[-1] == max(scores) and not (first_of_ties and scores.count(scores[-1]) > 1)
+
+
+def _call(callback: Callback, event: str, epoch: int, step: int, values: dict[str, float]) -> None:
+    with torch.random.fork_rng(devices=[]):  # whatever it draws, the run stays the same
+        callback(values | {"event": event, "epoch": epoch, "step": step})
 
 
 def _refuse_non_finite(method: Method, losses: dict[str, float], epoch: int) -> None:
@@ -103,7 +119,7 @@ def _save(method: Method, result: Fit, checkpoint: Path) -> None:
 def _resume(method: Method, checkpoint: Path) -> Fit:
     if (saved := load_state(checkpoint)) is None:
         return Fit()
-    method.load_state_dict(saved["weights"], strict=False)
+    method._load_learned_state(saved["weights"])
     for name, optimizer in method._optimizers().items():
         optimizer.load_state_dict(saved["optimizers"][name])
     say(f"Resuming after epoch {len(saved['fit']['history'])}.")

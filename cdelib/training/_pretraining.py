@@ -9,42 +9,33 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
-from cdelib._util import Cache, digest
+from cdelib._util import RUN_CODE, Cache, digest, edits_to
 from cdelib.methods import Batch, Method
 from cdelib.training._activations import Activations
-from cdelib.training._loop import fit
+from cdelib.training._loop import Epochs, fit
 
 _PRETRAINING = 1  # raised whenever pre-training changes, which retires the cached weights
 _BATCH_SIZE = 16
 _STEPS_PER_EPOCH = 50
 
 
-class _ImageTask:
-    def __init__(self, values: Tensor, rows: Tensor, steps: int, device: torch.device) -> None:
-        self._values, self._rows, self._device = values, rows, device
-        self.steps_per_epoch = min(steps, _STEPS_PER_EPOCH)
-
-    def batches(self, rng: np.random.Generator) -> Iterator[Batch]:
-        drawn = rng.integers(len(self._rows), size=(self.steps_per_epoch, _BATCH_SIZE))
-        for rows in self._rows[torch.as_tensor(drawn, device=self._rows.device)]:
-            yield Batch(self._values.index_select(0, rows).to(self._device))
-
-    def scores(self, method: Method) -> dict[str, float]:
-        return {}
-
-
-def pretrain(stage: Method, frames: Activations, training: Tensor, seed: int, checkpoint: Path) -> str:
-    """Train `stage` on the frames of the pairs `training`, and return a name for the result."""
-    rows = frames.rows[training].unique()
+def pretrain(stage: Method, steps: int, frames: Activations, rows: Tensor, seed: int, checkpoint: Path) -> None:
+    """Train `stage` on the distinct frames among `rows`."""
+    rows, cache = rows.unique(), Cache()
     images = [frames.keys[row] for row in rows.tolist()]
-    key = digest("pretraining", _PRETRAINING, images, stage.options.model_dump(mode="json"), seed)
-    cache = Cache()
+    key = digest(
+        "pretraining", _PRETRAINING, images, steps, stage.options.model_dump(mode="json"), seed, edits_to(*RUN_CODE)
+    )
     if (stored := cache.get(key)) is not None:
-        stage.load_state_dict(safetensors.torch.load(bytes(stored)), strict=False)
-        return key
-    steps = stage.options.pretrain_steps
-    task = _ImageTask(frames.values, rows, steps, stage.backbone.mean.device)
-    epochs = math.ceil(steps / task.steps_per_epoch)
-    result = fit(stage, task, epochs=epochs, seed=seed, checkpoint=checkpoint, select_by=None, title="Pre-training")
+        stage._load_learned_state(safetensors.torch.load(bytes(stored)))
+        return
+    per_epoch = min(steps, _STEPS_PER_EPOCH)
+
+    def batches(rng: np.random.Generator) -> Iterator[Batch]:
+        for drawn in rows[torch.as_tensor(rng.integers(len(rows), size=(per_epoch, _BATCH_SIZE)), device=rows.device)]:
+            yield Batch(frames.values.index_select(0, drawn).to(stage.backbone.mean.device))
+
+    epochs = Epochs(math.ceil(steps / per_epoch), per_epoch, batches)
+    result = fit(stage, epochs, seed=seed, checkpoint=checkpoint, title="Pre-training")
+    stage.zero_grad()
     cache.put(key, safetensors.torch.save({name: t.cpu().contiguous() for name, t in result.state.items()}))
-    return key

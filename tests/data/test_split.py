@@ -6,7 +6,8 @@ from hypothesis import given, strategies as st
 from cdelib import CdelibError
 from cdelib.data._split_benchmark import benchmark_split
 from cdelib.data._split_index import PairIndex
-from cdelib.data.splits import draw_folds, draw_split, with_train_size, with_unseen_validation, with_validation
+from cdelib.data._split_variants import draw_folds, with_train_size, with_validation
+from cdelib.data.splits import draw_split, with_unseen_validation
 
 
 def catalog_of(table):

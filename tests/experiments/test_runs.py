@@ -5,13 +5,16 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from filelock import FileLock
 from PIL import Image
 from sklearn.metrics import accuracy_score, balanced_accuracy_score
 from toy import BARELY_TRAINED, write_pairs
 
 import cdelib
+from cdelib.data._view_cache import PairViews
 from cdelib.methods._options import BUILT_IN
+from cdelib.training._activations import activations
 
 pytestmark = pytest.mark.filterwarnings(BARELY_TRAINED)
 
@@ -137,12 +140,15 @@ def test_small_data_trains_for_a_minimum_of_steps(toy):
 
 
 def test_cross_validation_tests_every_pair_then_fits_on_all(toy, monkeypatch):
-    from cdelib.experiments._trainer import Trainer
+    from cdelib.experiments import _execute
 
-    sizes, fit = [], Trainer.fit
-    monkeypatch.setattr(
-        Trainer, "fit", lambda self, split, *a: sizes.append(len(split.positions("train"))) or fit(self, split, *a)
-    )
+    sizes, fit = [], _execute.fit_split
+
+    def counted(plan, split, *arguments, **options):
+        sizes.append(len(split.positions("train")))
+        return fit(plan, split, *arguments, **options)
+
+    monkeypatch.setattr(_execute, "fit_split", counted)
     run = cdelib.train(toy, profile="smoke", folds=3, epochs=10)
     assert sizes == [72, 72, 72, 108]
     assert run.metrics["iid"]["n"] == 108
@@ -179,12 +185,27 @@ def test_a_damaged_or_newer_run_says_so(run, tmp_path, pair):
 def test_slots_are_pretrained_once_and_on_training_images_only(toy, empty_cache, monkeypatch):
     from cdelib.training import _pretraining
 
-    seen, task = [], _pretraining._ImageTask
-    monkeypatch.setattr(
-        _pretraining, "_ImageTask", lambda values, rows, *rest: seen.append(rows) or task(values, rows, *rest)
-    )
+    seen, fit = [], _pretraining.fit
+
+    def watched(stage, epochs, **options):
+        rng = np.random.default_rng(0)
+        seen.append(
+            {
+                frame.numpy(force=True).tobytes()
+                for _ in range(40)
+                for batch in epochs.batches(rng)
+                for frame in batch.frames.float()
+            }
+        )
+        return fit(stage, epochs, **options)
+
+    monkeypatch.setattr(_pretraining, "fit", watched)
     runs = [cdelib.train(toy, name, profile="smoke") for name in ("slot-avg", "slot-match")]
-    (rows,) = seen
+    (shown,) = seen
     training = np.flatnonzero(runs[0].predictions["split"] == "train")
-    assert rows.tolist() == [row for position in training for row in (2 * position, 2 * position + 1)]
+    frames = runs[0]._method.backbone
+    frames = activations(PairViews(cdelib.load_pairs(toy), frames.spec.size, None), frames).frames(
+        torch.tensor(training)
+    )
+    assert shown == {frame.numpy().tobytes() for frame in frames.float()}
     assert runs[0].metrics["segmentation"] == runs[1].metrics["segmentation"]

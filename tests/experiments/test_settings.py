@@ -5,9 +5,10 @@ import torch
 
 import cdelib
 from cdelib.data._opposites import resolve_opposites
-from cdelib.experiments._plan import SharedResources, make_plan
-from cdelib.experiments._profiles import resolve
+from cdelib.experiments._plan import make_plan
+from cdelib.experiments._resolve import resolve
 from cdelib.methods._registry import find_method
+from cdelib.tasks._resources import SharedResources
 
 
 def resolved(pairs, method="cde", **given):
@@ -76,7 +77,7 @@ def test_only_the_benchmark_crops_with_the_after_box(pairs):
     pairs._boxes, pairs._after_boxes, pairs._crop = [(0, 0, 32, 16)] * 108, [(0, 0, 8, 16)] * 108, True
     for protocol, right in (("standard", 1), ("benchmark", 0.25)):
         plan = make_plan(pairs, {"profile": "smoke", "protocol": protocol}, SharedResources())
-        assert {view.region for view in plan.pictures.views[0]} == {(0, 0, right, 0.5)}
+        assert {view.region for view in plan.task.pictures.views[0]} == {(0, 0, right, 0.5)}
 
 
 def test_the_laptop_profile_adapts_to_the_method_and_the_scene(pairs):

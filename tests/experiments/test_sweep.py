@@ -7,8 +7,9 @@ import pytest
 from toy import BARELY_TRAINED, OWN_METHOD
 
 import cdelib
+from cdelib import records
 from cdelib.experiments import _folder, _workers
-from cdelib.experiments._profiles import resolve
+from cdelib.experiments._resolve import resolve
 from cdelib.experiments._search import candidates
 from cdelib.methods._options import BUILT_IN
 from cdelib.methods._registry import find_method
@@ -139,7 +140,7 @@ def test_stopped_workers_leave_nothing_for_python_to_warn_of(toy, tmp_path):
 def test_every_method_gets_the_same_number_of_tries_and_the_default_first(toy, name, budget):
     method = find_method(name)
     settings, options = resolve({}, method, cdelib.load_pairs(toy))
-    tries = candidates(settings, options, method.cls.search, {}, budget)
+    tries = candidates(settings, options, method.cls, {}, budget)
     assert len({json.dumps(tried) for tried in tries}) == budget
     assert tries[0].items() <= (settings.model_dump() | options.model_dump()).items()
 
@@ -150,6 +151,7 @@ def test_tuning_picks_by_validation_whatever_the_test_scores(toy, tmp_path):
         entry.metrics["selection"]["score"] = validation
         entry.metrics["iid"]["accuracy"] = entry.metrics["ood"]["accuracy"] = test
         (tmp_path / "runs" / entry.id / "metrics.json").write_text(json.dumps(entry.metrics))
+        records.write_checksums(tmp_path / "runs" / entry.id)
     row = cdelib.report(tmp_path).table.iloc[1]
     assert (row["runs"], row["ood"]) == (1, 0.1)
 

@@ -8,12 +8,15 @@ from PIL import Image
 from spurious import write_images
 
 import cdelib
-from cdelib.experiments._plan import SharedResources, make_plan
+from cdelib.experiments._plan import make_plan
 from cdelib.methods._environment_options import FOR_ENVIRONMENTS
+from cdelib.tasks._resources import SharedResources
 from cdelib.training import _loop
 
 TINY = {"backbone": "pixels", "image_size": 8, "encoder": "linear", "low_dim": 8, "middle_dim": 16, "high_dim": 8}
 BRIEF = TINY | {"steps": 20, "lr": 0.01}
+
+pytestmark = pytest.mark.filterwarnings("ignore:The model is no better")  # the data misleads on purpose
 
 
 @pytest.fixture(scope="module")
@@ -105,10 +108,10 @@ def test_a_drawn_split_holds_out_an_environment_and_keeps_groups_and_copies_toge
     rows["group"] = rows.index // 4
     rows = pd.concat([rows, rows[::7].assign(environment="north")], ignore_index=True)
     plan = make_plan(cdelib.load_images(rows, root=small), TINY, SharedResources())
-    training, tested = rows[plan.parts == "train"], rows[np.isin(plan.parts, ["val", "iid", "ood"])]
+    training, tested = rows[plan.task.parts == "train"], rows[np.isin(plan.task.parts, ["val", "iid", "ood"])]
     assert not set(training["image"]) & set(tested["image"])
-    assert not set(training["group"]) & set(rows["group"][plan.parts == "iid"])
-    assert set(rows["environment"][plan.parts == "ood"]) == set(rows["environment"]) - set(training["environment"])
+    assert not set(training["group"]) & set(rows["group"][plan.task.parts == "iid"])
+    assert set(rows["environment"][plan.task.parts == "ood"]) == set(rows["environment"]) - set(training["environment"])
 
 
 def test_an_intervened_column_gives_twins(small, tmp_path):

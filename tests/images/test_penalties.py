@@ -6,10 +6,9 @@ import pytest
 import torch
 from torch.nn import functional as F
 
-from cdelib.experiments._assembly import make_backbone, make_method
-from cdelib.methods import _penalties as p
+from cdelib.experiments._assembly import assemble
+from cdelib.methods import ImageBatch, Outputs, _penalties as p
 from cdelib.methods._environment_options import FOR_ENVIRONMENTS
-from cdelib.methods._erm import ImageBatch, Pass
 from cdelib.methods._registry import find_method
 from cdelib.models._networks import pretrained
 from cdelib.settings import Settings
@@ -20,15 +19,16 @@ BANDWIDTHS = (0.001, 0.01, 0.1, 1, 10, 100, 1000)
 
 def built(name, **options):
     cls, settings = find_method(name).cls, Settings(backbone="pixels", tuned_blocks=0, precision="fp32")
-    backbone = make_backbone(cls, settings, *pretrained("pixels", None, (8, 8)), torch.device("cpu"))
     chosen = cls.Options(**{"high_dim": 2, **cls.defaults, **options})
-    return make_method(cls, settings, chosen, backbone, ["a", "b"], ["here", "there"])
+    return assemble(
+        cls, settings, chosen, *pretrained("pixels", None, (8, 8)), torch.device("cpu"), ["a", "b"], ["here", "there"]
+    )
 
 
 def with_risks(*risks):
     """A regression batch whose environments have these mean squared errors."""
     output = T(risks).sqrt()[:, None, None].expand(-1, 2, 2)
-    return Pass(torch.zeros(2, 2, 2), output, torch.zeros(2, 2, 2), 1)
+    return Outputs(torch.zeros(2, 2, 2), output, torch.zeros(2, 2, 2), 1)
 
 
 def test_independence_weights_each_class_by_its_frequency():
@@ -83,9 +83,9 @@ def test_actirs_dependence():
 
 def test_actirs_penalty_is_the_squared_gradient_by_each_environments_head():
     high = T([[1.0, 0], [1, 0]]).expand(2, 2, 2)
-    seen = Pass(high, torch.zeros(2, 2, 2), T([[0, 0], [0, 1]]), 1)
+    seen = Outputs(high, torch.zeros(2, 2, 2), T([[0, 0], [0, 1]]), 1)
     # In the first environment the gradient is (-0.5, 0.5) on one row; in the second it cancels.
-    losses = built("actir")._losses(seen)
+    losses = built("actir").losses(seen)
     assert losses["penalty"].item() == pytest.approx(2 * 0.25 / 8)
     assert losses["loss"].item() == pytest.approx(math.log(2) + 46 * 0.0625)
 
@@ -103,41 +103,42 @@ def test_a_reversed_gradient_keeps_the_values():
 def test_objectives_on_risks_of_one_and_four(name, expected):
     method = built(name)
     method._schedule(0.5)
-    assert method._losses(with_risks(1.0, 4.0))["loss"].item() == pytest.approx(expected)
+    assert method.losses(with_risks(1.0, 4.0))["loss"].item() == pytest.approx(expected)
 
 
 def test_the_weight_is_one_during_the_warm_up():
-    assert built("vrex")._losses(with_risks(1.0, 4.0))["loss"].item() == pytest.approx(2.5 + 2.25)
+    assert built("vrex").losses(with_risks(1.0, 4.0))["loss"].item() == pytest.approx(2.5 + 2.25)
 
 
 def test_acias_objective():
     high = T([[[0.0, 0], [0, 0]], [[3, 4], [3, 4]]])
     output = T([[[0.5, 0.5], [0.8, 0.2]], [[0.5, 0.5], [0.5, 0.5]]]).log()
-    loss = built("acia")._losses(Pass(high, output, torch.zeros(2, 2, dtype=torch.long), 2))["loss"]
+    loss = built("acia").losses(Outputs(high, output, torch.zeros(2, 2, dtype=torch.long), 2))["loss"]
     moved = math.hypot(0.3, 0.3) / 2
     assert loss.item() == pytest.approx(math.log(2) + (0.3 * 5 + 0.7 * moved) / math.sqrt(2), rel=1e-5)
 
 
 def test_consistency_ignores_the_coordinates_that_the_intervention_moved():
     label, output = T([[0.0, 0], [9, 0]]).expand(2, 2, 2), T([[0.0, 0], [9, 2]]).expand(2, 2, 2)
-    assert built("acia")._losses(Pass(output, output, label, 2))["consistency"].item() == pytest.approx(2)
+    assert built("acia").losses(Outputs(output, output, label, 2))["consistency"].item() == pytest.approx(2)
 
 
 def batch():
     torch.manual_seed(1)
-    return ImageBatch(torch.randint(256, (32, 8, 8, 3), dtype=torch.uint8), torch.randint(2, (2, 8, 1)).expand(2, 8, 2))
+    frames = torch.randint(256, (32, 8, 8, 3), dtype=torch.uint8)
+    return ImageBatch(frames, torch.randint(2, (16,)).repeat_interleave(2), torch.arange(32) // 16, 2)
 
 
 @pytest.mark.parametrize("term", ["independence", "consistency"])
 def test_each_regulariser_has_a_gradient_in_the_first_layer(term):
     method = built("acia")
-    method._losses(method._pass(batch()))[term].backward()
+    method._batch_losses(batch())[term].backward()
     assert method.low.stages[0].weight.grad.abs().sum() > 0
 
 
 def test_dann_pushes_the_features_against_its_adversary():
     method, high = built("dann"), torch.randn(2, 2, 2, requires_grad=True)
-    method._losses(Pass(high, *list(vars(with_risks(1.0, 1.0)).values())[1:]))["loss"].backward()
+    method.losses(Outputs(high, *list(vars(with_risks(1.0, 1.0)).values())[1:]))["loss"].backward()
     helpful = torch.autograd.grad(F.cross_entropy(method.adversary(high.flatten(0, 1)), T([0, 0, 1, 1])), high)[0]
     torch.testing.assert_close(high.grad, -helpful)
 
@@ -146,10 +147,10 @@ def test_dann_pushes_the_features_against_its_adversary():
 def test_lecis_gate_moves_against_each_adversary(term):
     method = built("leci", high_dim=16)
     method._schedule(1.0)
-    (before := method._gated_losses(batch())[term]).backward()
+    (before := method._batch_losses(batch())[term]).backward()
     assert method.low.last.weight.grad is None
     method.gate.bias.data -= F.normalize(method.gate.bias.grad, dim=0) / 10
-    assert method._gated_losses(batch())[term] > before
+    assert method._batch_losses(batch())[term] > before
 
 
 def test_all_methods_start_from_the_same_network():

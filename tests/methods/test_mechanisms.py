@@ -1,5 +1,7 @@
 """Each method does what its name says. Features are made here, so what they hold is known."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -8,7 +10,7 @@ from sklearn.metrics import adjusted_rand_score
 from torch.nn import functional as F
 
 from cdelib.losses import sparsity, supervised_contrastive
-from cdelib.methods._base import Batch, Setup
+from cdelib.methods import Batch, Setup
 from cdelib.methods._registry import find_method
 from cdelib.models._fast.cut import cut_backbone
 from cdelib.models._networks import pretrained
@@ -69,9 +71,9 @@ def test_a_reversed_pair_gives_the_negated_delta_and_no_change_gives_zero(name):
 def test_cde_minimises_equation_6_on_the_difference_of_projections():
     method = make("cde", alpha_contrast=3, alpha_sparsity=0.5, contrast_reduction="sum", sparsity_reduction="sum")
     batch = draw()
-    z, z_after = method.projector(batch.frames).chunk(2)
+    z, z_after = method.model.projector(batch.frames).chunk(2)
     delta = z_after - z
-    entropy = F.cross_entropy(method.classifier(delta), batch.action)
+    entropy = F.cross_entropy(method.model.classifier(delta), batch.action)
     expected = entropy + 3 * supervised_contrastive(delta, batch.action, 0.07, "sum") + 0.5 * sparsity(delta, "sum")
     torch.testing.assert_close(method.update(batch)["loss"], expected)
 
@@ -95,11 +97,11 @@ def test_patch_cde_and_its_gradients_equal_the_plain_top_k(tuned, patch_loss):
     pixels = torch.randint(256, (12, 64, 64, 3), dtype=torch.uint8, generator=torch.manual_seed(0))
     action = torch.arange(6) % 3
     method, plain = (make("cde-patch", tuned, fast, top_k=3, patch_loss=patch_loss) for fast in (True, False))
-    z, z_after = plain.projector(plain.backbone(pixels)).chunk(2)
+    z, z_after = plain.model.projector(plain.backbone(pixels)).chunk(2)
     deltas = z_after - z
     top = torch.stack([own[own.norm(dim=1).argsort(descending=True)[:3]] for own in deltas])
     examples = (top.mean(dim=1), action) if patch_loss == "mean" else (top.flatten(0, 1), action.repeat_interleave(3))
-    plain._losses(*examples)["loss"].backward()
+    plain.losses(*examples)["loss"].backward()
 
     batch = Batch(method.backbone.frozen(pixels), action)
     torch.testing.assert_close(method.embed(batch), top.mean(dim=1), atol=1e-5, rtol=1e-4)
@@ -113,7 +115,9 @@ def test_patch_cde_and_its_gradients_equal_the_plain_top_k(tuned, patch_loss):
 def test_patch_cde_finds_the_changed_patch():
     method = trained(make("cde-patch", top_k=1, hidden_dim=64), 40, patches=PATCHES)[0]
     batch = draw(patches=PATCHES)
-    assert method._most_changed(batch.frames)[:, 0].equal(batch.masks.argmax(dim=1))
+    assert method.model.most_changed(method.model.difference(batch.before, batch.after))[:, 0].equal(
+        batch.masks[:64].argmax(dim=1)
+    )
     assert accuracy(method, batch) > 0.95
 
 
@@ -155,6 +159,23 @@ def test_sms_confines_the_change_to_the_block_that_opposites_share():
 
     assert share_outside(1.0) < 0.02
     assert share_outside(0.0) > 0.2
+
+
+def test_sms_averages_over_all_values_and_gives_the_leftover_one_to_the_last_block():
+    method = make("sms", block_weight=2.0)
+    method = type(method)(replace(method._setup, opposites=()))  # three blocks: of 21, 21 and 22 values
+    assert (~method.outside).sum(dim=1).tolist() == [21, 21, 22]
+    method.head.states = lambda before, after: (0 * method.head.state(before), 0 * method.head.state(after) + 3)
+    batch = Batch(draw(2).frames, torch.tensor([0, 2]))
+    assert method.update(batch)["outside_block"].item() == pytest.approx(9 * (43 + 42) / 128)
+
+
+def test_a_one_frame_control_never_sees_the_other_frame():
+    one, other = draw(), draw()
+    for name, kept in (("before-only", [one.before, other.after]), ("after-only", [other.before, one.after])):
+        method = make(name)
+        assert method.predict(Batch(torch.cat(kept))).equal(method.predict(one))
+        assert not method.predict(other).equal(method.predict(one))
 
 
 def test_oracle_mask_weighs_the_object_a_hundred_times_the_rest():
@@ -206,7 +227,7 @@ def test_slots_learn_to_rebuild_the_scene_follow_its_objects_and_stay_aligned():
     tokens, truth = scenes(32, colours)
 
     def agreement():
-        found = model.eval().segments(tokens)
+        found = model.eval().shares(tokens).argmax(dim=1)
         return np.mean([adjusted_rand_score(*both) for both in zip(truth, found, strict=True)])
 
     untrained, optimizer = model.reconstruction_error(tokens).item(), torch.optim.Adam(model.parameters(), lr=model.lr)

@@ -72,6 +72,7 @@ def test_a_notebooks_class_is_identified_by_its_code_and_its_helpers():
     assert find_method(from_a_notebook("\n\n" + source)).source == hashes[0]
 
 
+@pytest.mark.slow
 def test_both_kinds_work_in_a_sweep_on_other_processes(toy, file, tmp_path):
     methods = [f"{file}:Concatenate", from_a_notebook(OWN_METHOD)]
     result = cdelib.sweep(

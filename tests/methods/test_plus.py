@@ -9,19 +9,21 @@ import pandas as pd
 import pytest
 import torch
 from PIL import Image, ImageDraw
-from toy import write_pairs
+from toy import BARELY_TRAINED, write_pairs
 
 import cdelib
 from cdelib.analysis._calibration import calibration_error
 from cdelib.analysis._heat import enlarged
-from cdelib.analysis._prototypes import best_two, with_taught
+from cdelib.analysis._prototypes import best_two
 from cdelib.data.media._views import as_image
-from cdelib.methods._base import Batch
+from cdelib.methods import Batch
+from cdelib.methods._as_model import with_taught
 from cdelib.models._alignment import centres, motion, resampling
 from cdelib.models._change import ChangeFinder
 from cdelib.study._steps import write_video
 
 SETTINGS = {"backbone": "random:test_vit", "image_size": 96, "min_steps": 120, "shift": "systematic", "batch_size": 32}
+SETTINGS["precision"] = "fp32"  # the same on every processor
 GRID = (8, 10)
 
 
@@ -88,7 +90,7 @@ def test_what_changes_in_every_pair_is_discounted():
     after = before.clone()
     after[:, 11], after[:, 55] = arm, 1.5 * torch.randn(20, 32)
     finder = ChangeFinder(1, 32, GRID, align=False, rarity=16)
-    finder.survey([(framed(before[1:]), framed(after[1:]))])
+    finder.fit([(framed(before[1:]), framed(after[1:]))])
     change = finder.unpacked(finder(framed(before[:1]), framed(after[:1])))
     assert change.places[0, change.attention[0].argmax(dim=1)].tolist() == [11, 55]
 
@@ -102,7 +104,8 @@ def test_prototypes_by_hand():
     prototypes = np.array([[1.0, 0, 0], [-1, 0, 0], [0, 1, 0], [0, 0, 1]])
     assert best_two(np.array([[-2.0, 0.1, 1.5], [0, 3, 0]]), prototypes).tolist() == [[1, 3], [2, 2]]
     embeddings = np.array([[0.6, 0, 0.8], [0.8, 0, 0.6]])
-    shares = with_taught(np.full((2, 3), [0.3, 0.3, 0.4]), embeddings, prototypes[:3], prototypes[3:])
+    given = (np.log(np.full((2, 3), [0.3, 0.3, 0.4])), embeddings, prototypes[:3], prototypes[3:])
+    shares = with_taught(*map(torch.from_numpy, given)).softmax(dim=1).numpy()
     assert shares.argmax(axis=1).tolist() == [3, 2]
     assert shares.sum(axis=1) == pytest.approx(1)
 
@@ -208,7 +211,7 @@ def test_a_video_becomes_a_timeline(cli, run, tmp_path):
     assert "no video" in cli("timeline", run.path, tmp_path / "absent.mp4")[2]
 
 
-@pytest.mark.filterwarnings("ignore:The (model|embeddings) collapsed")
+@pytest.mark.filterwarnings(BARELY_TRAINED)
 def test_other_methods_say_that_these_uses_need_cde_plus(toy, tmp_path):
     other, frame = cdelib.train(toy, "cde", out=tmp_path, profile="smoke"), scene()
     with pytest.raises(cdelib.CdelibError, match="needs a run of cde-plus"):

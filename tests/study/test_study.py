@@ -12,6 +12,7 @@ from toy import BARELY_TRAINED, OWN_METHOD, write_pairs
 import cdelib
 from book import reproduce
 from cdelib.study import _names
+from cdelib.study._measured_run import MeasuredPairRun
 from cdelib.study._pictures import patch_boxes
 
 pytestmark = [pytest.mark.filterwarnings(BARELY_TRAINED), pytest.mark.filterwarnings("ignore:.*non-interactive")]
@@ -177,8 +178,14 @@ def test_measures_agree_with_the_stored_run(book, toy, method):
     assert list(found) == pytest.approx([on @ off / np.linalg.norm(on) / np.linalg.norm(off)] * 2, abs=1e-3)
 
     image = np.asarray(plt.imread(toy / table["before"][0])), np.asarray(plt.imread(toy / table["after"][0]))
-    states = run._one_pair(*image, None).apply(run._method._states, np.arange(1))[0].numpy()
+    states = _states(run, image)
     assert states[1] - states[0] == pytest.approx(run.embed(*image), abs=1e-4)
+
+
+def _states(run, image):
+    measured = object.__new__(MeasuredPairRun)
+    measured.inputs = lambda _: run._one_pair(*image, None)
+    return measured.frame_embeddings(run._method, np.arange(1))[:, 0]
 
 
 def test_patch_boxes_lie_on_the_same_place_of_both_frames():

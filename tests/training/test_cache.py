@@ -106,6 +106,7 @@ def test_large_activations_are_mapped_from_disk_and_equal(toy, monkeypatch):
     assert not mapped.untyped_storage().resizable()  # NumPy's map owns the bytes
 
 
+@pytest.mark.slow
 def test_two_processes_share_an_empty_cache(toy, tmp_path):
     command = [sys.executable, "-m", "cdelib", "train", toy, "--profile", "smoke", "--workers", "1", "--out"]
     processes = [subprocess.Popen([*command, tmp_path / name], stdout=subprocess.DEVNULL) for name in "ab"]

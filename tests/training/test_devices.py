@@ -1,18 +1,24 @@
 """The same code on every device that is present. These need no download, and no plotting or video package."""
 
 import functools
+from dataclasses import replace
 
 import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
+from toy import BARELY_TRAINED
 
 import cdelib
+from cdelib.experiments._plan import Plan
+from cdelib.methods._environment_options import EVERY_METHOD
+from cdelib.methods._options import BUILT_IN
 from cdelib.methods.cde import Delta
-from cdelib.tasks._pair_inputs import PairTask
+from cdelib.tasks._images import ImageTask
+from cdelib.tasks._pairs import PairTask
 
 AVAILABLE = {"cpu": True, "cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available()}
 DEVICES = [pytest.param(name, marks=pytest.mark.skipif(not ok, reason=f"no {name}")) for name, ok in AVAILABLE.items()]
-pytestmark = [pytest.mark.parametrize("device", DEVICES), pytest.mark.filterwarnings("ignore:The model collapsed")]
+pytestmark = [pytest.mark.parametrize("device", DEVICES), pytest.mark.filterwarnings(BARELY_TRAINED)]
 
 
 def train(toy, out, **settings):
@@ -32,7 +38,7 @@ def test_it_learns_and_its_model_runs_on_the_cpu(toy, tmp_path, device, precisio
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::UserWarning")  # torch.compile's own
-@pytest.mark.parametrize("option", ["compile", "checkpointing"])
+@pytest.mark.parametrize("option", [pytest.param("compile", marks=pytest.mark.slow), "checkpointing"])
 def test_compiling_and_checkpointing_keep_the_losses(toy, tmp_path, monkeypatch, device, option):
     if device != "cuda":  # traces the same graphs without the minute that a C++ compiler takes
         monkeypatch.setattr(torch, "compile", functools.partial(torch.compile, backend="aot_eager"))
@@ -51,7 +57,7 @@ class RefuseToWait(TorchDispatchMode):
 @pytest.mark.filterwarnings("ignore:Synchronization debug mode")
 @pytest.mark.parametrize(("method", "tuned"), [("cde", "all"), ("cde-patch", "all"), ("cde-patch", 1)])
 def test_a_step_never_makes_the_host_wait(toy, tmp_path, monkeypatch, device, method, tuned):
-    update, batches, steps = Delta.update, PairTask.batches, []
+    update, epochs, steps = Delta.update, PairTask.epochs, []
 
     def strict_update(self, batch):
         steps.append(batch.frames.dtype)
@@ -64,12 +70,48 @@ def test_a_step_never_makes_the_host_wait(toy, tmp_path, monkeypatch, device, me
             if device == "cuda":
                 torch.cuda.set_sync_debug_mode("default")
 
-    def resident_batches(self, rng):
-        assert self._inputs.frames.values.device.type == ("cuda" if device == "cuda" else "cpu")
-        return batches(self, rng)
+    def resident_epochs(self, inputs, split):
+        assert inputs.frames.values.device.type == ("cuda" if device == "cuda" else "cpu")
+        return epochs(self, inputs, split)
 
     monkeypatch.setattr(Delta, "update", strict_update)
-    monkeypatch.setattr(PairTask, "batches", resident_batches)
+    monkeypatch.setattr(PairTask, "epochs", resident_epochs)
     train(toy, tmp_path, method=method, tuned_blocks=tuned, device=device)
     assert len(steps) == 6
     assert (steps[0] == torch.uint8) == (tuned == "all")
+
+
+@pytest.mark.parametrize("method", EVERY_METHOD)
+def test_no_method_puts_float64_on_the_device(toy, monkeypatch, device, method):
+    """Apple's MPS has none. Without it, a tensor counts as on the device until `.cpu()` is called on it."""
+
+    class OnDevice(torch.Tensor):
+        @classmethod
+        def __torch_function__(cls, function, types, arguments=(), options=None):
+            result = super().__torch_function__(function, types, arguments, options)
+            if function is torch.Tensor.cpu or (function is torch.Tensor.to and "cpu" in arguments[1:2]):
+                return result.as_subclass(torch.Tensor)
+            with torch._C.DisableTorchFunctionSubclass():
+                assert getattr(result, "dtype", None) != torch.float64, function
+            return result
+
+    def placed(self, method):
+        inputs = unplaced(self, method)
+        return replace(inputs, frames=replace(inputs.frames, values=inputs.frames.values.as_subclass(OnDevice)))
+
+    def with_buffers_placed(self, device):
+        built = new_method(self, device)
+        for module in built.modules():
+            module._buffers.update({n: b.as_subclass(OnDevice) for n, b in module._buffers.items() if b is not None})
+        return built
+
+    task, data = (PairTask, toy) if method in BUILT_IN else (ImageTask, "ball")
+    unplaced, new_method = task.precomputed_inputs, Plan.new_method
+    if device == "cpu":
+        monkeypatch.setattr(task, "precomputed_inputs", placed)
+        monkeypatch.setattr(Plan, "new_method", with_buffers_placed)
+    length = {"epochs": 1} if method in BUILT_IN else {"steps": 2, "image_size": 16}
+    run = cdelib.train(
+        data, method, profile="smoke", device=device, precision="fp32", train_size=16, overwrite=True, **length
+    )
+    assert run.history["loss"].notna().all()

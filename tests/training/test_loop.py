@@ -8,11 +8,11 @@ import torch
 from toy import BARELY_TRAINED
 
 import cdelib
-from cdelib.methods._base import Method
+from cdelib.methods import Method
 from cdelib.methods.cde import Delta
-from cdelib.tasks._pair_inputs import PairTask
+from cdelib.tasks._pairs import PairTask
 from cdelib.training import _hardware, _loop
-from cdelib.training._diagnosis import diagnose
+from cdelib.training._warnings import collapse_warnings
 
 pytestmark = pytest.mark.filterwarnings(BARELY_TRAINED)
 
@@ -81,6 +81,7 @@ main(sys.argv[1:])
 """
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not hasattr(signal, "SIGKILL"), reason="needs SIGKILL")
 def test_a_killed_process_resumes_to_the_same_bytes(toy, tmp_path, cli):
     words = ["train", toy, "--profile", "smoke", "--epochs", "4", "--workers", "1", "--out"]
@@ -129,14 +130,22 @@ def test_each_rule_keeps_its_epoch_and_only_the_oracle_reads_a_test_set(toy, tmp
     scripted = {"val": [0.1, 0.9, 0.2, 0.3], "iid": [0.9, 0.1, 0.1, 0.1], "ood": [0.1, 0.2, 0.9, 0.3]}
     weights = []
 
-    def scores(self, method):
-        weights.append(method.classifier[0].weight.detach().clone())
-        return {part: scripted[part][len(weights) - 1] for part in self._watched}
+    def accuracy(self, logits, positions):
+        return scripted[self.parts[positions[0]]][len(weights) - 1]
 
-    monkeypatch.setattr(PairTask, "scores", scores)
-    run = cdelib.train(toy, out=tmp_path, profile="smoke", epochs=4, selection=rule)
+    def remember(self, done):
+        method[:] = [self]
+
+    def callback(event):
+        if event["event"] == "step" and event["step"] % steps == 0:
+            weights.append(method[0].model.classifier[0].weight.detach().clone())
+
+    method, steps = [], cdelib.train(toy, profile="smoke", selection=rule)._record["split"]["pairs"]["train"] // 16
+    monkeypatch.setattr(PairTask, "accuracy", accuracy)
+    monkeypatch.setattr(Method, "_schedule", remember)
+    run = cdelib.train(toy, out=tmp_path, profile="smoke", epochs=4, selection=rule, callback=callback)
     assert run.metrics["selection"]["epoch"] == epoch
-    assert run._method.classifier[0].weight.equal(weights[epoch - 1])
+    assert run._method.model.classifier[0].weight.equal(weights[epoch - 1])
     assert ("ood" in run.metrics["history"][0]) == ("iid" in run.metrics["history"][0]) == (rule == "oracle")
     assert ("[oracle selection]" in str(run)) == (rule == "oracle")
 
@@ -178,11 +187,11 @@ def test_a_collapse_is_warned_of_and_recorded(toy, tmp_path):
 def test_diagnosis_tells_collapse_from_health():
     spread, answers = torch.randn(50, 8, generator=torch.manual_seed(0)), torch.eye(3).repeat(5, 1)
     healthy = [{"anchors": 3.0}]
-    assert diagnose(spread, answers, healthy) == []
-    assert "to zero" in diagnose(spread * 1e-7, answers, healthy)[0]
-    assert "same way" in diagnose(spread + 100, answers, healthy)[0]
-    assert "one answer" in diagnose(spread, answers[:1].repeat(9, 1), healthy)[0]
-    assert "contrastive loss did nothing" in diagnose(spread, answers, [{"anchors": 0.0}])[0]
+    assert collapse_warnings(spread, answers, healthy) == []
+    assert "to zero" in collapse_warnings(spread * 1e-7, answers, healthy)[0]
+    assert "same way" in collapse_warnings(spread + 100, answers, healthy)[0]
+    assert "one answer" in collapse_warnings(spread, answers[:1].repeat(9, 1), healthy)[0]
+    assert "contrastive loss did nothing" in collapse_warnings(spread, answers, [{"anchors": 0.0}])[0]
 
 
 @pytest.mark.parametrize(

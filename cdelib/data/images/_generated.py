@@ -38,8 +38,9 @@ class Generated(Images):
         return ""
 
     def _samples(self, request: SampleRequest) -> Samples:
-        if request.shift not in ("auto", "environment"):
-            raise CdelibError(f"{self.name} is always tested on its own unseen environment. Leave shift out.")
+        if request.shift not in ("auto", "environment") or request.hold_out:
+            unwanted = "hold_out" if request.hold_out else "shift"
+            raise CdelibError(f"{self.name} is always tested on its own unseen environment. Leave {unwanted} out.")
         if request.continuous != self._defaults.get("continuous", False):
             raise CdelibError(f"The kind of {self.name}'s labels is fixed. Leave continuous out.")
         most = [request.train_size, *[_SMALL_TEST if request.small else None] * 3]

@@ -22,6 +22,7 @@ class SampleRequest:
     seed: int
     train_size: int | None
     small: bool  # few test samples too, for the smoke profile
+    hold_out: tuple[str, ...] | None = None
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,8 +4,8 @@ import numpy as np
 
 from cdelib._util import CdelibError, counted, listed
 from cdelib.data._split_index import UNUSED, PairIndex, Split, no_parts
+from cdelib.data._split_variants import with_train_size
 from cdelib.data.images._images import SampleRequest
-from cdelib.data.splits import with_train_size
 
 
 def split_images(index: PairIndex, own: list[str] | None, request: SampleRequest) -> Split:
@@ -17,10 +17,12 @@ def split_images(index: PairIndex, own: list[str] | None, request: SampleRequest
     if request.shift == "table" and own is None:
         raise CdelibError("shift=table needs a split column, with train, val, iid, ood or test in each row.")
     rng = np.random.default_rng(request.seed)
-    if own is not None and request.shift in ("auto", "table"):
+    if index.groups_are_objects:
+        index = index.without_groups()
+    if own is not None and request.shift in ("auto", "table") and not request.hold_out:
         shift, parts = "table", _from_table(index, np.array(own, dtype="U5"), rng)
     else:
-        shift, parts = _drawn(index, request.shift != "none" and len(index.object_names) > 2, rng)
+        shift, parts = _drawn(index, request, rng)
 
     too_few = shift == "none" and request.shift == "auto"
     notes = ["No environment is held out, because that takes at least three."] if too_few else []
@@ -46,11 +48,15 @@ def _from_table(index: PairIndex, parts: np.ndarray, rng: np.random.Generator) -
     return parts
 
 
-def _drawn(index: PairIndex, hold_out: bool, rng: np.random.Generator) -> tuple[str, np.ndarray]:
+def _drawn(index: PairIndex, request: SampleRequest, rng: np.random.Generator) -> tuple[str, np.ndarray]:
     parts = no_parts(index.size)
-    if hold_out:
+    if request.hold_out:
+        parts[index.showing(request.hold_out, "environment")] = "ood"
+        if len(index.object_names) - len(request.hold_out) < 2:
+            raise CdelibError("Training needs images from at least two environments. Name fewer in hold_out.")
+    elif request.shift != "none" and len(index.object_names) > 2:
         parts[index.object == rng.integers(len(index.object_names))] = "ood"
     numbers = index.partition(parts == UNUSED, (0.70, 0.15, 0.15), rng)
     for number, part in enumerate(("train", "val", "iid")):
         parts[numbers == number] = part
-    return "environment" if hold_out else "none", parts
+    return "environment" if (parts == "ood").any() else "none", parts

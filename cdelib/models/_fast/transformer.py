@@ -78,5 +78,5 @@ class TransformerBackbone(Backbone):
             output = _last_block.block_at(self.network.blocks[-1], tokens.to(dtype), queries.float())
         return self.network.norm(output)
 
-    def _measure(self) -> tuple[int, tuple[int, int] | None]:
-        return self.network.embed_dim, self.network.patch_embed.grid_size
+    def _measure(self) -> tuple[int, int, tuple[int, int] | None]:
+        return self.network.embed_dim, self.network.patch_embed.num_patches, self.network.patch_embed.grid_size

@@ -1,12 +1,12 @@
 """The settings of a run on single images, where they differ from those for pairs."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from cdelib._util import CdelibError
-
-if TYPE_CHECKING:
-    from cdelib.data import Images
+from cdelib.data import Images
+from cdelib.methods import MethodSpec
+from cdelib.settings import Settings
 
 _SHARED = {"selection": "last", "weight_decay": 0.0, "min_steps": 0, "tuned_blocks": 0}
 _PROFILES: dict[str, dict[str, Any]] = {
@@ -20,13 +20,15 @@ _FOR_PAIRS = {
     "folds": None,
     "final_fit": False,
     "opposites": None,
+    "train_objects": None,
     "crop": False,
     "min_steps": 0,
 }
 
 
-def recipe(profile: str, images: "Images", of_method: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
-    values = _SHARED | _PROFILES[profile] | dict(images._defaults) | dict(of_method)
+def default_values(asked: Settings, method: MethodSpec, images: Images, given: Mapping[str, Any]) -> dict[str, Any]:
+    profile = asked.profile
+    values = _SHARED | _PROFILES[profile] | dict(images._defaults) | dict(method.cls.defaults)
     if profile == "smoke":  # stays tiny, whatever the data would like
         values |= _PROFILES[profile]
     if given.get("backbone", values.get("backbone")) != "pixels":
@@ -47,7 +49,7 @@ def recipe(profile: str, images: "Images", of_method: Mapping[str, Any], given: 
     return values | {"strength": _STRENGTHS.get(str(kind), 1.0)}
 
 
-def refuse_contradictions(settings: Any, options: Any) -> None:
+def refuse_contradictions(settings: Settings, options: Any, method: MethodSpec, images: Images) -> None:
     for name, neutral in _FOR_PAIRS.items():
         if getattr(settings, name) != neutral:
             raise CdelibError(f"{name} is a setting for before and after pairs. Leave it out for single images.")

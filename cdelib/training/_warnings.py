@@ -1,27 +1,17 @@
 """Signs that training went wrong without failing. They read training pairs only."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from cdelib.methods import Method
+
 _REMEDY = "Lower lr or the weights of the extra losses, or train for longer."
 
 
-def doubts_about(options: Any) -> list[str]:
-    """What is known in advance to end in a collapse."""
-    reductions = [getattr(options, f"{term}_reduction", None) for term in ("contrast", "sparsity")]
-    if reductions == ["mean", "sum"] and options.alpha_sparsity * options.embedding_dim > 8 * options.alpha_contrast:
-        return [
-            "A summed L1 overwhelms a mean contrastive loss, and the embeddings are likely to collapse. "
-            "Use the same reduction for both."
-        ]
-    return []
-
-
-def diagnose(embeddings: Tensor, logits: Tensor, history: Sequence[Mapping[str, float]]) -> list[str]:
+def collapse_warnings(embeddings: Tensor, logits: Tensor, history: Sequence[Mapping[str, float]]) -> list[str]:
     found = []
     if all(epoch.get("anchors") == 0 for epoch in history):
         found.append("No batch held one action twice, so the contrastive loss did nothing. Raise batch_size.")
@@ -33,3 +23,17 @@ def diagnose(embeddings: Tensor, logits: Tensor, history: Sequence[Mapping[str, 
     elif len(logits.argmax(dim=1).unique()) == 1:
         found.append(f"The model collapsed: it gives one answer for every training pair. {_REMEDY}")
     return found
+
+
+def optimizer_warnings(method: Method) -> list[str]:
+    """A layer that a subclass adds after the optimiser was made would otherwise stay random in silence."""
+    trained = {
+        id(p) for optimizer in method._optimizers().values() for g in optimizer.param_groups for p in g["params"]
+    }
+    left = [name for name, p in method.named_parameters() if p.grad is not None and id(p) not in trained]
+    advice = "End __init__ with self.optimizer = self.make_optimizer()."
+    return (
+        [f"{left[0]} gets gradients but is in no optimiser, so it was not trained. {advice}"]
+        if trained and left
+        else []
+    )

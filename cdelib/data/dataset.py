@@ -1,0 +1,70 @@
+"""Pairs as a PyTorch data set, for your own training loop."""
+
+import random
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.utils.data import Dataset
+from torchvision.transforms.v2 import functional as TF
+
+from cdelib._util import CdelibError
+from cdelib.data._load import load_pairs
+from cdelib.data.media._frames import read_frame
+from cdelib.data.media._views import box_region, view
+from cdelib.settings import Settings, validated
+
+
+class PairDataset(Dataset[tuple[Tensor, Tensor, int]]):
+    """Items are `(before, after, action)`: two float frames [3, H, W] from 0 to 1, and an index into `actions`.
+
+    Args:
+        pairs: A part of a `split`, or anything that `load_pairs` takes. Boxes crop both frames, as in `train`.
+        image_size: A side, or (height, width). Frames are stretched to it.
+        transform: Any of torchvision's. It draws afresh for each item, and once for both frames.
+    """
+
+    def __init__(
+        self, pairs: Any, image_size: int | tuple[int, int] = 112, transform: Callable[[Any], Any] | None = None
+    ) -> None:
+        self.pairs, self.transform = load_pairs(pairs), transform
+        self.image_size = validated(Settings, {"image_size": image_size}).image_size
+        self.actions = self.pairs.actions
+        names = self.pairs._labels("action") or [""] * len(self.pairs)
+        for row, name in zip(self.pairs.table.index, names, strict=True):
+            if problem := self.pairs._box_faults.get(row) or (not name and "It has no action. Fill it in."):
+                raise CdelibError(f"Row {row} of {self.pairs.name}: {problem}")
+        self.targets = [self.actions.index(name) for name in names]
+
+    def __len__(self) -> int:
+        return len(self.pairs)
+
+    def __getitem__(self, position: int) -> tuple[Tensor, Tensor, int]:
+        pairs = self.pairs
+        images = [read_frame(pairs._before[position]), read_frame(pairs._after[position])]
+        box = pairs._boxes[position] if pairs._crop and pairs._boxes else None
+        region = box and box_region(box, *images[0].size)
+        frames = [view(image, self.image_size, region) for image in images]  # bytes, [H, W, 3]
+        if self.transform is not None:
+            torch_state, python_state = torch.get_rng_state(), random.getstate()
+            for side in (0, 1):  # the same draw for both, or the transform itself would look like an action
+                torch.set_rng_state(torch_state)
+                random.setstate(python_state)
+                frames[side] = _transformed(frames[side], self.transform)
+        return _as_floats(frames[0]), _as_floats(frames[1]), self.targets[position]
+
+
+def _transformed(frame: Any, transform: Callable[[Any], Any]) -> Any:
+    try:
+        return transform(_as_floats(frame))
+    except (
+        TypeError,
+        ValueError,
+        RuntimeError,
+    ):  # some take only PIL images or bytes, such as ToTensor and RandAugment
+        return transform(TF.to_pil_image(frame))
+
+
+def _as_floats(image: Any) -> Tensor:
+    return TF.to_dtype(TF.to_image(image), torch.float32, scale=True).as_subclass(Tensor)

@@ -1,0 +1,93 @@
+"""What a method may see of the data, as batches."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from cdelib._util import CdelibError, rows_named
+from cdelib.data import PairViews
+from cdelib.methods import Batch, ImageBatch, Method
+from cdelib.training import Activations, allocate, mask_shares
+
+
+@dataclass(frozen=True)
+class PairInputs:
+    """All that a method may see when it predicts."""
+
+    frames: Activations
+    masks: Activations | None
+    device: torch.device
+    at_once: ClassVar[int] = 64
+
+    def __len__(self) -> int:
+        return len(self.frames.rows)
+
+    def batch(self, positions: Tensor) -> Any:
+        masks = self.masks.frames(positions).to(self.device) if self.masks else None
+        return Batch(self.frames.frames(positions).to(self.device), masks=masks)
+
+    def indices(self, positions: np.ndarray) -> Tensor:
+        return torch.as_tensor(positions, device=self.frames.rows.device)
+
+    @torch.no_grad()
+    def apply(self, function: Callable[[Any], Tensor], positions: np.ndarray | None = None) -> Tensor:
+        """`function` of every batch, joined; of all the samples unless `positions` names some."""
+        chunks = self.indices(np.arange(len(self)) if positions is None else positions).split(self.at_once)
+        return torch.cat([function(self.batch(chunk)).float() for chunk in chunks]).cpu()
+
+    @torch.no_grad()
+    def precomputed(self, method: Method) -> Self:
+        """The inputs after the part of `method` that training does not change."""
+        if not method._has_hook("precompute_frames"):
+            return self
+        (count, copies), values = self.frames.rows.shape, torch.empty(0)
+        for chunk in self.indices(np.arange(count)).split(self.at_once):
+            done = method.eval().precompute_frames(self.frames.frames(chunk).to(self.device)).cpu()
+            values = values if len(values) else allocate((copies * count, *done.shape[1:]), done.dtype)
+            values[torch.cat([chunk + copy * count for copy in range(copies)]).cpu()] = done
+        frames = Activations(values, torch.arange(copies * count).view(copies, count).T)
+        return replace(self, frames=frames.resident_on(self.device))
+
+
+@dataclass(frozen=True)
+class ImageInputs(PairInputs):
+    """A sample's row holds its image and perhaps a twin. A batch has one of them."""
+
+    copy: int = 0
+    at_once = 128
+
+    def batch(self, positions: Tensor) -> Any:
+        return ImageBatch(self.frames.values[self.frames.rows[positions, self.copy]].to(self.device))
+
+
+class LabelledBatches(Sequence[Any]):
+    """Some samples with their labels, in batches that are made when they are read."""
+
+    def __init__(self, inputs: PairInputs, labels: dict[str, Tensor], positions: np.ndarray) -> None:
+        self._inputs, self._labels = inputs, labels
+        self._chunks = torch.from_numpy(positions).split(inputs.at_once) if len(positions) else ()
+
+    def __len__(self) -> int:
+        return len(self._chunks)
+
+    def __getitem__(self, number: Any) -> Any:
+        chunk, inputs = self._chunks[number], self._inputs
+        labels = {name: values[chunk].to(inputs.device) for name, values in self._labels.items()}
+        return replace(inputs.batch(inputs.indices(chunk)), **labels)
+
+
+def masks_for(method: type[Method], pictures: PairViews, grid: tuple[int, int] | None) -> Activations | None:
+    if "masks" not in method.needs:
+        return None
+    pairs = pictures.pairs
+    lacking = [row for row, masks in zip(pairs.table.index, pairs._masks or (), strict=False) if masks is None]
+    if pairs._masks is None or lacking:
+        where = f", and {rows_named(lacking)} has none" if lacking else ""
+        raise CdelibError(f"This method needs the object's masks{where}. Fill the columns before_mask and after_mask.")
+    if grid is None:
+        raise CdelibError("This method needs a backbone whose features form a grid, such as a ViT or a CNN.")
+    return mask_shares(pictures, grid)

@@ -1,0 +1,88 @@
+"""A run's predictions and metrics on pairs."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+import torch
+from PIL import Image
+
+from cdelib.analysis import best_overlap, foreground_agreement, score, tiles
+from cdelib.data import UNUSED, read_stored
+from cdelib.methods import Method
+from cdelib.tasks._task import FitResult
+from cdelib.training import mask_shares
+
+if TYPE_CHECKING:
+    from cdelib.tasks._pairs import PairTask
+
+CONTROLS = ("before_only", "after_only")
+
+
+def scored(task: "PairTask", results: Sequence[FitResult]) -> tuple[pd.DataFrame, dict[str, Any]]:
+    pairs, index, parts, actions = task.data, task.index, task.parts, task.outputs
+    logits, fold, majority = (
+        torch.zeros(len(pairs), len(actions)),
+        np.zeros(len(pairs), int),
+        np.empty(len(pairs), object),
+    )
+    controls = {name: np.zeros(len(pairs), int) for name in CONTROLS if all(name in one.arrays for one in results)}
+    for number, (split, result) in enumerate(zip(task.splits, results, strict=True), start=1):
+        used = np.flatnonzero(split.parts != UNUSED)
+        answered = split.parts[used] == parts[used]
+        logits[used[answered]], fold[used[answered]] = result.logits[answered], number
+        majority[used[answered]] = actions[np.bincount(index.action[split.positions("train")]).argmax()]
+        for name, answers in controls.items():
+            answers[used[answered]] = result.arrays[name].numpy()[answered]
+    confidence, predicted = logits.softmax(dim=1).max(dim=1)
+    columns: dict[str, Any] = {
+        "before": [frame.label for frame in pairs._before],
+        "after": [frame.label for frame in pairs._after],
+        **{name: pairs._labels(name) or "" for name in ("action", "object", "group")},
+        "split": parts,
+        "predicted": [actions[at] for at in predicted.tolist()],
+        "confidence": [f"{value:.4f}" for value in confidence.tolist()],
+    }
+    predictions = pd.DataFrame(columns | ({"fold": fold} if len(results) > 1 else {}))[fold > 0]
+
+    metrics: dict[str, Any] = {}
+    for part in ("iid", "ood", "val"):
+        if len(rows := predictions[predictions["split"] == part]):
+            metrics[part] = score(rows, index.unit[rows.index], majority[rows.index])
+            metrics[part] |= {name: float((said == index.action)[rows.index].mean()) for name, said in controls.items()}
+    if task.settings.selection == "oracle" and "iid" in metrics:  # how the benchmark reports IID accuracy
+        metrics["iid"]["best_epoch_accuracy"] = max(epoch["iid"] for epoch in results[0].history)
+    return predictions, metrics
+
+
+def shortcut_warnings(metrics: Mapping[str, Any]) -> list[str]:
+    """Where the before frame alone is clearly above any constant answer, and gets most of the way to the model."""
+    found = []
+    for part in ("iid", "ood"):
+        if "before_only" in (scores := metrics.get(part, {})):
+            control, model = (scores[name] - scores["best_constant"] for name in ("before_only", "accuracy"))
+            found += [part.upper()] * (control > 0.1 and control >= 0.8 * model)
+    text = (
+        f"The before frame gives the action away: alone, it does about as well on {' and '.join(found)} pairs as the "
+        "model. So the score may measure the scene. Record several actions from each start, and fill in group."
+    )
+    return [text] if found else []
+
+
+def segmentation_scores(task: "PairTask", methods: Mapping[str, Method], tested: np.ndarray) -> dict[str, Any]:
+    """How well each method's segments follow the objects in the before frames, beside fixed tiles."""
+    pictures, first = task.pictures, next(iter(methods.values()))
+    inputs, grid = task.inputs(first), first.backbone.grid
+    assert grid is not None
+    shares_of = {name: inputs.apply(method._segment_before, tested).numpy() for name, method in methods.items()}
+    found = {name: each.argmax(axis=1) for name, each in shares_of.items()}
+    found["fixed tiles"] = tiles(grid, next(iter(shares_of.values())).shape[1], len(tested))
+    shares = task.resources.kept(("shares", pictures, grid), lambda: mask_shares(pictures, grid))
+    masks = shares.values[shares.rows[tested, 0]].numpy()
+    scores = {"best IoU": {name: best_overlap(division, masks) for name, division in found.items()}}
+    if (maps := pictures.pairs._instances) and not task.settings.crop:
+        ids = [read_stored(maps[at]).resize(grid[::-1], Image.Resampling.NEAREST) for at in tested]
+        truth = np.stack([np.asarray(image).ravel() for image in ids])
+        scores["FG-ARI"] = {name: foreground_agreement(division, truth) for name, division in found.items()}
+    return scores

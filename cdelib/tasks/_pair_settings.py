@@ -1,0 +1,62 @@
+"""The settings of a run on pairs: the profile's, then the data's needs, the protocol's and the method's."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from cdelib._util import CdelibError
+from cdelib.data import Pairs
+from cdelib.methods import MethodSpec
+from cdelib.settings import ONLY_IMAGES_HAVE_ENVIRONMENTS, PROFILES, Settings, benchmark_split_defaults
+
+_PAPER_ON_EPIC = {"epochs": 100, "embedding_dim": 512}
+_BENCHMARK_BASELINE = {
+    "optimizer": "adam",
+    "schedule": "constant",
+    "weight_decay": 0.0,
+    "lr": 2e-4,
+    "batch_size": 128,
+    "min_steps": 0,
+}
+
+
+def default_values(asked: Settings, method: MethodSpec, pairs: Pairs, given: Mapping[str, Any]) -> dict[str, Any]:
+    cls, epic = method.cls, pairs._kind == "epic"
+    values = PROFILES[asked.profile] | {"crop": pairs._crop}
+    if asked.profile == "laptop" and pairs._whole_scene:
+        values["image_size"] = 168
+    if asked.profile != "paper" and cls.features == "patches":
+        values["tuned_blocks"] = 0  # a tuned block would have to compute every patch at every step
+    if asked.profile == "paper" and epic:
+        values |= _PAPER_ON_EPIC
+    if asked.protocol == "benchmark":
+        values |= benchmark_split_defaults(epic=epic)
+        if cls._benchmark is not None:
+            values |= _BENCHMARK_BASELINE | {"epochs": 200 if epic else 50} | dict(cls._benchmark)
+            if epic:
+                values["tuned_blocks"] = 0
+    values |= cls.defaults
+    if asked.profile == "smoke":  # stays tiny, whatever the method or the protocol would like
+        values |= PROFILES["smoke"] | ({"backbone": f"random:{cls._family}"} if cls._family else {})
+    return values
+
+
+def refuse_contradictions(settings: Settings, options: Any, method: MethodSpec, pairs: Pairs) -> None:
+    if settings.shift == "environment":
+        raise CdelibError(ONLY_IMAGES_HAVE_ENVIRONMENTS)
+    if settings.crop and pairs._boxes is None:
+        raise CdelibError("crop needs boxes. Add the columns xmin, ymin, xmax and ymax to the table.")
+    if "objects" in method.cls.needs and len(set(pairs._labels("object") or ()) - {""}) < 2:
+        raise CdelibError(f"The method {method.name} needs an object column with at least two objects.")
+    if settings.folds:
+        needed = {
+            "shift": ("auto", "none"),
+            "selection": ("last",),
+            "protocol": ("standard",),
+            "final_fit": (True,),
+        }
+        for name, allowed in needed.items():
+            if getattr(settings, name) not in allowed:
+                raise CdelibError(
+                    f"folds tests every pair once, at the last epoch, and then fits on all; it cannot go with "
+                    f"{name}={getattr(settings, name)}. To repeat a shift over several splits, use `cdelib sweep`."
+                )

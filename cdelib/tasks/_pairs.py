@@ -1,0 +1,148 @@
+"""Naming the action in a pair."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from PIL import Image
+from torch import Tensor
+
+from cdelib._util import digest
+from cdelib.analysis import linear_probe
+from cdelib.data import (
+    UNUSED,
+    PairIndex,
+    Pairs,
+    PairViews,
+    Split,
+    contact_sheet,
+    content_key,
+    draw_splits,
+    index_pairs,
+    near_copies_across,
+    resolve_opposites,
+)
+from cdelib.methods import BUILT_IN, Batch, Method
+from cdelib.settings import SPLIT_SETTINGS, Settings
+from cdelib.tasks import _pair_results, _pair_settings
+from cdelib.tasks._inputs import PairInputs, masks_for
+from cdelib.tasks._resources import SharedResources
+from cdelib.tasks._still import still_pairs
+from cdelib.tasks._task import FitResult, Task
+from cdelib.training import Epochs, activations, collapse_warnings, encoding_key
+
+
+class PairTask(Task):
+    noun, description, methods = "pairs", "before and after pairs", tuple(BUILT_IN)
+    default_values = staticmethod(_pair_settings.default_values)
+    refuse_contradictions = staticmethod(_pair_settings.refuse_contradictions)
+
+    def __init__(self, pairs: Pairs, settings: Settings, options: Any, resources: SharedResources) -> None:
+        super().__init__(pairs, settings, options, resources)
+        boxes, size, benchmark = boxes_for(pairs, settings), settings.image_size, settings.protocol == "benchmark"
+        framing = ("pictures", pairs, settings.crop, benchmark, size)
+        self.pictures = self.source = resources.kept(framing, lambda: PairViews(pairs, size, boxes, bilinear=benchmark))
+        self.index, self.fingerprint = resources.kept(("index", pairs), lambda: _indexed(self.pictures))
+        self.outputs, self.objects = self.index.action_names, self.index.object_names
+        self.labels = {"action": torch.from_numpy(self.index.action), "object": torch.from_numpy(self.index.object)}
+
+        self._settle(opposites=resolve_opposites(settings.opposites, self.outputs))
+        key = ("splits", pairs, self.settings.model_dump_json(include={*SPLIT_SETTINGS, "folds"}))
+        self.splits = resources.kept(key, lambda: draw_splits(self.index, self.settings, pairs._labels("split")))
+        self._settle(shift=self.splits[0].shift)
+
+    def describe(self) -> dict[str, Any]:
+        pairs = self.data
+        data = {"name": pairs.name, "pairs": len(pairs), "boxes": pairs._boxes is not None}
+        described = {"data": data | {"fingerprint": self.fingerprint}, "actions": self.outputs, "objects": self.objects}
+        return described | ({"bilinear": True} if self.pictures.bilinear else {})
+
+    def inputs(self, method: Method) -> PairInputs:
+        backbone, pictures, resources = method.backbone, self.pictures, self.resources
+        grid, device = backbone.grid, backbone.mean.device
+        masks = resources.kept(("masks", pictures, grid, method.needs), lambda: masks_for(type(method), pictures, grid))
+        key = (pictures, encoding_key(backbone), device)
+        frames = resources.latest("frames", key, lambda: activations(pictures, backbone).resident_on(device))
+        return PairInputs(frames, masks and masks.resident_on(frames.values.device), device)
+
+    def epochs(self, inputs: PairInputs, split: Split) -> Epochs:
+        training, labels = split.positions("train"), inputs.indices(np.stack([self.index.action, self.index.object]))
+        size = min(self.settings.batch_size, len(training))
+        # A small last batch would change the contrastive loss, so only the benchmark keeps it. One pair is no batch.
+        steps = len(training) // size + (self.settings.protocol == "benchmark" and len(training) % size > 1)
+
+        def batches(rng: np.random.Generator) -> Iterator[Batch]:
+            for positions in inputs.indices(rng.permutation(training)[: steps * size]).split(size):
+                action, thing = labels[:, positions].to(inputs.device)
+                yield replace(inputs.batch(positions), action=action, object=thing)
+
+        return Epochs(max(self.settings.epochs, math.ceil(self.settings.min_steps / steps)), steps, batches)
+
+    def accuracy(self, logits: Tensor, positions: np.ndarray) -> float:
+        return float(np.mean(logits.argmax(1).numpy() == self.index.action[positions]))
+
+    def controls(self, method: Method, split: Split) -> dict[str, Tensor]:
+        """A linear probe on the pretrained features of each frame alone."""
+
+        def both_frames(batch: Batch) -> Tensor:
+            return torch.stack(method.backbone.pooled(batch.frames).chunk(2), dim=1)
+
+        used = np.flatnonzero(split.parts != UNUSED)
+        features, action, parts = self.inputs(method.eval()).apply(both_frames, used), self.index.action, split.parts
+        return {
+            name: torch.from_numpy(linear_probe(features[:, side].numpy(), action[used], parts[used]))
+            for side, name in enumerate(_pair_results.CONTROLS)
+        }
+
+    def still_pairs(self, method: Method, positions: np.ndarray) -> Batch:
+        return still_pairs(self.pictures, positions, method).batch(torch.arange(len(positions)))
+
+    def test(self, method: Method, split: Split, result: FitResult, untrained: Callable[[], Method]) -> None:
+        inputs, used = self.precomputed_inputs(method), np.flatnonzero(split.parts != UNUSED)
+        result.logits = inputs.apply(method.predict, used)
+        embeddings = inputs.apply(method.embed, np.random.default_rng(0).permutation(split.positions("train"))[:128])
+        result.warnings += collapse_warnings(embeddings, result.logits[split.parts[used] == "train"], result.history)
+        if method._has_hook("_segment_before") and len(split.positions("iid")) and all(self.data._masks or [None]):
+            methods = {"slots": method, "untrained slots": untrained().eval()}
+            result.extras["segmentation"] = _pair_results.segmentation_scores(self, methods, split.positions("iid"))
+
+    def score(self, results: Sequence[FitResult]) -> tuple[pd.DataFrame, dict[str, Any], list[str]]:
+        predictions, metrics = _pair_results.scored(self, results)
+        copies = [
+            text for split in self.splits for text in near_copies_across(self.pictures.report, split.parts.tolist())
+        ]
+        return predictions, metrics, [*copies[:1], *_pair_results.shortcut_warnings(metrics)]
+
+    def draw_inputs(self, path: Path) -> None:
+        """A pair of each action in turn."""
+        pictures, index = self.pictures, self.index
+        training = pd.Series(np.random.default_rng(0).permutation(self.splits[0].positions("train")))
+        turn = training.groupby(index.action[training]).cumcount()
+        items = []
+        for position in training.to_numpy()[np.lexsort((index.action[training], turn))][:16]:
+            before, after = (Image.fromarray(pictures.pixels(view)) for view in pictures.views[position])
+            thing = f" ({index.object_names[index.object[position]]})" if index.object[position] >= 0 else ""
+            items.append((before, after, index.action_names[index.action[position]] + thing))
+        contact_sheet(items, path)
+
+
+def boxes_for(pairs: Pairs, settings: Settings) -> Any:
+    if not settings.crop:
+        return None
+    # The benchmark crops both frames with the after box, although that framing tells the outcome.
+    return (settings.protocol == "benchmark" and pairs._after_boxes) or pairs._boxes
+
+
+def _indexed(pictures: PairViews) -> tuple[PairIndex, str]:
+    """The labels as numbers, and the data's fingerprint."""
+    pairs = pictures.pairs
+    pictures.report.warn()
+    images = [(before.pixels, after.pixels) for before, after in pictures.views]
+    labels = (pairs._labels(name) for name in ("action", "object", "group", "split"))
+    masks = [both and [content_key(mask) for mask in both] for both in pairs._masks or ()]
+    return index_pairs(pairs, pictures.report.infos), digest(images, *labels, pairs._boxes, masks)

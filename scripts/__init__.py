@@ -1,0 +1,1 @@
+"""Tools for keeping the repository."""
