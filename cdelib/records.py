@@ -10,7 +10,7 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 
 from cdelib._record_fields import metrics_fault, record_fault
-from cdelib._util import CdelibError, digest, read_json, write_json, write_text
+from cdelib._util import CdelibError, digest, read_json, utf8, write_json, write_text
 from cdelib.settings import shown_as
 
 FORMAT = 1
@@ -180,6 +180,19 @@ def write_sweep(sweep: Path, entries: list[Entry]) -> None:
 
 
 def write_summary(path: Path, entries: list[Entry]) -> None:
+    write_text(path, summary_text(entries))
+
+
+def is_summary(content: bytes) -> bool:
+    """Whether a file is laid out exactly as `summary_text` does it."""
+    try:
+        entries = [Entry(**entry) for entry in json.loads(content)["runs"]]
+    except (ValueError, TypeError, KeyError):
+        return False
+    return utf8(_records_text(_SUMMARY_FORMAT, "runs", entries)) == content.replace(b"\r\n", b"\n")
+
+
+def summary_text(entries: list[Entry]) -> str:
     """All that a table needs, and little enough to keep in version control."""
 
     def short(entry: Entry) -> Entry:
@@ -193,13 +206,17 @@ def write_summary(path: Path, entries: list[Entry]) -> None:
         }
         return replace(entry, record=record, metrics=metrics)
 
-    write_records(path, _SUMMARY_FORMAT, "runs", [short(entry) for entry in entries])
+    return _records_text(_SUMMARY_FORMAT, "runs", [short(entry) for entry in entries])
 
 
 def write_records(path: Path, version: int, name: str, records: Iterable[Any]) -> None:
+    write_text(path, _records_text(version, name, records))
+
+
+def _records_text(version: int, name: str, records: Iterable[Any]) -> str:
     """Dataclasses as JSON, with a line for each, so that a diff shows which moved."""
     lines = [json.dumps(asdict(record), ensure_ascii=False, separators=(",", ":")) for record in records]
-    write_text(path, f'{{"format": {version}, "{name}": [\n' + ",\n".join(lines) + "\n]}\n")
+    return f'{{"format": {version}, "{name}": [\n' + ",\n".join(lines) + "\n]}\n"
 
 
 def _stored(path: Path, newest: int) -> list[Entry]:

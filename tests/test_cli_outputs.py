@@ -76,13 +76,13 @@ def test_notes_and_corrections_in_released_predictions_are_kept(cli, data, relea
     assert cli("predict", PLUS, "--pairs", data, "--out", path)[0] == 1
 
 
-@pytest.mark.parametrize("kind", ["report", "predictions"])
+@pytest.mark.parametrize("kind", ["report", "predictions", "where"])
 def test_a_users_file_needs_overwrite_and_a_runs_file_is_safe_even_then(cli, data, tmp_path, kind):
     words, run = commands(data)[kind], shutil.copytree(OTHER_RUN, tmp_path / "run")
     (mine := tmp_path / "mine").write_text("mine")
-    assert (cli(*words, mine)[0], mine.read_text()) == (1, "mine")
+    assert (cli(*words, mine)[0], mine.read_bytes()) == (1, b"mine")
     assert cli(*words, mine, "--overwrite")[0] == 0
-    assert mine.read_text() != "mine"
+    assert mine.read_bytes() != b"mine"
     assert cli(*words, run / "predictions.csv", "--overwrite")[0] == 1
     assert (run / "predictions.csv").read_bytes() == (OTHER_RUN / "predictions.csv").read_bytes()
 
@@ -121,6 +121,18 @@ def test_a_name_that_cannot_be_honoured_is_refused(cli, data, tmp_path, monkeypa
     status, output, error = cli(*commands(data)[kind], name)
     assert (status, output, list(tmp_path.iterdir())) == (1, "", [])
     assert f"Cannot write {name}" in error
+
+
+def test_publishing_replaces_a_released_summary_but_no_other_file(cli, toy, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    summary = shutil.copytree(STORED / "results", tmp_path / "results") / "sweep.json"
+    words = ["sweep", "--data", toy, "--methods", "linear", "--profile", "smoke", "--out", "sweep", "--publish"]
+    assert cli(*words)[0] == 0
+    assert [run["label"] for run in json.loads(summary.read_bytes())["runs"]] == ["linear"]
+    summary.write_text(mine := '{"runs": []}')
+    assert (cli(*words)[0], summary.read_text()) == (1, mine)
+    assert cli(*words, "--overwrite")[0] == 0
+    assert summary.read_text() != mine
 
 
 @pytest.mark.slow

@@ -54,6 +54,7 @@ def heading(record: Mapping[str, Any]) -> str:
     return printable(
         f"{settings['method']} on {record['data']['name']}, "
         f"backbone {settings['backbone']}, profile {settings['profile']}{caveats(settings)}"
+        f"{' [edited code]' if record.get('edits') else ''}"
     )
 
 
@@ -86,10 +87,21 @@ def summary(record: Mapping[str, Any], metrics: Mapping[str, Any], *, most_rows:
         scores = [f"{found[name]:.3f}" for name in ("accuracy", "balanced_accuracy", "majority", "best_constant")]
         low, high = found["interval"]
         rows.append([part.upper(), scores[0], f"{low:.3f} to {high:.3f}", *scores[1:], f"{found['n']:,}"])
-    lines += ["", *aligned(rows)]
+    lines += ["", *aligned(rows), *_one_frame_controls({part: metrics[part] for part in parts})]
     for kind in ("action", "object"):
         lines += _breakdown(kind, {part: metrics[part][f"{kind}s"] for part in parts}, most_rows)
     return "\n".join(lines + [f"\nWarning: {printable(warning)}" for warning in metrics["warnings"]])
+
+
+def _one_frame_controls(parts: Mapping[str, Any]) -> list[str]:
+    """Older runs and those of a sweep have none."""
+    rows = [
+        [part.upper(), f"{found['before_only']:.3f}", f"{found['after_only']:.3f}"]
+        for part, found in parts.items()
+        if "before_only" in found
+    ]
+    title = "Accuracy from one frame alone, by a linear probe on the pretrained backbone:"
+    return ["", title, *aligned([["", "before only", "after only"], *rows])] if rows else []
 
 
 def _for_images(settings: Mapping[str, Any], parts: Mapping[str, Any], most_rows: int | None) -> list[str]:

@@ -77,7 +77,9 @@ def _predict(arguments: Namespace) -> None:
         raise CdelibError(f"This run names the action between two images. {_USAGE}")
     else:
         frames, box = (arguments.before, arguments.after), arguments.box and " ".join(arguments.box)
-        answer = run.predict(*frames, box=box, abstain=arguments.abstain, draw=arguments.draw)
+        answer = run.predict(
+            *frames, box=box, abstain=arguments.abstain, draw=arguments.draw, overwrite=arguments.overwrite
+        )
         if arguments.two and not (arguments.abstain and answer.doubt == "no change"):
             both = run.predict_two(*frames, box=box)
             reply(json.dumps({"actions": both}) if arguments.json else "\n".join(map(printable, both)))

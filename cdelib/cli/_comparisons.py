@@ -22,6 +22,7 @@ def add_commands(commands: Any, chosen: str) -> None:
     parser.add_argument("--devices", nargs="+", metavar="DEVICE", help="work on several at once; all for every GPU")
     parser.add_argument("--slurm", nargs="*", metavar="NAME=VALUE", help="run on Slurm, as in partition=gpu time=60")
     parser.add_argument("--publish", action="store_true", help="write the summaries to results/ in this folder")
+    parser.add_argument("--overwrite", action="store_true", help="let --publish replace a file that was edited")
     add_data_options(parser)
     if chosen == "sweep":
         add_settings(parser, several=True)
@@ -46,7 +47,7 @@ def _sweep(arguments: Namespace) -> int:
         grid["data"] = [{"data": data, **loading} for data in arguments.data]
     if arguments.slurm is not None:
         grid["slurm"] = dict(map(_slurm_parameter, arguments.slurm))
-    switches = {name: getattr(arguments, name) for name in ("out", "dry_run", "devices", "publish")}
+    switches = {name: getattr(arguments, name) for name in ("out", "dry_run", "devices", "publish", "overwrite")}
     result = sweep(arguments.file, **switches, **grid, settings=arguments.settings)
     if arguments.dry_run:
         show("\n".join([*map(printable, result.left), f"Runs left to do: {len(result.left):,}."]))

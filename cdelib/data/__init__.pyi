@@ -49,6 +49,7 @@ from .public._named import (
 from .public._procthor import find_houses as find_houses
 from .splits import Parts as Parts, draw_split as draw_split, draw_splits as draw_splits, split as split
 from .tables._draft import draft_pairs as draft_pairs
+from .tables._labels import comparable_label as comparable_label
 from .tables._table import read_table as read_table
 from .tables._table_writing import (
     TABLE_FORMATS as TABLE_FORMATS,

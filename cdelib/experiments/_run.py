@@ -13,11 +13,11 @@ import pandas as pd
 import torch
 
 from cdelib import records
-from cdelib._util import CdelibError, CdelibWarning, listed, progress
+from cdelib._util import CdelibError, CdelibWarning, progress
 from cdelib.analysis import best_two, draw_heat, enlarged, prototype, unit
 from cdelib.data import PairViews, as_image, box_region, load_pairs, parse_box, view
 from cdelib.experiments._stored_run import StoredRun, with_columns
-from cdelib.experiments._taught import read_taught, write_taught
+from cdelib.experiments._taught import read_taught, refuse_known_names, write_taught
 from cdelib.experiments._timeline import NO_CHANGE, UNKNOWN, timeline, windows
 from cdelib.methods import Batch, Method, as_model, with_taught
 from cdelib.tasks import PairInputs, boxes_for, masks_for
@@ -77,24 +77,29 @@ class Run(StoredRun):
         return [*self._record["actions"], *self._taught]
 
     def predict(
-        self, before: Any, after: Any, *, box: Any = None, abstain: bool = False, draw: Place | None = None
+        self,
+        before: Any,
+        after: Any,
+        *,
+        box: Any = None,
+        abstain: bool = False,
+        draw: Place | None = None,
+        overwrite: bool = False,
     ) -> Prediction:
         """Name the action. Frames are paths, open files, PIL images or arrays.
 
         `box` is (xmin, ymin, xmax, ymax) in `before`.
 
         With `cde-plus`, `abstain` answers with the doubt where there is one, and `draw` names a picture file
-        in which to show where the change is.
+        in which to show where the change is. Only an unchanged earlier drawing is replaced, unless `overwrite`.
         """
         shares, doubts = self._answers(self._one_pair(before, after, box), abstain)
         ranked = sorted(zip(self.actions, shares[0].tolist(), strict=True), key=lambda entry: -entry[1])
         if draw is not None:
-            target = Path(draw).expanduser()
-            if target.resolve() in [
-                Path(f).expanduser().resolve() for f in (before, after) if isinstance(f, str | Path)
-            ]:
+            files = [Path(f).expanduser().resolve() for f in (draw, before, after) if isinstance(f, str | os.PathLike)]
+            if files[0] in files[1:]:
                 raise CdelibError(f"{draw} is one of the two frames. Draw into another file.")
-            draw_heat(as_image(before), as_image(after), self.locate(before, after, box=box), target)
+            draw_heat(as_image(before), as_image(after), self.locate(before, after, box=box), draw, overwrite=overwrite)
         doubt = {} if doubts is None else {"doubt": doubts[0] or None}
         action = (abstain and doubt["doubt"]) or ranked[0][0]
         return Prediction(action=action, probabilities=dict(ranked), **doubt)
@@ -124,7 +129,8 @@ class Run(StoredRun):
         """The `count` rows of the table `among` whose change is most like this pair's, with their `similarity`."""
         if count < 1:
             raise CdelibError(f"count must be at least 1, not {count}.")
-        wanted, among = unit(self.embed(before, after, box=box)), load_pairs(among)
+        pair = self._one_pair(before, after, box, needs_change=True)
+        wanted, among = unit(_each(pair, self._method.embed)[0]), load_pairs(among)
         similarity = (unit(self.embed_pairs(among)) @ wanted).astype(float)
         table = with_columns(among.table, {"similarity": similarity.round(4)})
         return table.iloc[np.argsort(-similarity, kind="stable")[:count]]
@@ -138,7 +144,8 @@ class Run(StoredRun):
     def predict_two(self, before: Any, after: Any, *, box: Any = None) -> list[str]:
         """Two actions that both happened between the frames, in no order of time. Needs `cde-plus`."""
         method = self._method_with("action_prototypes", "Naming two actions")
-        both = best_two(_each(self._one_pair(before, after, box), method._embed_two_changes), self._prototypes)[0]
+        pair = self._one_pair(before, after, box, needs_change=True)
+        both = best_two(_each(pair, method._embed_two_changes), self._prototypes)[0]
         return [self.actions[at] for at in both]
 
     def timeline(self, video: Place, *, every: float = 1.0) -> pd.DataFrame:
@@ -159,8 +166,7 @@ class Run(StoredRun):
         names = np.array(examples._labels("action") or [""])
         if not all(names):
             raise CdelibError("Every example needs the name of its action. Fill in the column action.")
-        if known := sorted(set(names.tolist()) & set(self.actions)):
-            raise CdelibError(f"The run already knows {listed(known)}. Give examples of new actions only.")
+        refuse_known_names(names.tolist(), self.actions)
         embeddings = self.embed_pairs(examples)
         if np.linalg.norm(embeddings, axis=1).min() < 0.5:
             raise CdelibError("The two frames of an example are the same, so it shows no action. Check their paths.")
@@ -199,14 +205,18 @@ class Run(StoredRun):
         shares = logits.double().softmax(dim=1).numpy()
         return shares, np.select([*doubts.values()], [*doubts], "").tolist() if doubts else None
 
-    def _one_pair(self, before: Any, after: Any, box: Any) -> PairInputs:
+    def _one_pair(self, before: Any, after: Any, box: Any, *, needs_change: bool = False) -> PairInputs:
         method, backbone = self._method, self._method.backbone
         if "masks" in method.needs:
             raise CdelibError("This method needs the object's masks. Predict from a table that has them, with --pairs.")
-        self._warn_unless(box is not None)
+        self._warn_of_missing_box(box is None)
         images = [as_image(before), as_image(after)]
         region = None if box is None else box_region(parse_box(box), *images[0].size)
-        values = encode(backbone, [view(image, backbone.spec.size, region, self._bilinear) for image in images])
+        views = [view(image, backbone.spec.size, region, self._bilinear) for image in images]
+        if needs_change and np.array_equal(*views):
+            text = "The two frames are identical where the model looks, so the answer means nothing. Check their paths."
+            warnings.warn(text, CdelibWarning, stacklevel=3)
+        values = encode(backbone, views)
         return PairInputs(Activations(values, torch.tensor([[0, 1]])), None, backbone.mean.device).precomputed(method)
 
     def _inputs(self, pairs: Any) -> PairInputs:
@@ -214,13 +224,13 @@ class Run(StoredRun):
         # A table's boxes crop as they would in training, unless this run was told to ignore its own.
         crop = self._settings.crop or (pairs._crop and not self._record["data"]["boxes"])
         boxes = boxes_for(pairs, self._settings.model_copy(update={"crop": crop}))
-        self._warn_unless(boxes is not None)
+        self._warn_of_missing_box(boxes is None)
         pictures = PairViews(pairs, backbone.spec.size, boxes, need_actions=False, bilinear=self._bilinear)
         masks = masks_for(type(method), pictures, backbone.grid)
         return PairInputs(activations(pictures, backbone), masks, backbone.mean.device).precomputed(method)
 
-    def _warn_unless(self, has_box: bool) -> None:
-        if self._settings.crop and not has_box:
+    def _warn_of_missing_box(self, is_missing: bool) -> None:
+        if self._settings.crop and is_missing:
             text = "This model was trained on boxes around the object. Without one it sees the whole picture."
             warnings.warn(text, CdelibWarning, stacklevel=4)
 

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from cdelib import records
-from cdelib._util import CdelibError, counted, refuse_edits_since_import, say
+from cdelib._util import CdelibError, Output, counted, refuse_edits_since_import, say, utf8
 from cdelib.analysis import Report
 from cdelib.experiments import _folder, _workers
 from cdelib.experiments._grid import Cell, cells, read_grid
@@ -33,6 +33,7 @@ def sweep(
     dry_run: bool = False,
     devices: str | Sequence[str] | None = None,
     publish: bool = False,
+    overwrite: bool = False,
     **grid: Any,
 ) -> Report:
     """Train every run of a grid that `out` does not hold yet, and return the report of all of them.
@@ -43,6 +44,7 @@ def sweep(
         dry_run: Train and write nothing; the report's `left` lists what is still to do.
         devices: Work on several at once, as `["cuda:0", "cuda:1"]` or `"all"` for every GPU.
         publish: Also write the runs' summaries to `results/<name of out>.json` in the current folder.
+        overwrite: Replace that file even if it is no unchanged summary.
         **grid: `data`, `methods`, `split_seeds`, `seeds`, `tune` (hyper-parameter tries for each method),
             `slurm` (submitit's parameters, to run on a cluster), and any setting, with one value or a list.
     """
@@ -73,7 +75,8 @@ def sweep(
         run_jobs(left, folder, chosen, spec.slurm)
     entries = [records.with_outcome(entry, folder) for entry in entries]
     if publish and not dry_run:
-        records.write_summary(Path("results") / f"{folder.name}.json", entries)
+        summary = Output(f"results/{folder.name}.json", "sweep --publish", overwrite=overwrite)
+        summary.write(utf8(records.summary_text(entries)), records.is_summary)
     return Report(entries, None)
 
 

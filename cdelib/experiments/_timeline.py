@@ -30,12 +30,16 @@ def windows(video: str | os.PathLike[str], every: float) -> pd.DataFrame:
 def timeline(steps: pd.DataFrame, answer: Callable[[pd.DataFrame], pd.DataFrame]) -> pd.DataFrame:
     """Quiet windows are dropped, and neighbours with one answer are joined."""
     rows = answer(steps).astype({"start_time": float, "stop_time": float})
-    rows["action"] = rows["predicted"].where(rows["doubt"] != NO_CHANGE, NO_CHANGE)
-    joined = rows.groupby((rows["action"] != rows["action"].shift()).cumsum()).agg(
-        start=("start_time", "min"),
-        stop=("stop_time", "max"),
-        action=("action", "first"),
-        confidence=("confidence", "mean"),
-        doubt=("doubt", lambda doubts: UNKNOWN if (doubts == UNKNOWN).all() else ""),
+    action = rows["predicted"].where(rows["doubt"] != NO_CHANGE)  # missing where quiet: any text may be an action
+    joined = (
+        rows.assign(action=action)
+        .groupby((action != action.shift()).cumsum())
+        .agg(
+            start=("start_time", "min"),
+            stop=("stop_time", "max"),
+            action=("action", "first"),
+            confidence=("confidence", "mean"),
+            doubt=("doubt", lambda doubts: UNKNOWN if (doubts == UNKNOWN).all() else ""),
+        )
     )
-    return joined[joined["action"] != NO_CHANGE].round(4).reset_index(drop=True)
+    return joined.dropna(subset="action").round(4).reset_index(drop=True)
