@@ -9,7 +9,7 @@ PROFILE ?= paper
 export PROCTHOR EPIC PROFILE
 export SETTINGS ?= {}
 
-.PHONY: quickstart test test-slow hashes lint install book outputs paper reproduce reproduce-all benchmark
+.PHONY: quickstart test test-slow hashes lint install book outputs figures paper gpu-book reproduce reproduce-all benchmark
 
 quickstart: install
 	$(BIN)/python examples/quickstart.py
@@ -31,6 +31,7 @@ lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/lint-imports --no-logo
+	$(BIN)/python -m scripts.hashes --check
 	$(BIN)/mypy
 
 install: .venv/installed
@@ -52,10 +53,20 @@ $(BIN)/pip:
 book: .venv/installed-dev
 	$(BIN)/python -m book.refresh
 	$(BIN)/python -m book.notebook_cells
+	$(BIN)/python -m book.figure_index
+	rm -rf _build/html _build/.doctrees
 	$(BIN)/jupyter-book build --quiet --all --warningiserror --keep-going .
+	$(BIN)/python -m hatchling build --target wheel --directory _build/html
 
 outputs: .venv/installed-dev
 	$(BIN)/python -m book.run outputs $(NOTEBOOKS)
+
+figures: .venv/installed-dev
+	$(BIN)/python -m book.run figures $(NOTEBOOKS)
+
+gpu-book: .venv/installed-dev
+	$(BIN)/python -m book.run gpu-book $(NOTEBOOKS) --profile "$$PROFILE" --settings "$$SETTINGS"
+	$(MAKE) book
 
 paper: .venv/installed-dev
 	$(BIN)/python -m book.run paper $(NOTEBOOKS) --procthor "$$PROCTHOR" --epic "$$EPIC" --profile "$$PROFILE" --settings "$$SETTINGS"

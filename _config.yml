@@ -5,8 +5,8 @@ only_build_toc_files: true
 exclude_patterns: [".*", runs, _build, tests, "**.ipynb_checkpoints"]
 bibtex_bibfiles: [book/references.bib]
 
-# The repository's address, such as https://github.com/OWNER/NAME. It is set here and nowhere else. After changing it, run
-# `make book`: the Binder and Colab buttons appear, and the notebooks' install cells get the address.
+# The repository's address, such as https://github.com/OWNER/NAME. With it, `make book` adds the Binder and Colab buttons.
+# The Pages workflow needs neither this nor baseurl below: it gives its own.
 repository:
   url: ""
   branch: main
@@ -20,6 +20,7 @@ launch_buttons:
   colab_url: https://colab.research.google.com
 
 html:
+  baseurl: ""  # the site's address, from which a notebook installs the wheel
   home_page_in_navbar: true
 
 parse:
@@ -29,19 +30,22 @@ sphinx:
   recursive_update: true  # or the theme's options below would replace the launch buttons
   extra_extensions: [sphinx.ext.autodoc, sphinx.ext.napoleon, sphinx.ext.viewcode]
   local_extensions:
-    _launch_buttons: book
+    book._launch_buttons: .
+    book._reruns: .
   config:
     autodoc_member_order: bysource
     autodoc_typehints: none
     bibtex_reference_style: author_year
     default_role: code
+    myst_heading_anchors: 3  # so that a link to a section works here as on GitHub
     copybutton_exclude: .linenos, .gp, .go  # an example is copied without its prompts and its output
     html_static_path: [book/_static]
     html_css_files: [book.css]
-    html_js_files: [book.js]
+    html_js_files: [book.js, search.js]
     html_context:
       default_mode: auto
     mathjax_path: mathjax/tex-svg.js  # MathJax 3.2.2, served from here so that the book needs no network
     nb_render_markdown_format: gfm
     html_theme_options:
       use_fullscreen_button: false
+      navbar_persistent: []  # a second search box

@@ -40,8 +40,9 @@ parts:
       - file: notebooks/acia_camelyon17
       - file: notebooks/acia_ablation
       - file: notebooks/acia_deltas
-  - caption: On the paper's data
+  - caption: The paper's recipe
     chapters:
+      - glob: gpu/**
       - glob: paper/*
   - caption: Manual
     chapters:
@@ -59,4 +60,5 @@ parts:
       - file: book/manual/benchmarks
       - file: book/speed
       - file: book/api
+      - file: figures/README
       - file: book/bibliography

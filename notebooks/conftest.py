@@ -1,6 +1,7 @@
 """nbval runs each notebook as a new reader would: with an empty cache and without the real data."""
 
 import tempfile
+from pathlib import Path
 
 import pytest
 
@@ -18,6 +19,7 @@ def pytest_runtest_setup(item):
     with pytest.MonkeyPatch.context() as patch:  # the kernel starts during the first cell's set-up
         patch.setenv("CDELIB_CACHE", _CACHE.name)
         patch.setenv("CDELIB_QUIET", "1")
+        patch.setenv("CDELIB_DATA_MIRROR", Path(_CACHE.name, "no-mirror").as_uri())  # nothing is downloaded
         patch.delenv("CDELIB_DATA", raising=False)
         return (yield)
 

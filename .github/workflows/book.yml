@@ -1,4 +1,4 @@
-# Publishes the book. In the repository's settings, set the source of Pages to GitHub Actions.
+# Publishes the book. In the repository's settings, set the source of Pages to GitHub Actions. A fork needs no edit.
 name: book
 
 on:
@@ -12,18 +12,34 @@ permissions:
 concurrency:
   group: pages
 
+env:
+  CDELIB_COLAB_BRANCH: colab-notebooks  # generated, and replaced by every run
+
 jobs:
   build:
     runs-on: ubuntu-latest
+    permissions:
+      contents: read
+      pages: read
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
+      - id: pages
+        uses: actions/configure-pages@v5
       - run: make book
+        env:
+          CDELIB_SITE: ${{ steps.pages.outputs.base_url }}
+          CDELIB_REPOSITORY: ${{ github.server_url }}/${{ github.repository }}
+          CDELIB_BRANCH: ${{ github.ref_name }}
       - uses: actions/upload-pages-artifact@v3
         with:
           path: _build/html
+      - uses: actions/upload-artifact@v4
+        with:
+          name: notebooks
+          path: _build/html/_sources
 
   deploy:
     needs: build
@@ -37,3 +53,23 @@ jobs:
     steps:
       - id: pages
         uses: actions/deploy-pages@v4
+
+  # Colab opens only files on GitHub, so the notebooks that know this site's address get a branch there.
+  colab:
+    needs: deploy
+    runs-on: ubuntu-latest
+    permissions:
+      contents: write
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/download-artifact@v4
+        with:
+          name: notebooks
+          path: ${{ runner.temp }}/notebooks
+      - name: Push the notebooks
+        run: |
+          git switch --orphan "$CDELIB_COLAB_BRANCH"
+          cp -r "$RUNNER_TEMP/notebooks/." .
+          git add '*.ipynb'
+          git -c user.name="$GITHUB_ACTOR" -c user.email="$GITHUB_ACTOR@users.noreply.github.com" commit -m "Publish the notebooks of $GITHUB_SHA"
+          git push --force origin "$CDELIB_COLAB_BRANCH"

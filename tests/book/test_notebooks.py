@@ -1,6 +1,5 @@
 """papermill trains every notebook from nothing. nbval, which pytest runs too, compares their stored outputs."""
 
-import json
 import re
 import shutil
 import subprocess
@@ -10,7 +9,8 @@ import nbformat
 import pytest
 
 from book import notebook_cells
-from book.run import KERNEL_DID_NOT_START, NOTEBOOKS, ROOT, execute
+from book.catalog import NOTEBOOKS, ROOT
+from book.execution import KERNEL_DID_NOT_START, execute
 from cdelib._util.cache import cache_folder
 
 
@@ -92,13 +92,4 @@ def test_a_stored_notebook_has_clean_outputs_for_nbval_to_compare(name):
     assert (said := outputs_of(notebook))
     assert not re.search(r"Warning|%\||/(tmp|home|root|Users)/|[A-Z]:\\", said)
     assert notebook.metadata.kernelspec.name == "python3"
-    assert text == notebook_cells.with_repository(text)
-
-
-def test_the_repositorys_address_reaches_the_install_cell(tmp_path, monkeypatch):
-    (tmp_path / "_config.yml").write_text("repository: {url: 'https://example.org/a/b'}")
-    monkeypatch.setattr(notebook_cells, "ROOT", tmp_path)
-    cells = json.loads(
-        notebook_cells.with_repository((ROOT / "notebooks/quickstart.ipynb").read_text(encoding="utf-8"))
-    )["cells"]
-    assert 'repository = "https://example.org/a/b"  #' in "".join(cells[1]["source"])
+    assert text == notebook_cells.with_configured_addresses(text), "run: python -m book.notebook_cells"

@@ -2,9 +2,6 @@
 
 import re
 import shutil
-import subprocess
-import sys
-from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -12,7 +9,8 @@ from data.makers import write_csv
 from PIL import Image
 
 import cdelib
-from book.run import ROOT, paper, paper_plan
+from book.catalog import ROOT
+from book.paper_route import paper, paper_plan
 
 
 def as_procthor(toy, folder):
@@ -51,22 +49,9 @@ def as_epic(toy, folder):
 
 
 @pytest.mark.slow
-@pytest.mark.skipif(not shutil.which("make"), reason="make is not installed")
-def test_make_paper_trains_both_protocols_and_builds_the_book_without_a_warning(toy, tmp_path):
-    book = tmp_path / "book"
-    for name in ("book", "notebooks", "results", "figures"):
-        shutil.copytree(ROOT / name, book / name)
-    (book / "paper").mkdir()
-    for name in ("Makefile", "_config.yml", "_toc.yml", "README.md", "paper/README.md"):
-        shutil.copy(ROOT / name, book / name)
+def test_make_paper_trains_both_protocols_and_builds_the_book_without_a_warning(toy, tmp_path, book, make):
     procthor, epic = as_procthor(toy, tmp_path / "a user's thor"), as_epic(toy, tmp_path / "epic")
-    variables = [f"BIN={Path(sys.executable).parent}", f"PROCTHOR={procthor}", f"EPIC={epic}", "PROFILE=smoke"]
-    done = subprocess.run(
-        ["make", "paper", "MAKE=make -o .venv/installed-dev", "-o", ".venv/installed-dev", *variables],
-        cwd=book,
-        capture_output=True,
-        text=True,
-    )
+    done = make("paper", f"PROCTHOR={procthor}", f"EPIC={epic}", "PROFILE=smoke")
     assert done.returncode == 0, done.stdout[-2000:] + done.stderr[-4000:]
 
     report = cdelib.report(sorted((book / "results/smoke").glob("*.json")))

@@ -6,7 +6,7 @@ import pytest
 from matplotlib.figure import Figure
 
 import cdelib
-from book.run import ROOT
+from book.catalog import ROOT
 from cdelib.study._pictures import outline_attention
 from cdelib.study._plots import plot_scores
 from cdelib.study._published import PUBLISHED

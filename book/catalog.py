@@ -1,0 +1,54 @@
+"""What the book's notebooks are: their titles, their parameters and their recorded runs."""
+
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import nbformat
+
+from cdelib.records import Entry, read_entries
+from cdelib.study._measures import WITHOUT_TRAINING
+from cdelib.study._stored import StoredResults
+
+ROOT = Path(__file__).parents[1]
+NOTEBOOKS = sorted(path.stem for path in (ROOT / "notebooks").glob("*.ipynb"))
+
+
+@cache
+def _cells(name: str) -> list[Any]:
+    return list(nbformat.read(ROOT / "notebooks" / f"{name}.ipynb", 4).cells)
+
+
+def title_of(name: str) -> str:
+    return str(_cells(name)[0].source.partition("\n")[0].removeprefix("# "))
+
+
+def defaults_of(name: str) -> dict[str, Any]:
+    """The notebook's parameters."""
+    values: dict[str, Any] = {}
+    exec(next(cell.source for cell in _cells(name) if "parameters" in cell.metadata.get("tags", ())), {}, values)
+    return values
+
+
+def recorded_runs(name: str) -> tuple[list[Entry], int]:
+    """The runs that the notebook trains at its defaults, and how many more it measures that no table records."""
+    stored = StoredResults(name, "laptop", ROOT)
+    wanted = {entry.id for entry in stored.entries if not entry.problem}
+    wanted |= {one.run for one in stored.measurements if one.measure not in WITHOUT_TRAINING}
+    runs = {entry.id: entry for entry in (*_every_run(), *stored.entries) if entry.id in wanted and not entry.problem}
+    return list(runs.values()), len(wanted) - len(runs)
+
+
+@cache
+def _every_run() -> list[Entry]:
+    return [entry for path in sorted((ROOT / "results").glob("*.json")) for entry in read_entries(path)]
+
+
+def duration(seconds: float) -> str:
+    if seconds < 90:
+        return "a minute" if seconds >= 45 else "under a minute"
+    return f"{seconds / 60:.0f} minutes" if seconds < 2 * 3600 else f"{seconds / 3600:.1f} hours"
+
+
+def markdown_table(header: list[str], rows: list[list[str]]) -> str:
+    return "\n".join(f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *rows])
