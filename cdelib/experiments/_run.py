@@ -213,7 +213,7 @@ class Run(StoredRun):
         images = [as_image(before), as_image(after)]
         region = None if box is None else box_region(parse_box(box), *images[0].size)
         views = [view(image, backbone.spec.size, region, self._bilinear) for image in images]
-        if needs_change and np.array_equal(*views):
+        if needs_change and np.array_equal(views[0], views[1]):
             text = "The two frames are identical where the model looks, so the answer means nothing. Check their paths."
             warnings.warn(text, CdelibWarning, stacklevel=3)
         values = encode(backbone, views)
