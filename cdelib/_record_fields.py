@@ -9,11 +9,7 @@ from cdelib.settings import Settings
 _Share = Annotated[float, Field(ge=0, le=1)]
 _ADDED_TO_FORMAT_1 = {"hold_out", "train_objects"}
 _OF_PAIRS = ("data.pairs", "data.boxes", "split.pairs")
-_OF_IMAGES = (
-    "data.images",
-    "split.images",
-    *(f"settings.{n}" for n in ("intervention", "strength", "continuous", "tolerance")),
-)
+_OF_IMAGES = ("data.images", "split.images")
 
 
 class _Fields(BaseModel):
@@ -56,6 +52,13 @@ class _Hardware(_Fields):
     precision: str
 
 
+class _ImageOptions(_Fields):
+    intervention: str
+    strength: float
+    continuous: bool
+    tolerance: float | None
+
+
 class _Record(_Fields):
     id: str
     results_version: int
@@ -78,7 +81,8 @@ class _Accuracy(_Fields):
     n: int
 
 
-class _Scores(_Accuracy):
+class _Scores(_Accuracy, extra="allow"):
+    __pydantic_extra__: dict[str, float]
     interval: list[_Share] = Field(min_length=2, max_length=2)
     balanced_accuracy: _Share
     majority: _Share
@@ -101,6 +105,7 @@ class _Metrics(_Fields):
     seconds: float
     history: list[dict[str, float]] = Field([{}], min_length=1)
     steps: int = 0
+    segmentation: dict[str, dict[str, float]] = {}
     iid: _Scores = Field(None)  # type: ignore[assignment]
     ood: _Scores = Field(None)  # type: ignore[assignment]
     val: _Scores = Field(None)  # type: ignore[assignment]
@@ -118,6 +123,8 @@ def record_fault(record: Any, *, whole: bool) -> str | None:
     needed += (["labels", "environments", "scale"] if images else ["actions", "objects"]) if whole else []
     shared = {name: value for name, value in record["settings"].items() if name in Settings.model_fields}
     if fault := _missing(record, needed) or _mistyped(Settings, shared, "settings."):
+        return fault
+    if images and (fault := _mistyped(_ImageOptions, record["settings"], "settings.")):
         return fault
     read = Settings.model_validate(shared).model_dump(mode="json")
     if changed := [name for name in shared if shared[name] != read[name]]:

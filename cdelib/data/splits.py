@@ -26,7 +26,7 @@ _NOTHING_TO_HOLD_OUT = {
 
 @dataclass(frozen=True)
 class Parts:
-    """What `split` returns. Each part is a `Pairs`, perhaps empty, and all have the same `actions`."""
+    """What `split` returns: `train`, `val`, `iid` and `ood`. Each is a `Pairs`, and all have the same `actions`."""
 
     train: Pairs
     val: Pairs

@@ -15,12 +15,19 @@ from cdelib.models import Backbone, Features, GlobalDeltaModel
 
 @dataclass(frozen=True)
 class Batch:
-    """B pairs. The labels are there in `update` only, so that no prediction can depend on them."""
+    """B pairs. The labels are there in training only, so that no prediction can depend on them.
 
-    frames: Tensor  # [2B, ...]: the frozen blocks' output for the before frames, then for the after frames
-    action: Any = None  # [B] indices
-    object: Any = None  # [B] indices, -1 where the table names none
-    masks: Any = None  # [2B, patches]: the share of each patch that the object covers, if `needs` asks for it
+    Attributes:
+        frames: [2B, ...], the frozen blocks' output for the before frames and then for the after frames.
+        action: [B] indices into the method's `actions`.
+        object: [B] indices into its `objects`; -1 where the table names none.
+        masks: [2B, patches], the share of each patch that the object covers, if the method's `needs` has "masks".
+    """
+
+    frames: Tensor
+    action: Any = None
+    object: Any = None
+    masks: Any = None
 
     @property
     def before(self) -> Tensor:
@@ -35,7 +42,10 @@ class Batch:
 
 @dataclass(frozen=True)
 class Setup:
-    """What a method is built from."""
+    """What a method is built from: its `backbone`, `options`, `actions` and `objects`, and the optimiser's settings.
+
+    `opposites` holds the pairs of actions that undo each other.
+    """
 
     backbone: Backbone
     options: Any

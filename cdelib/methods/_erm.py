@@ -15,12 +15,19 @@ from cdelib.models import LowLevel, mlp
 
 @dataclass(frozen=True)
 class ImageBatch:
-    """N images. The labels are there in training only, where every environment in turn has as many images."""
+    """N images. The labels are there in training only, where every environment in turn has as many images.
 
-    frames: Tensor  # [N, ...]: what `self.backbone` takes; bytes [N, H, W, 3] where the backbone is `pixels`
-    label: Any = None  # [N] indices, or [N, coordinates] standardised numbers
-    environment: Any = None  # [N] indices
-    copies: int = 1  # 2 under an intervention: each image is followed by its twin
+    Attributes:
+        frames: [N, ...], what `self.backbone` takes. Where the backbone is `pixels`, bytes [N, H, W, 3].
+        label: [N] indices, or [N, coordinates] standardised numbers.
+        environment: [N] indices into the method's `objects`.
+        copies: 2 under an intervention, where each image is followed by its intervened twin.
+    """
+
+    frames: Tensor
+    label: Any = None
+    environment: Any = None
+    copies: int = 1
 
 
 class ImageMethod(Method):
@@ -41,7 +48,7 @@ class ImageMethod(Method):
 
 @dataclass(frozen=True)
 class Outputs:
-    """A training batch after the network, as [environments, images, ...]. Twins are neighbours."""
+    """A training batch after the network: its `high` level, `output` and `label`, as [environments, images, ...]."""
 
     high: Tensor
     output: Tensor
