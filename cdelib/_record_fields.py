@@ -7,7 +7,11 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from cdelib.settings import Settings
 
 _Share = Annotated[float, Field(ge=0, le=1)]
-_ADDED_TO_FORMAT_1 = {"hold_out", "train_objects"}
+# Any other setting may be absent, as one that was added after the run is.
+_NEEDED_SETTINGS = (
+    *("method", "profile", "protocol", "shift", "selection", "seed", "split_seed", "final_fit", "opposites"),
+    *("backbone", "image_size", "crop", "tuned_blocks", "keep_backbone"),
+)
 _OF_PAIRS = ("data.pairs", "data.boxes", "split.pairs")
 _OF_IMAGES = ("data.images", "split.images")
 
@@ -118,7 +122,7 @@ def record_fault(record: Any, *, whole: bool) -> str | None:
     images = "labels" in record or "images" in record["data"]
     needed = [
         *(_OF_IMAGES if images else _OF_PAIRS),
-        *(f"settings.{n}" for n in Settings.model_fields if n not in _ADDED_TO_FORMAT_1),
+        *(f"settings.{n}" for n in _NEEDED_SETTINGS),
     ]
     needed += (["labels", "environments", "scale"] if images else ["actions", "objects"]) if whole else []
     shared = {name: value for name, value in record["settings"].items() if name in Settings.model_fields}

@@ -13,8 +13,9 @@ EXAMPLES = re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)
 MODULES = ["cdelib", *(f"cdelib.{name}" for name in ("data", "losses", "methods", "models", "world"))]
 
 
-@pytest.mark.parametrize("module", map(importlib.import_module, MODULES), ids=MODULES)
+@pytest.mark.parametrize("module", MODULES)
 def test_every_public_name_has_an_entry_and_an_example(module):
+    module = importlib.import_module(module)
     for name in module.__all__:
         if name != "__version__" and not isinstance(getattr(module, name), types.ModuleType):
             assert re.search(rf":: cdelib[.\w]*\.{name}\b", PAGE), name

@@ -8,6 +8,8 @@ import numpy as np
 import pytest
 
 import cdelib
+from cdelib.methods._registry import results_version
+from cdelib.records import read_entries
 
 STORED = Path(__file__).parent / "stored/format-1"
 # As the release that wrote them answered: the embedding's start, and the probability of turn_on.
@@ -64,3 +66,13 @@ def test_each_kind_of_method_answers_as_it_did(name, answer, toy):
     frames = (before, after) if isinstance(run, cdelib.Run) else (before,)
     assert run.embed(*frames)[:6] == pytest.approx(answer["embedding"], abs=1e-3)
     assert run.predict(*frames).probabilities == pytest.approx(answer["probabilities"], abs=1e-3)
+
+
+def test_every_run_of_the_book_is_read_and_current():
+    entries = [entry for path in (Path(__file__).parents[1] / "results").glob("*.json") for entry in read_entries(path)]
+    assert [entry.problem for entry in entries if entry.id and entry.problem] == []
+    runs = [entry.record for entry in entries if entry.record and not entry.record["method_source"]]
+    assert len({run["id"] for run in runs}) >= 1254
+    for run in runs:
+        assert run["results_version"] == results_version(run["settings"]["method"], run["settings"]["protocol"])
+        assert "edits" not in run
