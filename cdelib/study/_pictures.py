@@ -12,7 +12,7 @@ from matplotlib.patches import Rectangle
 from cdelib.analysis import enlarged, without_glyph_warnings
 from cdelib.data import read_frame, view
 from cdelib.study._measured_run import MeasuredPairRun
-from cdelib.study._plots import WIDTH, YELLOW
+from cdelib.study._plots import WIDTH, YELLOW, write_title
 from cdelib.study._uses import plus_of
 
 _SHOWN, _HEIGHT, _GAP = 6, 224, 6
@@ -99,9 +99,9 @@ def _grid(run: MeasuredPairRun, shown: np.ndarray, notes: Sequence[str], title: 
     for axes, position, image, note in zip(panels, shown, images, notes, strict=True):
         axes.imshow(image, extent=(0, image.shape[1], image.shape[0], 0))
         thing = f" ({index.object_names[index.object[position]]})" if index.object[position] >= 0 else ""
-        axes.set_title(f"{index.action_names[index.action[position]]}{thing}{note}", fontsize=11, parse_math=False)
+        write_title(axes.set_title, f"{index.action_names[index.action[position]]}{thing}{note}", size=11)
         axes.set_axis_off()
-    figure.suptitle(f"{run.pairs.name}: {title}", fontsize=12, parse_math=False)
+    write_title(figure.suptitle, f"{run.pairs.name}: {title}", size=12)
     return figure, panels
 
 

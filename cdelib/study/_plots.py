@@ -1,6 +1,6 @@
 """The book's one style, and its plot of a table's scores."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from statistics import fmean
 from typing import Any
 
@@ -8,7 +8,9 @@ import matplotlib.pyplot as plt
 import pandas as pd
 from cycler import cycler
 from matplotlib.axes import Axes
+from matplotlib.font_manager import FontProperties
 
+from cdelib._util import drawable
 from cdelib.analysis import Table, labelled
 from cdelib.study._published import Published
 
@@ -38,6 +40,13 @@ def use_style() -> None:
             "text.parse_math": False,  # a label with $ or _ stays text
         }
     )
+
+
+def write_title(write: Callable[..., Any], title: str, size: int, **placing: Any) -> None:
+    """In a font that has the letters of the user's names in it."""
+    one_line = title.replace("\n", "  ")
+    text, font = drawable([one_line], 200)[one_line]
+    write(text.replace("  ", "\n"), fontproperties=FontProperties(fname=font, size=size), parse_math=False, **placing)
 
 
 def plot_scores(tables: Sequence[Table], published: Sequence[Published]) -> None:
@@ -105,7 +114,7 @@ def _our_panel(axes: Axes, table: Table) -> None:
     axes.set(xlim=_axis_range(marks), ylim=(len(table.rows) - 0.4, top))
     axes.locator_params(axis="x", nbins=6, steps=[1, 2, 5, 10])
     protocol = ", benchmark protocol" if table.protocol == "benchmark" else ""
-    axes.set_title(f"{table.data}, shift {table.shift}, {table.profile}{protocol}", loc="left")
+    write_title(axes.set_title, f"{table.data}, shift {table.shift}, {table.profile}{protocol}", size=11, loc="left")
 
 
 def _published_beside(table: Table, published: Sequence[Published]) -> Published | None:

@@ -1,5 +1,8 @@
 """The plots leave their marks room, and the attention pictures stay as bright as their photographs."""
 
+import io
+import re
+
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
@@ -8,7 +11,7 @@ from matplotlib.figure import Figure
 import cdelib
 from book.catalog import ROOT
 from cdelib.study._pictures import outline_attention
-from cdelib.study._plots import plot_scores
+from cdelib.study._plots import plot_scores, write_title
 from cdelib.study._published import PUBLISHED
 
 
@@ -49,3 +52,10 @@ def test_attention_is_outlined_in_both_frames_and_darkens_nothing():
     assert (axes.images[0].get_array() == 60).all()
     centres = [(ring.min(axis=0) + ring.max(axis=0)) / 2 for ring in axes.collections[0].allsegs[0]]
     assert np.allclose(sorted(map(tuple, centres)), [(55, 25), (141, 25)], atol=1)
+
+
+def test_a_title_in_any_script_is_drawn_without_a_missing_glyph():
+    axes = Figure().add_subplot()
+    write_title(axes.set_title, "開ける $x$\nsays open ✓", size=11)
+    axes.figure.savefig(io.BytesIO())  # a missing glyph would warn, and warnings are errors here
+    assert re.fullmatch(r"\S+ \$x\$\nsays open \S+", axes.get_title())
