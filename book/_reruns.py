@@ -4,11 +4,12 @@ Both are written while the book is built, so they follow the records and change 
 """
 
 import re
+from dataclasses import replace
 from typing import Any
 
 import nbformat
 
-from book.catalog import NOTEBOOKS, defaults_of, duration, markdown_table, recorded_runs, title_of
+from book.catalog import NOTEBOOKS, defaults_of, duration, markdown_table, passed_to, recorded_runs, title_of
 from book.gpu_route import Card, cards, cde_notebooks
 from cdelib._util.wording import counted
 from cdelib.analysis._formats import as_markdown
@@ -19,6 +20,7 @@ from cdelib.study._stored import StoredResults
 
 _CLAIMS = re.compile(r"<!-- begin claims (\w+) -->\n.*?<!-- end -->", re.DOTALL)
 _CARDS = re.compile(r"<!-- cards.*?-->\n.*?<!-- end -->", re.DOTALL)
+_ONLY_WHERE = ("device", "devices", "slurm")
 
 
 def setup(app: Any) -> dict[str, bool]:
@@ -100,4 +102,7 @@ def _profile(card: Card) -> str:
 
 def _verdicts(card: Card, name: str) -> str:
     stored = StoredResults(name, card.profile, card.folder)
-    return as_markdown(claims_sheet(name, stored.entries, stored.measurements))
+    settings = passed_to(name, card.folder).get("settings", {})
+    changed = ", ".join(f"{key} = {value}" for key, value in settings.items() if key not in _ONLY_WHERE)
+    notes = [f"These runs changed the recipe: {changed}."] if changed else []
+    return as_markdown(replace(claims_sheet(name, stored.entries, stored.measurements), notes=notes))

@@ -15,8 +15,8 @@ NOTEBOOKS = sorted(path.stem for path in (ROOT / "notebooks").glob("*.ipynb"))
 
 
 @cache
-def _cells(name: str) -> list[Any]:
-    return list(nbformat.read(ROOT / "notebooks" / f"{name}.ipynb", 4).cells)
+def _cells(name: str, folder: Path = ROOT / "notebooks") -> list[Any]:
+    return list(nbformat.read(folder / f"{name}.ipynb", 4).cells)
 
 
 def title_of(name: str) -> str:
@@ -25,8 +25,17 @@ def title_of(name: str) -> str:
 
 def defaults_of(name: str) -> dict[str, Any]:
     """The notebook's parameters."""
+    return _values(_cells(name), "parameters")
+
+
+def passed_to(name: str, folder: Path) -> dict[str, Any]:
+    """The parameters that papermill gave the page in `folder`."""
+    return _values(_cells(name, folder), "injected-parameters")
+
+
+def _values(cells: list[Any], tag: str) -> dict[str, Any]:
     values: dict[str, Any] = {}
-    exec(next(cell.source for cell in _cells(name) if "parameters" in cell.metadata.get("tags", ())), {}, values)
+    exec(next(cell.source for cell in cells if tag in cell.metadata.get("tags", ())), {}, values)
     return values
 
 

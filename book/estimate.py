@@ -34,7 +34,7 @@ def estimate(stages: Sequence[Stage], devices: list[str], records: Path) -> str:
         rows_named = f" ({', '.join(map(str, parameters['methods']))})" if "methods" in parameters else ""
         rows.append([name + rows_named, str(runs), duration(seconds), duration(total)])
     basis = (
-        f"Estimate: {duration(total)} of training, at the {rate:,.0f} pairs a second of a plain loop on {devices[0]}"
+        f"Estimate: {duration(total)} of training, at the {rate:,.1f} pairs a second of a plain loop on {devices[0]}"
         + (f", times {len(devices)} devices" if len(devices) > 1 else "")
         + ". Frozen and repeated runs take less. Starting kernels, downloading, rendering and testing come on top."
     )

@@ -89,7 +89,8 @@ def test_a_notebook_that_fails_holds_up_no_other(card, monkeypatch):
 
 @pytest.mark.slow
 def test_the_smoke_route_adds_tables_and_verdicts_under_the_machines_name(make, book, page):
-    built = make("gpu-book", "PROFILE=smoke", "NOTEBOOKS=single_object", "SETTINGS={device: cpu, shifts: [systematic]}")
+    settings = "SETTINGS={device: cpu, shifts: [systematic], epochs: 1}"
+    built = make("gpu-book", "PROFILE=smoke", "NOTEBOOKS=single_object", settings)
     assert built.returncode == 0, built.stdout[-2000:] + built.stderr[-4000:]
     assert (book / "_build/html" / WHEEL).is_file()
     assert built.stdout.index("Estimate: ") < built.stdout.index("Vanilla-V  ") < built.stdout.index("SMS-R")
@@ -98,6 +99,7 @@ def test_the_smoke_route_adds_tables_and_verdicts_under_the_machines_name(make, 
     assert set(defaults_of("single_object")["methods"]) <= set(report.table["method"].str.partition(" [")[0])
     assert "One object (Table 1), on CPU" in page("gpu/cpu-smoke/single_object.html")
     assert re.search(r"On CPU</span></a></strong>, the .*smoke.* untrained", page("book/claims.html"))
+    assert "These runs changed the recipe: epochs = 1." in page("book/claims.html")
     assert "CDE beats every baseline" in page("gpu/README.html")
     assert "We had no GPU" not in page("gpu/README.html")
     for name in ("results/single_object.json", "figures/single_object-scores.png", "gpu/README.md"):
