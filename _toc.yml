@@ -9,6 +9,7 @@ parts:
     chapters:
       - file: book/problem
       - file: book/method
+      - file: notebooks/from_scratch
       - file: notebooks/datasets
   - caption: Does it work?
     chapters:

@@ -88,7 +88,7 @@ def _card_section(card: Card) -> str:
         rows.append([f"[{title_of(name)}]({_page(card, name)})", *timed])
     verdicts = [f"**{title_of(name)}**\n\n{_verdicts(card, name)}" for name in card.notebooks if name in CLAIMS]
     table = markdown_table(["Page", "Runs in its tables", "They took", "Hardware"], rows)
-    return "\n\n".join([f"### {card.name}", f"Run with {_profile(card)}.", table, *verdicts])
+    return "\n\n".join([f"### {card.name}, {card.profile}", f"Run with {_profile(card)}.", table, *verdicts])
 
 
 def _page(card: Card, name: str) -> str:

@@ -20,6 +20,7 @@ _ORDER = [
     *("single_object", "ablation_losses", "real_world", "geometry", "properties", "ablation_backbone"),
     *("ablation_alpha", "ablation_topk", "multi_object", "protocol", "datasets"),
 ]
+_TUTORIALS = ["quickstart", "from_scratch"]
 _HEADLINE = ["Vanilla-V", "cde"]
 
 
@@ -44,7 +45,7 @@ def cards() -> list[Card]:
 
 
 def cde_notebooks() -> list[str]:
-    others = [name for name in NOTEBOOKS if name not in [*_ORDER, "quickstart"] and not name.startswith("acia_")]
+    others = [name for name in NOTEBOOKS if name not in _ORDER + _TUTORIALS and not name.startswith("acia_")]
     return _ORDER + [name for name in others if "publish" in defaults_of(name)]
 
 

@@ -18,7 +18,8 @@ function markTablesOfSentences() {
   for (const table of all(".bd-article table.table")) {
     const titles = [...table.querySelectorAll("thead th")].map((title) => title.textContent.trim());
     const cells = [...table.querySelectorAll("tbody td")];
-    if (titles.length < 3 || cells.every((cell) => cell.textContent.trim().length <= LONGEST_FIGURE)) continue;
+    const isWide = (cell) => cell.textContent.trim().length > LONGEST_FIGURE || cell.querySelector("img");
+    if (titles.length < 3 || !cells.some(isWide)) continue;
     table.classList.add("sentences");
     for (const cell of cells) {
       cell.dataset.title = titles[cell.cellIndex];
