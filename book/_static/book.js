@@ -41,7 +41,7 @@ function hintAtHiddenColumns() {
     const hint = element("div", { className: "scroll-hint", textContent: "Scroll sideways for more columns →", hidden: true });
     box.before(hint);
     new ResizeObserver(() => {
-      hint.hidden = box.scrollWidth <= box.clientWidth + 1;
+      hint.hidden = box.scrollWidth <= box.clientWidth + 3;
       box.classList.toggle("scrolls", !hint.hidden);
       if (!hint.hidden) box.tabIndex = 0;
     }).observe(box);
