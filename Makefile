@@ -55,7 +55,7 @@ book: .venv/installed-dev
 	$(BIN)/python -m book.notebook_cells
 	$(BIN)/python -m book.figure_index
 	rm -rf _build/html _build/.doctrees
-	$(BIN)/jupyter-book build --quiet --all --warningiserror --keep-going .
+	PYTHONPATH=. $(BIN)/jupyter-book build --quiet --all --warningiserror --keep-going .
 	$(BIN)/python -m hatchling build --target wheel --directory _build/html
 
 outputs: .venv/installed-dev
