@@ -93,7 +93,7 @@ def test_the_smoke_route_adds_tables_and_verdicts_under_the_machines_name(make, 
     built = make("gpu-book", "PROFILE=smoke", "NOTEBOOKS=single_object", settings)
     assert built.returncode == 0, built.stdout[-2000:] + built.stderr[-4000:]
     assert (book / "_build/html" / WHEEL).is_file()
-    assert built.stdout.index("Estimate: ") < built.stdout.index("Vanilla-V  ") < built.stdout.index("SMS-R")
+    assert built.stdout.index("Estimate: ") < built.stdout.index("Vanilla-V [") < built.stdout.index("SMS-R")
     report = cdelib.report(book / "gpu/cpu-smoke/results/smoke/single_object.json")
     assert report.left == []
     assert set(defaults_of("single_object")["methods"]) <= set(report.table["method"].str.partition(" [")[0])
