@@ -29,4 +29,6 @@ def test_the_examples_run_in_order(tmp_path, monkeypatch, capsys):
     monkeypatch.setitem(sys.modules, "__main__", notebook := types.ModuleType("__main__"))
     for example in EXAMPLES:
         exec(example, vars(notebook))
-    assert "Did you mean 'alpha_contrast'" in capsys.readouterr().out
+    said = capsys.readouterr().out
+    assert "Showing 6 runs from the book" in said
+    assert "Did you mean 'alpha_contrast'" in said
