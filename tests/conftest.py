@@ -4,6 +4,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+import cdelib.analysis
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 
@@ -14,6 +16,13 @@ def _own_cache(tmp_path_factory):
         patch.setenv("CDELIB_CACHE", str(tmp_path_factory.mktemp("cache")))
         patch.setenv("CDELIB_DATA_MIRROR", tmp_path_factory.mktemp("no-downloads").as_uri())
         yield
+
+
+@pytest.fixture(autouse=True)
+def _no_confusion_picture(request, monkeypatch):
+    """Drawing it is a third of a toy run's time. Fixtures of a wider scope, and the commands' tests, still do."""
+    if request.path.name != "test_cli.py":
+        monkeypatch.setitem(vars(cdelib.analysis), "confusion_picture", lambda *_: None)
 
 
 @pytest.fixture(scope="session")

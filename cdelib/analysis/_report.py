@@ -184,7 +184,8 @@ def _problems(row: Row) -> list[str]:
     def state(entry: Entry) -> str:
         if entry.problem == UNFINISHED:
             return f"{UNFINISHED}."
-        return f"{'failed' if entry.id else 'not started'}: {entry.problem}"
+        unread = "not started" if entry.asked else "not readable"
+        return f"{'failed' if entry.id else unread}: {entry.problem}"
 
     return [f"{counted(count, 'run')} {text}" for text, count in Counter(map(state, row.problems)).items()]
 

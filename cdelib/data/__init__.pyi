@@ -51,6 +51,7 @@ from .splits import Parts as Parts, draw_split as draw_split, draw_splits as dra
 from .tables._draft import draft_pairs as draft_pairs
 from .tables._labels import comparable_label as comparable_label
 from .tables._table import read_table as read_table
+from .tables._table_text import encoding_of as encoding_of
 from .tables._table_writing import (
     TABLE_FORMATS as TABLE_FORMATS,
     csv_text as csv_text,

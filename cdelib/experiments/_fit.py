@@ -13,7 +13,7 @@ from cdelib._util import CdelibError, CdelibWarning
 from cdelib.data import Split
 from cdelib.experiments._plan import Plan
 from cdelib.methods import Batch, Method
-from cdelib.tasks import FitResult, LabelledBatches, PairInputs, Task
+from cdelib.tasks import FitResult, Inputs, LabelledBatches, Task
 from cdelib.training import Callback, DivergedError, fit, optimizer_warnings, pretrain
 
 FINAL = "final"
@@ -75,7 +75,7 @@ class _Context:
     task: Task
     method: Method
     split: Split
-    inputs: PairInputs
+    inputs: Inputs
     pretraining_checkpoint: Path
     previous: Mapping[str, Any]
     warnings: list[str] = field(default_factory=list)

@@ -9,6 +9,7 @@ from typing import Any
 import yaml
 
 from cdelib._util import CdelibError
+from cdelib.data import encoding_of
 
 
 def read_sweep_file(path: Path) -> dict[str, Any]:
@@ -21,11 +22,7 @@ def read_sweep_file(path: Path) -> dict[str, Any]:
     if path.suffix.lower() not in readers:
         raise CdelibError(f"{path} is no sweep file: those end in .toml, .yaml or .json. Give data with --data.")
     try:
-        content = path.read_bytes()
-        try:
-            text = content.decode(json.detect_encoding(content))  # UTF-8, -16 or -32, with or without a BOM
-        except UnicodeDecodeError:
-            text = content.decode("cp1252")
+        text = (content := path.read_bytes()).decode(encoding_of(content))
         values = readers[path.suffix.lower()](text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a"))
     except OSError as error:
         raise CdelibError(f"Cannot read the sweep file {path}: {error.strerror}. Check the path.") from error

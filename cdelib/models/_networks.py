@@ -3,6 +3,8 @@
 timm takes seconds to import, so only the functions that use it do. A notebook that shows stored runs calls none.
 """
 
+import functools
+import json
 import logging
 import math
 from dataclasses import dataclass, replace
@@ -148,12 +150,18 @@ def _timm_spec(name: str, size: Size, arguments: dict[str, Any] | None = None) -
     spec = NetworkSpec("timm", name.split(".")[0], dict(arguments or {}), size, config.mean, config.std)
     if not config.fixed_input_size:
         return spec
-    with torch.device("meta"):
-        patch = getattr(getattr(_create(spec), "patch_embed", None), "patch_size", 1)
+    patch = _patch_size(spec.architecture, json.dumps(spec.arguments))
     # Rounded up, because a patch embedding would silently crop what is left over.
     height, width = (patch, patch) if isinstance(patch, int) else patch
     size = (math.ceil(size[0] / height) * height, math.ceil(size[1] / width) * width)
     return replace(spec, size=size, arguments={**spec.arguments, "img_size": list(size)})
+
+
+@functools.cache
+def _patch_size(architecture: str, arguments: str) -> Any:
+    with torch.device("meta"):
+        network = _create(NetworkSpec("timm", architecture, json.loads(arguments), (0, 0)))
+    return getattr(getattr(network, "patch_embed", None), "patch_size", 1)
 
 
 def _create(spec: NetworkSpec, state: dict[str, Tensor] | None = None) -> nn.Module:

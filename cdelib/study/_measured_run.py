@@ -18,7 +18,7 @@ from cdelib.data import view
 from cdelib.experiments import Plan, open_run
 from cdelib.methods import Batch, Method
 from cdelib.models import GlobalDeltaModel, PatchDeltaModel
-from cdelib.tasks import PairInputs, PairTask
+from cdelib.tasks import Inputs, PairInputs, PairTask
 from cdelib.training import (
     Activations,
     batch_size_for,
@@ -60,7 +60,7 @@ class MeasuredRun:
     def trained(self) -> Method:
         return self.stored._method
 
-    def inputs(self, method: Method) -> PairInputs:
+    def inputs(self, method: Method) -> Inputs:
         return self.plan.task.precomputed_inputs(method)
 
 

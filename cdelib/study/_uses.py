@@ -17,7 +17,7 @@ from cdelib.data import UNUSED, mask_view
 from cdelib.experiments import fit_split
 from cdelib.methods import Method, with_taught
 from cdelib.study._measured_run import MeasuredPairRun
-from cdelib.tasks import PairInputs, still_pairs, still_views
+from cdelib.tasks import Inputs, still_pairs, still_views
 
 Row = tuple[Any, ...]  # the use, the figure, ours and the control's
 _MOST_LOCATED, _MOST_STILL = 200, 48
@@ -48,7 +48,7 @@ def _pixels(run: MeasuredPairRun, position: int) -> list[np.ndarray]:
     return [run.pictures.pixels(view) for view in run.pictures.views[position]]
 
 
-def _located(run: MeasuredPairRun, method: Method, inputs: PairInputs) -> Iterator[Row]:
+def _located(run: MeasuredPairRun, method: Method, inputs: Inputs) -> Iterator[Row]:
     from sklearn.metrics import average_precision_score  # slow to import
 
     masks, size = run.pairs._masks, method.backbone.spec.size
@@ -70,7 +70,7 @@ def _located(run: MeasuredPairRun, method: Method, inputs: PairInputs) -> Iterat
         yield "where", figure, *both
 
 
-def _calibrated(run: MeasuredPairRun, method: Method, inputs: PairInputs) -> Iterator[Row]:
+def _calibrated(run: MeasuredPairRun, method: Method, inputs: Inputs) -> Iterator[Row]:
     learnt = run.stored.metrics.get("calibration", {}).get("scale", 1)
     for part in run.test_parts:
         logits = inputs.apply(method.predict, tested := run.positions(part)).numpy()
@@ -80,7 +80,7 @@ def _calibrated(run: MeasuredPairRun, method: Method, inputs: PairInputs) -> Ite
         yield "calibration", f"overconfidence, {part.upper()}", ours.mean() - right.mean(), plain.mean() - right.mean()
 
 
-def _still(run: MeasuredPairRun, method: Method, inputs: PairInputs) -> Iterator[Row]:
+def _still(run: MeasuredPairRun, method: Method, inputs: Inputs) -> Iterator[Row]:
     from sklearn.metrics import roc_auc_score  # slow to import
 
     pictures, tested = run.pictures, np.random.default_rng(0).permutation(run.positions("iid", "ood"))
@@ -98,14 +98,14 @@ def _still(run: MeasuredPairRun, method: Method, inputs: PairInputs) -> Iterator
     yield "no change", "said of real pairs", (moved < 0).mean(), np.nan
 
 
-def _searched(run: MeasuredPairRun, method: Method, inputs: PairInputs) -> Iterator[Row]:
+def _searched(run: MeasuredPairRun, method: Method, inputs: Inputs) -> Iterator[Row]:
     action, training, tested = (
         run.index.action,
         run.positions("train"),
         run.positions(run.test_parts[-1]),
     )
 
-    def precision(function: Any, given: PairInputs) -> float:
+    def precision(function: Any, given: Inputs) -> float:
         known, asked = (unit(given.apply(function, positions).numpy()) for positions in (training, tested))
         return float((action[training][np.argsort(-asked @ known.T)[:, :_FOUND]] == action[tested, None]).mean())
 

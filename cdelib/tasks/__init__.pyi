@@ -8,6 +8,7 @@ from ._image_results import (
 from ._images import ImageTask as ImageTask
 from ._inputs import (
     ImageInputs as ImageInputs,
+    Inputs as Inputs,
     LabelledBatches as LabelledBatches,
     PairInputs as PairInputs,
     masks_for as masks_for,

@@ -15,7 +15,7 @@ from cdelib.analysis import (
     is_right,
     low_level_invariance,
 )
-from cdelib.tasks._inputs import PairInputs
+from cdelib.tasks._inputs import Inputs
 from cdelib.tasks._task import FitResult
 
 if TYPE_CHECKING:
@@ -51,7 +51,7 @@ def labels_as_text(values: np.ndarray, names: list[str]) -> list[str]:
     return [" ".join(f"{number:.7g}" for number in row) for row in values.tolist()]
 
 
-def levels_of(method: Any, inputs: PairInputs, positions: np.ndarray | None = None) -> list[Tensor]:
+def levels_of(method: Any, inputs: Inputs, positions: np.ndarray | None = None) -> list[Tensor]:
     """The low level, the high level and the output, from one pass."""
     widths: list[int] = []
 

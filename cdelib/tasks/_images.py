@@ -25,7 +25,7 @@ from cdelib.methods import FOR_ENVIRONMENTS, ImageBatch, Method
 from cdelib.settings import Settings
 from cdelib.tasks import _image_settings
 from cdelib.tasks._image_results import TESTED, Scale, answers_of, levels_of, scored
-from cdelib.tasks._inputs import ImageInputs, PairInputs
+from cdelib.tasks._inputs import ImageInputs, Inputs
 from cdelib.tasks._resources import SharedResources
 from cdelib.tasks._task import FitResult, Task
 from cdelib.training import Epochs, encoding_key, sample_activations
@@ -109,7 +109,7 @@ class ImageTask(Task):
         )
         return ImageInputs(frames, None, device)
 
-    def epochs(self, inputs: PairInputs, split: Split) -> Epochs:
+    def epochs(self, inputs: Inputs, split: Split) -> Epochs:
         training, total, size = split.positions("train"), self.options.steps, self.settings.batch_size
         pools = [training[self.samples.environment[training] == at] for at in self._seen]
         each, copies = max(2, round(size / len(pools))), self._targets.shape[1]

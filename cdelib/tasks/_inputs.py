@@ -15,7 +15,7 @@ from cdelib.training import Activations, allocate, mask_shares
 
 
 @dataclass(frozen=True)
-class PairInputs:
+class Inputs:
     """All that a method may see when it predicts."""
 
     frames: Activations
@@ -27,8 +27,7 @@ class PairInputs:
         return len(self.frames.rows)
 
     def batch(self, positions: Tensor) -> Any:
-        masks = self.masks.frames(positions).to(self.device) if self.masks else None
-        return Batch(self.frames.frames(positions).to(self.device), masks=masks)
+        raise NotImplementedError
 
     def indices(self, positions: np.ndarray) -> Tensor:
         return torch.as_tensor(positions, device=self.frames.rows.device)
@@ -53,8 +52,14 @@ class PairInputs:
         return replace(self, frames=frames.resident_on(self.device))
 
 
+class PairInputs(Inputs):
+    def batch(self, positions: Tensor) -> Any:
+        masks = self.masks.frames(positions).to(self.device) if self.masks else None
+        return Batch(self.frames.frames(positions).to(self.device), masks=masks)
+
+
 @dataclass(frozen=True)
-class ImageInputs(PairInputs):
+class ImageInputs(Inputs):
     """A sample's row holds its image and perhaps a twin. A batch has one of them."""
 
     copy: int = 0
@@ -67,7 +72,7 @@ class ImageInputs(PairInputs):
 class LabelledBatches(Sequence[Any]):
     """Some samples with their labels, in batches that are made when they are read."""
 
-    def __init__(self, inputs: PairInputs, labels: dict[str, Tensor], positions: np.ndarray) -> None:
+    def __init__(self, inputs: Inputs, labels: dict[str, Tensor], positions: np.ndarray) -> None:
         self._inputs, self._labels = inputs, labels
         self._chunks = torch.from_numpy(positions).split(inputs.at_once) if len(positions) else ()
 

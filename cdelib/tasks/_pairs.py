@@ -30,7 +30,7 @@ from cdelib.data import (
 from cdelib.methods import BUILT_IN, Batch, Method
 from cdelib.settings import SPLIT_SETTINGS, Settings
 from cdelib.tasks import _pair_results, _pair_settings
-from cdelib.tasks._inputs import PairInputs, masks_for
+from cdelib.tasks._inputs import Inputs, PairInputs, masks_for
 from cdelib.tasks._resources import SharedResources
 from cdelib.tasks._still import still_pairs
 from cdelib.tasks._task import FitResult, Task
@@ -70,7 +70,7 @@ class PairTask(Task):
         frames = resources.latest("frames", key, lambda: activations(pictures, backbone).resident_on(device))
         return PairInputs(frames, masks and masks.resident_on(frames.values.device), device)
 
-    def epochs(self, inputs: PairInputs, split: Split) -> Epochs:
+    def epochs(self, inputs: Inputs, split: Split) -> Epochs:
         training, labels = split.positions("train"), inputs.indices(np.stack([self.index.action, self.index.object]))
         size = min(self.settings.batch_size, len(training))
         # A small last batch would change the contrastive loss, so only the benchmark keeps it. One pair is no batch.

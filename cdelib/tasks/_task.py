@@ -14,7 +14,7 @@ from cdelib._util import CdelibError, digest
 from cdelib.data import PARTS, Split
 from cdelib.methods import Batch, Method
 from cdelib.settings import Settings
-from cdelib.tasks._inputs import PairInputs
+from cdelib.tasks._inputs import Inputs
 from cdelib.tasks._resources import SharedResources
 from cdelib.training import Epochs, encoding_key
 
@@ -56,11 +56,11 @@ class Task(ABC):
         """Its part of the run's record."""
 
     @abstractmethod
-    def inputs(self, method: Method) -> PairInputs:
+    def inputs(self, method: Method) -> Inputs:
         """The frozen blocks' output for every sample."""
 
     @abstractmethod
-    def epochs(self, inputs: PairInputs, split: Split) -> Epochs: ...
+    def epochs(self, inputs: Inputs, split: Split) -> Epochs: ...
 
     @abstractmethod
     def accuracy(self, logits: Tensor, positions: np.ndarray) -> float: ...
@@ -84,7 +84,7 @@ class Task(ABC):
     def still_pairs(self, method: Method, positions: np.ndarray) -> Batch:
         raise CdelibError("Single images have no still pairs.")
 
-    def precomputed_inputs(self, method: Method) -> PairInputs:
+    def precomputed_inputs(self, method: Method) -> Inputs:
         raw = self.inputs(method)
         if (own := method._precompute_key()) is None:
             return raw.precomputed(method)

@@ -26,6 +26,7 @@ def test_neighbours_go_by_direction_not_distance():
     assert _geometry.nearest_neighbours(known, actions, np.array([[1, 0.5], [5, 60]])).tolist() == [0, 1]
 
 
+@pytest.mark.slow
 def test_umap_repeats_and_keeps_clusters_apart():
     rng, labels = np.random.default_rng(0), np.arange(54) % 3
     points = np.eye(3, 10)[labels] + 0.02 * rng.normal(size=(54, 10))  # disconnected, where a spectral start varies

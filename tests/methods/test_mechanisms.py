@@ -121,6 +121,7 @@ def test_patch_cde_finds_the_changed_patch():
     assert accuracy(method, batch) > 0.95
 
 
+@pytest.mark.slow
 def test_icms_critic_learns_and_its_adversary_takes_object_information_out():
     def noisy(count=128):
         action, thing, axes = torch.randint(3, (count,)), torch.randint(4, (count,)), 1.5 * torch.eye(WIDTH)

@@ -207,6 +207,7 @@ def test_reproduce_retrains_with_the_recorded_settings_and_notices_a_moved_score
     assert re.search(r"0\.123 -> .*MOVED, precision fp16 -> ", capsys.readouterr().out)
 
 
+@pytest.mark.slow
 def test_stored_runs_show_without_the_packages_that_are_slow_to_import(empty_cache):
     program = (
         "import sys, cdelib; study = cdelib.Study('quickstart', {'data': 'world-single', 'profile': 'laptop', "
