@@ -18,6 +18,7 @@ def images(size):
 
 
 @pytest.mark.parametrize("size", [(112, 112), (224, 224), (84, 154)])
+@pytest.mark.slow
 def test_dinov2_equals_the_transformers_model(hub_model, size):
     theirs = transformers.Dinov2Model.from_pretrained(hub_model("facebook/dinov2-small")).eval()
     _, ours = pretrained("facebook/dinov2-small", None, size)
@@ -26,6 +27,7 @@ def test_dinov2_equals_the_transformers_model(hub_model, size):
         torch.testing.assert_close(ours.forward_features(images(size)), expected, atol=1e-3, rtol=1e-3)
 
 
+@pytest.mark.slow
 def test_the_fast_path_is_exact_on_the_real_weights(hub_model):
     hub_model("facebook/dinov2-small")
     source = pretrained("facebook/dinov2-small", None, (112, 112))
@@ -34,6 +36,7 @@ def test_the_fast_path_is_exact_on_the_real_weights(hub_model):
     torch.testing.assert_close(fast(fast.frozen(pixels)), plain(pixels), atol=2e-4, rtol=1e-4)
 
 
+@pytest.mark.slow
 def test_a_timm_name_gives_timms_own_network(hub_model):
     file = hub_model("timm/resnet18.a1_in1k") / "model.safetensors"
     theirs = timm.create_model("resnet18", checkpoint_path=str(file)).eval()
