@@ -5,6 +5,7 @@ parts:
     chapters:
       - file: notebooks/quickstart
       - file: notebooks/your_own_data
+      - file: notebooks/how_much_data
   - caption: The idea
     chapters:
       - file: book/problem

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
 import cdelib
+from book.catalog import ROOT, markdown_table
 from cdelib.analysis._formats import as_markdown
 from cdelib.analysis._summary import machine_name
 from cdelib.methods._environment_options import EVERY_METHOD, EnvironmentOptions
@@ -18,12 +19,7 @@ from cdelib.settings import PROFILES, Settings, shown_as
 from cdelib.study._claims import claims_sheet
 from cdelib.study._stored import StoredResults
 
-ROOT = Path(__file__).parents[1]
 _PART = re.compile(r"(<!-- begin (.+?) -->\n).*?(<!-- end -->)", re.DOTALL)
-
-
-def table(header: list[str], rows: list[list[str]]) -> str:
-    return "\n".join(f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *rows])
 
 
 def _by_data_and_shift(notebooks: list[str], columns: dict[str, str], with_iid: bool = False) -> str:
@@ -38,7 +34,7 @@ def _by_data_and_shift(notebooks: list[str], columns: dict[str, str], with_iid: 
             cells[row.method] = f"{row.ood:.2f} ±{row.ood_sd:.2f}{iid}{fewer}"
         name = f"`{data}`" + (f", {shift}" if shift != "systematic" else "")
         rows.append([name, str(most), *(cells.get(method, "") for method in columns)])
-    return table(["Data", "Splits", *columns.values()], rows)
+    return markdown_table(["Data", "Splits", *columns.values()], rows)
 
 
 _ONE_FRAME = {"before-only": "Before alone", "after-only": "After alone"}
@@ -64,7 +60,7 @@ def acia_headline() -> str:
             others = found[~found.index.str.match("erm|acia|constant")][part]
             best = f"{cells[others.idxmax()]} `{str(others.idxmax()).split(' [')[0]}`" if len(others) else "not run"
             rows.append([f"`{data}`", title, cells["erm"], cells["acia"], best])
-    return table(["Data", "Environments", "`erm`", "`acia`", "Best other"], rows)
+    return markdown_table(["Data", "Environments", "`erm`", "`acia`", "Best other"], rows)
 
 
 def claims(notebook: str) -> str:
@@ -86,7 +82,7 @@ def training_time() -> str:
         rows += [
             [f"`{path.stem}`", str(len(runs)), f"{minutes:.0f}", " or ".join(threads), "; ".join(machines)]
         ] * bool(runs)
-    return table(
+    return markdown_table(
         ["Notebook", "Runs", "Minutes", "Threads", "Hardware"], [*rows, ["All", str(len(seen)), f"{total:.0f}", "", ""]]
     )
 
@@ -115,7 +111,7 @@ def settings(kind: str) -> str:
             if value not in ("", shown[0])
         )
         rows.append([f"`{name}`", shown[0] and f"`{shown[0]}`", meaning])
-    return table(["Setting", "Default", "Meaning"], rows)
+    return markdown_table(["Setting", "Default", "Meaning"], rows)
 
 
 def _methods_with(option: str) -> str:
@@ -128,7 +124,7 @@ def benchmark(case: str) -> str:
     parts = []
     for found in json.loads((ROOT / "results/measures/benchmarks.json").read_bytes()).get(case, {}).values():
         source = f"`{found['command']}` on {machine_name(found['hardware'])}, PyTorch {found['hardware']['torch']}."
-        parts.append(f"{table(*_BENCHMARKS[case](found))}\n\n{source}")
+        parts.append(f"{markdown_table(*_BENCHMARKS[case](found))}\n\n{source}")
     return "\n\n".join(parts) or "**Not run.** We had no machine for it."
 
 

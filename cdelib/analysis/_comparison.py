@@ -79,12 +79,12 @@ def tables(entries: Sequence[Entry]) -> list[Table]:
     finished = {(entry.id, entry.label): entry for entry in entries if not entry.problem}.values()
     found = []
     for (fingerprint, shift, profile, protocol, *_), members in _grouped(finished, _table_key).items():
-        rows = [Row(tries[0].label or "", _chosen(tries)) for tries in _grouped(members, _row_key).values()]
-        _name(rows)
+        rows = [Row(tries[0].label or "", _best_tries(tries)) for tries in _grouped(members, _row_key).values()]
+        _disambiguate_labels(rows)
         found.append(Table(members[0].data, fingerprint, shift, profile, protocol, rows))
     for entry in entries:
         if entry.problem:
-            _place(entry, found)
+            _add_failed_run(entry, found)
     order = {label: at for at, label in enumerate(dict.fromkeys(entry.label for entry in entries))}
     for table in found:
         table.rows.sort(key=lambda row: order[[*row.runs, *row.problems][0].label])
@@ -148,7 +148,7 @@ def _table_key(entry: Entry) -> Hashable:
     )
 
 
-def _defining(entry: Entry) -> dict[str, Any]:
+def _row_settings(entry: Entry) -> dict[str, Any]:
     """What two runs must share to be averaged."""
     varying = _REPEATS | OUTSIDE_IDENTITY | entry.tried.keys() | ({"backbone_lr"} if "lr" in entry.tried else set())
     record = entry.record
@@ -160,19 +160,19 @@ def _defining(entry: Entry) -> dict[str, Any]:
 
 
 def _row_key(entry: Entry) -> str:
-    return digest(entry.label, _defining(entry))
+    return digest(entry.label, _row_settings(entry))
 
 
-def _chosen(tries: list[Entry]) -> list[Entry]:
+def _best_tries(tries: list[Entry]) -> list[Entry]:
     """By the score of the run's selection rule; a tie goes to the earlier try, and the first is the default."""
     repeats = _grouped(tries, lambda entry: str([entry.record["settings"].get(name) for name in _REPEATS]))
     return [max(found, key=lambda entry: entry.metrics["selection"]["score"] or 0) for found in repeats.values()]
 
 
-def _name(rows: list[Row]) -> None:
+def _disambiguate_labels(rows: list[Row]) -> None:
     """Rows of one name are told apart by the settings in which they differ."""
     for name, alike in _grouped(rows, lambda row: row.label or row.runs[0].record["settings"]["method"]).items():
-        settings = [_defining(row.runs[0]) for row in alike]
+        settings = [_row_settings(row.runs[0]) for row in alike]
         keys = dict.fromkeys(key for own in settings for key in own)
         differing = [key for key in keys if any(other.get(key) != settings[0].get(key) for other in settings)]
         # These follow from the other, so naming that one is enough.
@@ -195,7 +195,7 @@ def labelled(row: Row) -> str:
     return row.label + (caveats(record["settings"]) if "settings" in record else "") + edited
 
 
-def _place(entry: Entry, found: list[Table]) -> None:
+def _add_failed_run(entry: Entry, found: list[Table]) -> None:
     asked = {"shift": "unknown", "profile": "unknown", "protocol": "standard"} | entry.asked
     fitting = (
         table

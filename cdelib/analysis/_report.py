@@ -88,7 +88,7 @@ class Report:
     __str__ = __repr__ = text
 
     def _repr_markdown_(self) -> str:
-        return "\n\n".join(_formats.as_markdown(_narrowed(sheet)) for sheet in self._sheets())
+        return "\n\n".join(_formats.as_markdown(_compact(sheet)) for sheet in self._sheets())
 
     def _figures(self, table: Table, row: Row, compared_on: str | None = None) -> dict[str, Any]:
         settings = row.runs[0].record.get("settings", {}) if row.runs else {}
@@ -153,7 +153,7 @@ class Report:
         return f"{name}, shift {table.shift}, profile {table.profile}{benchmark}"
 
 
-def _narrowed(sheet: _formats.TextTable) -> _formats.TextTable:
+def _compact(sheet: _formats.TextTable) -> _formats.TextTable:
     """For a page: the scores come first, and what all the trained rows share moves to the notes."""
     header, *rows = sheet.cells
     trained, described = [row for row in rows if row[1]], range(1, 5)

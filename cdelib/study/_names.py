@@ -52,6 +52,11 @@ class DataSource:
     def is_world(self) -> bool:
         return self.size is not None and self.name in WORLD_NAMES
 
+    @property
+    def has_objects(self) -> bool:
+        """Known without loading, so only of the book's own pairs."""
+        return self.is_world or (self.size is not None and self.name in _REAL)
+
     @cached_property
     def pairs(self) -> Pairs | Images:
         return load_data(**self.loading)

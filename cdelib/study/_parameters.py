@@ -18,14 +18,14 @@ from cdelib.settings import Settings, validated
 
 _INJECTED = "# Parameters\n"  # how papermill's own cell begins
 _SETTING_OF = {"seeds": "seed", "split_seeds": "split_seed", "protocols": "protocol", "shifts": "shift"}
-_READ_BY_A_STUDY = ("data", "profile", "methods", "shift", "tune", "settings", "retrain", "publish", *_SETTING_OF)
+_STANDARD_PARAMETERS = ("data", "profile", "methods", "shift", "tune", "settings", "retrain", "publish", *_SETTING_OF)
 _NEVER_EMPTY = ("data", "methods", "scenes", "top_k", "tuned_blocks", *_SETTING_OF)
 
 
 def read_parameters(namespace: Mapping[str, Any]) -> tuple[dict[str, Any], set[str]]:
     """The parameters as their declared types, and the names of those that papermill passed."""
     # A script has no history of cells, and nbval keeps none. From Python 3.14, a kernel keeps no annotations either.
-    guessed = {name: type(namespace[name]) for name in _READ_BY_A_STUDY if name in namespace}
+    guessed = {name: type(namespace[name]) for name in _STANDARD_PARAMETERS if name in namespace}
     declared: dict[str, Any] = dict(namespace.get("__annotations__") or guessed)
     passed: set[str] = set()
     for source in namespace.get("In", ()):

@@ -28,14 +28,14 @@ from cdelib.study._names import LOADING, DataSource, row_of, source_of
 from cdelib.study._parameters import read_parameters
 from cdelib.study._stored import Measurement, StoredResults, as_frame
 
-_IN_EVERY_SWEEP = {
+_SWEEP_PARAMETERS = {
     "protocols": "protocol",
     **{name: name for name in ("profile", "split_seeds", "seeds", "tune", "shift")},
 }
 
 
 @dataclass(frozen=True, repr=False)
-class _Shown:
+class _DisplayedTable:
     sheet: TextTable
 
     def __repr__(self) -> str:
@@ -71,7 +71,7 @@ class Study:
         self._data, self._publishing = values.get("data"), values.get("publish", False)
         self._stored = StoredResults(name, self._profile)
         self._collector = ResultCollector(self._stored, values.get("retrain", False), settings.pop("devices", None))
-        self._defaults = {setting: values[key] for key, setting in _IN_EVERY_SWEEP.items() if key in values}
+        self._defaults = {setting: values[key] for key, setting in _SWEEP_PARAMETERS.items() if key in values}
         self._settings = settings
         self._known: dict[tuple[str, str | None], DataSource] = {}
         self._entries: list[Entry] = []
@@ -104,7 +104,7 @@ class Study:
             entries += self._collector.runs(sources, request | splits | {"methods": rows})
         if len(set(limits)) > 1:
             entries.sort(key=lambda entry: names.index(entry.label) if entry.label in names else len(names))
-        self._say_where_from()
+        self._print_provenance()
         self._entries += entries
         return Report(entries, baseline if any(entry.label == baseline for entry in entries) else None)
 
@@ -136,14 +136,14 @@ class Study:
     def summary(self, rows: pd.DataFrame, by: Sequence[str], title: str = "") -> Any:
         """A table of the mean and spread over runs of a measure's numbers, for each group of the columns `by`."""
         if rows.empty:
-            return _Shown(TextTable(title, [["Result"], ["not run"]], []))
+            return _DisplayedTable(TextTable(title, [["Result"], ["not run"]], []))
         numbers = list(rows.select_dtypes("float").columns)
         cells = [[_titled(column) for column in (*by, "runs", *numbers)]]
         for group, members in rows.groupby(list(by), sort=False):
             runs = members.groupby(["split_seed", "seed"])[numbers].mean()
             scores = [with_spread(*mean_and_spread(runs[column].dropna().tolist())) for column in numbers]
             cells.append([*map(str, group), str(len(runs)), *scores])
-        return _Shown(TextTable(title, cells, rows.attrs.get("setups", [])))
+        return _DisplayedTable(TextTable(title, cells, rows.attrs.get("setups", [])))
 
     def plot(self, report: Report, name: str = "scores") -> None:
         """Show each run's accuracy, beside the paper's figure for the rows that it has."""
@@ -166,10 +166,10 @@ class Study:
     def published(self) -> Any:
         """The paper's own table for this notebook."""
         if self._name in _published_acia.COLUMNS:
-            return _Shown(_published_acia.as_sheet(self._name))
+            return _DisplayedTable(_published_acia.as_sheet(self._name))
         if self._name not in _published.PUBLISHED:
             raise CdelibError(f"The paper has no table for {self._name}.")
-        return _Shown(_published.as_sheet(_published.PUBLISHED[self._name]))
+        return _DisplayedTable(_published.as_sheet(_published.PUBLISHED[self._name]))
 
     def conclude(self) -> Any:
         """The paper's claims beside what this notebook found. With `publish`, also write its records to `results/`."""
@@ -177,7 +177,7 @@ class Study:
         measurements = list({(one.measure, one.run): one for one in self._measurements}.values())
         if self._publishing:
             self._stored.publish(entries, measurements)
-        return _Shown(claims_sheet(self._name, entries, measurements)) if self._name in CLAIMS else None
+        return _DisplayedTable(claims_sheet(self._name, entries, measurements)) if self._name in CLAIMS else None
 
     def _measured(self, name: str, known: Any, grid: dict[str, Any]) -> list[Measurement]:
         if name not in known:
@@ -189,7 +189,7 @@ class Study:
             print("No picture of icub is shown, because its makers give no licence.")
             sources = [source for source in sources if source.name != "icub"]
         found = self._collector.measurements(name, sources, request) if sources else []
-        self._say_where_from()
+        self._print_provenance()
         self._measurements += found
         return found
 
@@ -199,16 +199,18 @@ class Study:
         methods = [row_of(method, self._profile) for method in _listed(grid.pop("methods", ["cde", "linear"]))]
         for_others = self._options - _options_of(methods)
         settings = {name: value for name, value in self._settings.items() if name not in for_others}
-        return [self._source(str(name), scene) for name in names], self._defaults | settings | grid | {
-            "methods": methods
-        }
+        sources = [self._source(str(name), scene) for name in names]
+        request = self._defaults | settings | grid | {"methods": methods}
+        if request.get("shift") == "auto" and all(source.has_objects for source in sources):
+            request["shift"] = "systematic"  # what the pairs would decide; stored runs are found without them
+        return sources, request
 
     def _source(self, name: str, scene: str | None) -> DataSource:
         if (name, scene) not in self._known:
             self._known[name, scene] = source_of(name, self._profile, self._loading, scene)
         return self._known[name, scene]
 
-    def _say_where_from(self) -> None:
+    def _print_provenance(self) -> None:
         if provenance := self._collector.provenance():
             print(provenance)
 
