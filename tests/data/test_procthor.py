@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from data.makers import WEB_PAGE, write_csv, write_noise
 from PIL import Image
+from toy import BARELY_TRAINED
 
 import cdelib
 from cdelib._util.errors import CdelibError, CdelibWarning
@@ -130,7 +131,7 @@ def test_real_frames_are_cropped_around_both_boxes(real_data, tmp_path):
     assert np.count_nonzero(mask_view(pairs._masks[3][1], (350, 240), region)) == 220 * 340
 
 
-@pytest.mark.filterwarnings("ignore:The (model|embeddings) collapsed")
+@pytest.mark.filterwarnings(BARELY_TRAINED)
 @pytest.mark.parametrize(("scene", "method"), [("single", "sms"), ("multi", "oracle-mask")])
 @pytest.mark.parametrize("protocol", ["standard", "benchmark"])
 def test_a_download_trains_under_both_protocols(tmp_path, scene, method, protocol):

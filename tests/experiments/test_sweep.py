@@ -120,6 +120,7 @@ def test_a_failure_is_written_before_another_worker_can_take_the_run(toy, tmp_pa
     assert written == ["ZeroDivisionError: division by zero"]
 
 
+@pytest.mark.slow
 def test_a_run_that_kills_its_process_stops_no_other(toy, tmp_path):
     (tmp_path / "fatal.py").write_text(OWN_METHOD.replace("return {", "__import__('os')._exit(1); return {"))
     methods = [f"{tmp_path}/fatal.py:Concatenate", "cde"]
@@ -128,6 +129,7 @@ def test_a_run_that_kills_its_process_stops_no_other(toy, tmp_path):
     assert "crashed" in result.left[0]
 
 
+@pytest.mark.slow
 def test_stopped_workers_leave_nothing_for_python_to_warn_of(toy, tmp_path):
     words = ["--data", toy, "--methods", "cde", "--profile", "smoke", "--devices", "cpu", "--out", tmp_path]
     done = subprocess.run([sys.executable, "-m", "cdelib", "sweep", *words], capture_output=True, text=True)

@@ -140,6 +140,7 @@ def test_the_temperature_is_the_best_on_validation_pairs(run, data):
     assert losses[0] == min(losses)
 
 
+@pytest.mark.slow
 def test_a_final_fit_keeps_the_calibration_of_the_tested_model(run, data, tmp_path):
     final = cdelib.train(data, "cde-plus", out=tmp_path, final_fit=True, **SETTINGS)
     kept = {name: getattr(final._method, name).item() for name in ("mix", "scale")}

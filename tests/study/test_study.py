@@ -110,7 +110,7 @@ def test_new_runs_on_other_pixels_are_kept_apart_from_the_stored(book, tmp_path,
 
 def test_a_named_world_from_another_processor_shares_the_stored_table(book, tmp_path, monkeypatch):
     monkeypatch.setattr(_names, "_SMOKE_PAIRS", 108)
-    monkeypatch.setattr("cdelib.world._named.named_world", lambda name: tmp_path / "data/world-single/pairs.csv")
+    monkeypatch.setattr("cdelib.world.named_world", lambda name: tmp_path / "data/world-single/pairs.csv")
     write_pairs(tmp_path / "data/world-single")
     publish(data="world-single")
     forget(tmp_path, "data")
