@@ -39,6 +39,7 @@ parts:
       - file: notebooks/acia_cmnist
       - file: notebooks/acia_rmnist
       - file: notebooks/acia_ball
+      - file: notebooks/acia_chop
       - file: notebooks/acia_camelyon17
       - file: notebooks/acia_ablation
       - file: notebooks/acia_deltas

@@ -52,7 +52,9 @@ def plus_headline() -> str:
 
 
 def acia_headline() -> str:
-    figures = cdelib.report([ROOT / "results" / f"acia_{name}.json" for name in ("cmnist", "rmnist", "ball")]).table
+    figures = cdelib.report(
+        [ROOT / "results" / f"acia_{name}.json" for name in ("cmnist", "rmnist", "ball", "chop")]
+    ).table
     rows = []
     for data, found in figures.set_index("method").groupby("data", sort=False):
         for part, title in (("iid", "training"), ("ood", "unseen")):

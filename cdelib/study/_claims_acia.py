@@ -33,7 +33,7 @@ def _long_run(notebook: str) -> Claim:
     return Claim("A longer run of ACIA reaches 0.98", published, reaches("acia, longer", "iid", least=0.98))
 
 
-_ablated = functools.partial(beats, "acia", shift="environment")
+_acia_beats = functools.partial(beats, "acia", shift="environment")
 _MISLED = reaches("erm", "ood", most=0.5, data="cmnist-hard")
 
 ACIA_CLAIMS = {
@@ -45,11 +45,17 @@ ACIA_CLAIMS = {
     ],
     "acia_rmnist": [*_main_claims("acia_rmnist"), _long_run("acia_rmnist")],
     "acia_ball": _main_claims("acia_ball"),
+    "acia_chop": [
+        Claim("ACIA beats the ten baselines on an unseen camera", "not measured", _acia_beats(*_BASELINES)),
+        Claim("It beats ERM on the training cameras", "not measured", _acia_beats("erm", part="iid")),
+        Claim("It beats ERM on an unseen camera", "not measured", _acia_beats("erm")),
+        Claim("Its EI is lower than ERM's", "not measured", lowers("ei", "acia", "erm")),
+    ],
     "acia_camelyon17": _main_claims("acia_camelyon17"),
     "acia_ablation": [
-        Claim("Independence helps on an unseen environment", "not measured", _ablated("no independence")),
-        Claim("Consistency helps on an unseen environment", "not measured", _ablated("no consistency")),
-        Claim("The worst risk beats the mean risk there", "not measured", _ablated("mean risk")),
+        Claim("Independence helps on an unseen environment", "not measured", _acia_beats("no independence")),
+        Claim("Consistency helps on an unseen environment", "not measured", _acia_beats("no consistency")),
+        Claim("The worst risk beats the mean risk there", "not measured", _acia_beats("mean risk")),
     ],
     "acia_deltas": [Claim("ACIA's regulariser helps CDE on unseen objects", "not measured", beats("cde-acia", "cde"))],
 }

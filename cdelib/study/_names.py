@@ -16,6 +16,7 @@ from cdelib.data import (
     CAMELYON_DEFAULTS,
     FROM_DIGITS,
     SOURCES,
+    TABLE_DEFAULTS,
     Images,
     Pairs,
     find_camelyon,
@@ -29,6 +30,7 @@ from cdelib.world import WORLD_NAMES, WORLD_PAIRS
 
 LOADING = ("root", "scene", "min_score", "encoding")
 _REAL = {"hands": 2080, "droid": 581, "icub": 887, "chop": 368}  # their numbers of pairs
+_CAMERAS = "chop/cameras.csv"
 _SMOKE_PAIRS = 112
 _BACKBONES: dict[tuple[str, str], dict[str, Any]] = {  # by a row's ending and the profile; others are the profile's
     ("R", "smoke"): {"backbone": "random:resnet18", "tuned_blocks": 0},
@@ -70,9 +72,9 @@ class DataSource:
             return FROM_DIGITS[self.name](self.name, Path())
         if self.name in BALLS or self.name.endswith("-digits"):
             return self.pairs
-        if self.name == "camelyon17":
+        if defaults := {"camelyon17": CAMELYON_DEFAULTS, "cameras": TABLE_DEFAULTS}.get(self.name):
             absent = Images()
-            absent.name, absent._defaults = self.name, CAMELYON_DEFAULTS
+            absent.name, absent._defaults = self.name, defaults
             return absent
         whole_scene = self.name in ("world-multi", "world-moving")
         return Pairs(pd.DataFrame({"object": ["one", "another"]}), self.name, [], [], _whole_scene=whole_scene)
@@ -84,9 +86,14 @@ def source_of(data: str, profile: str, loading: Mapping[str, Any], scene: str | 
     if data in WORLD_NAMES and not path.exists():
         size = _SMOKE_PAIRS if profile == "smoke" else WORLD_PAIRS
         return DataSource(data, {"data": f"{data}:{size}"}, size=size)
-    if data in _REAL and is_named(data):
-        loads = is_here(data) or (profile != "smoke" and SOURCES[data].megabytes)  # smoke downloads nothing
-        absent = None if loads else f"{data} is not here. Set CDELIB_DATA to the folder that holds it."
+    if data == "cameras" and not path.exists():  # as the stored runs call it
+        data = _CAMERAS
+    if data in (*_REAL, _CAMERAS) and is_named(data):
+        owner = data.partition("/")[0]
+        loads = is_here(data) or (profile != "smoke" and SOURCES[owner].megabytes)  # smoke downloads nothing
+        absent = None if loads else f"{owner} is not here. Set CDELIB_DATA to the folder that holds it."
+        if data == _CAMERAS:
+            return DataSource("cameras", {"data": data}, size=1, absent=absent)
         settings = {"image_size": 168} if (data, profile) == ("droid", "laptop") else {}  # whole scenes
         return DataSource(data, {"data": data}, settings, _REAL[data], absent)
     if data.removesuffix("-digits") in FROM_DIGITS or data in BALLS:

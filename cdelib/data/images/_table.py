@@ -31,6 +31,7 @@ ALIASES = {
     "env": "environment",
     "domain": "environment",
 }
+TABLE_DEFAULTS: dict[str, Any] = {"intervention": "none", "low_dim": 256, "high_dim": 64}
 
 
 class ImageTable(Images):
@@ -52,7 +53,7 @@ class ImageTable(Images):
 
     @property
     def _defaults(self) -> Mapping[str, Any]:  # type: ignore[override]
-        return {"intervention": "perfect" if len(self._copies) > 1 else "none", "low_dim": 256, "high_dim": 64}
+        return TABLE_DEFAULTS | ({"intervention": "perfect"} if len(self._copies) > 1 else {})
 
     @functools.cached_property
     def _frames(self) -> list[tuple[Frame, ...]]:
