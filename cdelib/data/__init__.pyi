@@ -20,7 +20,7 @@ from .images._load import (
     load_data as load_data,
     load_images as load_images,
 )
-from .images._table import ImageTable as ImageTable
+from .images._table import TABLE_DEFAULTS as TABLE_DEFAULTS, ImageTable as ImageTable
 from .media._contact_sheet import contact_sheet as contact_sheet
 from .media._frames import (
     Frame as Frame,

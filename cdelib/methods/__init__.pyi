@@ -4,6 +4,7 @@ from ._environment_options import (
     ADAPTATIONS as ADAPTATIONS,
     EVERY_METHOD as EVERY_METHOD,
     FOR_ENVIRONMENTS as FOR_ENVIRONMENTS,
+    EnvironmentOptions as EnvironmentOptions,
 )
 from ._erm import ERM as ERM, ImageBatch as ImageBatch, ImageMethod as ImageMethod, Outputs as Outputs
 from ._options import BUILT_IN as BUILT_IN

@@ -45,7 +45,7 @@ class GDROOptions(EnvironmentOptions):
 
 class PenaltyOptions(EnvironmentOptions):
     penalty_weight: float = Field(1.0, ge=0)
-    """Weight of the method's penalty. Unless given: 100 for irm, 10 for vrex, 2 for rex, 46 for actir."""
+    """Weight of the penalty. Unless given: 100 for irm (1 if continuous), 10 for vrex, 2 for rex, 46 for actir."""
 
 
 class WarmUpOptions(PenaltyOptions):

@@ -39,9 +39,8 @@ class CausalDA(Penalised):
     """Our adaptation of Wang and Veitch (2022): given the label, the representation must not tell the environment."""
 
     def losses(self, outputs: Outputs) -> dict[str, Tensor]:
-        return self._penalised(
-            conditional_mmd(outputs.high.flatten(0, 1), outputs.label.flatten(0, 1), outputs.environment), outputs
-        )
+        high, label = outputs.high.flatten(0, 1), outputs.label.flatten(0, 1)
+        return self._penalised(conditional_mmd(high, label, outputs.environment, outputs.copies), outputs)
 
 
 class DANN(Penalised):

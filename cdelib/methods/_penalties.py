@@ -52,15 +52,21 @@ def mmd(first: Tensor, second: Tensor) -> Tensor:
     return signs @ _kernel(torch.cat([first, second])) @ signs
 
 
-def conditional_mmd(features: Tensor, label: Tensor, environment: Tensor) -> Tensor:
-    """`mmd` within each class, weighted as in `independence`."""
+def conditional_mmd(features: Tensor, label: Tensor, environment: Tensor, copies: int = 1) -> Tensor:
+    """An unbiased estimate of the squared MMD within each class, weighted as in `independence`.
+
+    No image is compared with itself or its twin. In classes of a few images those terms would outweigh the rest,
+    and only constant features could cancel them. So a class counts where both environments have two samples of it.
+    """
     classes = F.one_hot(strata(label)).to(features.dtype)
     members = torch.einsum("ne,nwc->ewcn", F.one_hot(environment).to(features.dtype), classes)
-    counts = members.sum(dim=-1, keepdim=True)
-    shares = members / counts.clamp(min=1)
-    first, second = torch.triu_indices(len(shares), len(shares), 1, device=features.device)
-    signs = (shares[first] - shares[second]) * (counts[first] * counts[second] > 0)
-    distances = (signs @ _kernel(features) * signs).sum(dim=-1)
+    sample = torch.arange(len(features), device=features.device) // copies
+    distinct = (sample[:, None] != sample).to(features.dtype)
+    counts = torch.einsum("ewcn,fwcn->efwc", members @ distinct, members)
+    means = torch.einsum("ewcn,fwcn->efwc", members @ (_kernel(features) * distinct), members) / counts.clamp(min=1)
+    first, second = torch.triu_indices(len(members), len(members), 1, device=features.device)
+    distances = means[first, first] + means[second, second] - 2 * means[first, second]
+    distances = distances * (counts[first, first] * counts[second, second] > 0)
     return (distances * classes.mean(dim=0)).sum() / max(1, len(first) * classes.shape[1])
 
 
@@ -94,7 +100,11 @@ def irm(output: Tensor, label: Tensor) -> Tensor:
 
 
 def dependence(shared: Tensor, own: Tensor, label: Tensor) -> Tensor:
-    """ACTIR's: the summed absolute batch mean of `shared` times `own` less its class mean."""
+    """ACTIR's: the summed absolute batch mean of `shared` times `own` less its mean given the label."""
+    if label.is_floating_point():
+        # By regression: within a quartile the label still varies, so even a perfect `shared` would be penalised.
+        design = F.pad(label, (0, 1), value=1.0)
+        return (shared * (own - design @ (design.pinverse() @ own))).mean(dim=0).abs().sum()
     classes = F.one_hot(strata(label)).to(own.dtype).transpose(0, 1)
     means = classes @ (classes.mT @ own / classes.sum(dim=1).clamp(min=1)[..., None])
     return (shared * (own - means)).mean(dim=1).abs().sum(dim=-1).mean()

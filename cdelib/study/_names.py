@@ -31,6 +31,7 @@ from cdelib.world import WORLD_NAMES, WORLD_PAIRS
 LOADING = ("root", "scene", "min_score", "encoding")
 _REAL = {"hands": 2080, "droid": 581, "icub": 887, "chop": 368}  # their numbers of pairs
 _CAMERAS = "chop/cameras.csv"
+_ABSENT_IMAGES = {"camelyon17": CAMELYON_DEFAULTS, "cameras": TABLE_DEFAULTS | {"shift": "environment"}}
 _SMOKE_PAIRS = 112
 _BACKBONES: dict[tuple[str, str], dict[str, Any]] = {  # by a row's ending and the profile; others are the profile's
     ("R", "smoke"): {"backbone": "random:resnet18", "tuned_blocks": 0},
@@ -72,7 +73,7 @@ class DataSource:
             return FROM_DIGITS[self.name](self.name, Path())
         if self.name in BALLS or self.name.endswith("-digits"):
             return self.pairs
-        if defaults := {"camelyon17": CAMELYON_DEFAULTS, "cameras": TABLE_DEFAULTS}.get(self.name):
+        if defaults := _ABSENT_IMAGES.get(self.name):
             absent = Images()
             absent.name, absent._defaults = self.name, defaults
             return absent

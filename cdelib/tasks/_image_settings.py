@@ -5,8 +5,8 @@ from typing import Any
 
 from cdelib._util import CdelibError
 from cdelib.data import Images
-from cdelib.methods import MethodSpec
-from cdelib.settings import Settings
+from cdelib.methods import EnvironmentOptions, MethodSpec
+from cdelib.settings import Settings, validated
 
 _SHARED = {"selection": "last", "weight_decay": 0.0, "min_steps": 0, "tuned_blocks": 0}
 _PROFILES: dict[str, dict[str, Any]] = {
@@ -14,6 +14,8 @@ _PROFILES: dict[str, dict[str, Any]] = {
     "laptop": {"lr": 2e-3},
     "paper": {"steps": 10_000},  # our choice: not a figure from the paper
 }
+# On a squared error, the gradient of IRM's penalty is as large as the risk's at a weight of 1, and drowns it at 10.
+_FOR_CONTINUOUS_LABELS = {"irm": {"penalty_weight": 1.0}}
 _STRENGTHS = {"none": 0.0, "imperfect": 0.5, "perfect": 1.0}
 _FOR_PAIRS = {
     "protocol": "standard",
@@ -29,6 +31,8 @@ _FOR_PAIRS = {
 def default_values(asked: Settings, method: MethodSpec, images: Images, given: Mapping[str, Any]) -> dict[str, Any]:
     profile = asked.profile
     values = _SHARED | _PROFILES[profile] | dict(images._defaults) | dict(method.cls.defaults)
+    if validated(EnvironmentOptions, {"continuous": (values | dict(given)).get("continuous", False)}).continuous:
+        values |= _FOR_CONTINUOUS_LABELS.get(method.name, {})
     if profile == "smoke":  # stays tiny, whatever the data would like
         values |= _PROFILES[profile]
     if given.get("backbone", values.get("backbone")) != "pixels":

@@ -52,7 +52,8 @@ def test_every_notebook_trains_from_nothing(papermill, name):
     assert "stored results" not in said
     assert "failed" not in said
     assert not re.search(r"(?<!Cdelib)(?<![ \n])Warning", said)
-    untrained = {"datasets": "<Figure", "your_own_data": "profile smoke", "acia_camelyon17": "not run"}
+    untrained = {"datasets": "<Figure", "your_own_data": "profile smoke"}
+    untrained |= {"acia_camelyon17": "not run", "acia_chop": "not run"}
     assert untrained.get(name, "Trained ") in said
 
 

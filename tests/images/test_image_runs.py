@@ -200,3 +200,11 @@ def test_camelyons_real_metadata_is_read(real_data, tmp_path):
     assert table["image"].str.fullmatch(r"patches/(patient_\d{3}_node_\d)/patch_\1_x_\d+_y_\d+\.png").all()
     some = metadata.groupby(["center", "split", "tumor"]).head(6)
     check_camelyon(tmp_path / "wilds", some, tmp_path / "run")
+
+
+@pytest.mark.parametrize(
+    ("data", "given", "weight"), [("cmnist-digits", {}, 100), ("ball", {}, 1), ("ball", {"penalty_weight": 7}, 7)]
+)
+def test_irms_default_weight_suits_the_kind_of_label(data, given, weight):
+    plan = make_plan(cdelib.load_images(data), {"method": "irm", "profile": "smoke", **given}, SharedResources())
+    assert plan.options.penalty_weight == weight

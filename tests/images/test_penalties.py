@@ -58,8 +58,18 @@ def test_mmd_of_two_points():
     expected = sum(2 - 2 * math.exp(-4 * gamma) for gamma in BANDWIDTHS)
     assert p.mmd(T([[0.0]]), T([[2.0]])).item() == pytest.approx(expected, rel=1e-5)
     # The second class is alike in both environments, although the environments' means differ.
-    conditional = p.conditional_mmd(T([[0.0], [5], [2], [5]]), T([0, 1, 0, 1]), T([0, 0, 1, 1]))
+    conditional = p.conditional_mmd(T([[0.0], [5], [2], [5]] * 2), T([0, 1, 0, 1] * 2), T([0, 0, 1, 1] * 2))
     assert conditional.item() == pytest.approx(expected / 2, rel=1e-5)
+
+
+@pytest.mark.parametrize("copies", [1, 2])
+def test_causalda_does_not_penalise_features_that_are_alike_in_both_environments(copies):
+    torch.manual_seed(0)
+    method, found = built("causalda"), []
+    for _ in range(100):
+        high, label = (v.repeat_interleave(copies, dim=1) for v in (torch.randn(2, 16, 2), torch.randint(4, (2, 16))))
+        found.append(method.losses(Outputs(high, torch.zeros(2, 16 * copies, 4), label, copies))["penalty"])
+    assert torch.stack(found).mean().item() == pytest.approx(0, abs=0.1)
 
 
 def test_coral():
@@ -79,6 +89,14 @@ def test_actirs_dependence():
     # Less its class means, `own` is -1, 1, 0, 0.
     found = p.dependence(T([[5.0], [1], [7], [7]]), T([[1.0], [3], [4], [4]]), T([0, 0, 1, 1]))
     assert found.item() == pytest.approx(abs(-5 + 1) / 4)
+
+
+def test_actirs_dependence_given_a_continuous_label():
+    label = torch.arange(8.0)[:, None]
+    rest = T([1.0, -1, -1, 1] * 2)[:, None]  # uncorrelated with the label, and of variance 1
+    own = 3 * label + 2 + rest
+    assert p.dependence(label, own, label).item() == pytest.approx(0, abs=1e-4)  # a perfect prediction costs nothing
+    assert p.dependence(label + 5 * rest, own, label).item() == pytest.approx(5, rel=1e-4)
 
 
 def test_actirs_penalty_is_the_squared_gradient_by_each_environments_head():
