@@ -47,5 +47,16 @@ def test_the_lower_bounds_hold(pytestconfig, tmp_path):
 
     assert python("-c", "import scipy; print(scipy.__version__)").strip() == bounds["scipy"]
     python(
-        "-m", "pytest", "-q", "-m", "not slow", "-p", "no:cacheprovider", "-W", "ignore::DeprecationWarning", *CHECKED
+        "-m",
+        "pytest",
+        "-q",
+        "-m",
+        "not slow",
+        "-p",
+        "no:cacheprovider",
+        "-W",
+        "ignore::DeprecationWarning",
+        "-W",
+        "ignore::FutureWarning",
+        *CHECKED,
     )

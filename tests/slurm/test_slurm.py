@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from toy import OWN_METHOD
+from toy import BARELY_TRAINED, OWN_METHOD
 
 import cdelib
 
@@ -17,7 +17,7 @@ pytestmark = [
         not (CONFIGURATION.is_file() and "ClusterName=cdelib-test" in CONFIGURATION.read_text()),
         reason="the test cluster is not running: see tests/slurm/cluster.sh",
     ),
-    pytest.mark.filterwarnings("ignore:The (model|embeddings) collapsed"),
+    pytest.mark.filterwarnings(BARELY_TRAINED),
 ]
 
 
