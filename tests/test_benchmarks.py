@@ -13,7 +13,7 @@ from benchmarks.baseline import Baseline
 from cdelib.experiments._plan import make_plan
 from cdelib.tasks._resources import SharedResources
 
-ABSENT_ON_A_BARE_GPU_MACHINE = "av chardet matplotlib mitsuba openpyxl pillow_heif platformdirs submitit transformers"
+ABSENT_ON_A_BARE_GPU_MACHINE = "av matplotlib mitsuba openpyxl pillow_heif platformdirs submitit transformers"
 
 
 @pytest.mark.parametrize(("method", "tuned"), [("cde", 1), ("cde-patch", 0), ("cde-patch", 1), ("cde", "all")])

@@ -86,7 +86,10 @@ def test_a_killed_unguarded_script_leaves_no_worker_and_resumes(reference, tmp_p
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs a process group")
 def test_ctrl_c_ends_everything_with_one_message(tmp_path):
-    command = [sys.executable, "-m", "cdelib", "world", tmp_path, "--pairs=5000", "--size=64", "--workers=1"]
+    # A shell's background job ignores SIGINT, and its children inherit that.
+    code = "import signal, cdelib.cli; signal.signal(signal.SIGINT, signal.default_int_handler)"
+    code += "; raise SystemExit(cdelib.cli.main())"
+    command = [sys.executable, "-c", code, "world", tmp_path, "--pairs=5000", "--size=64", "--workers=1"]
     with subprocess.Popen(command, env=IMPORTABLE, stderr=subprocess.PIPE, text=True, process_group=0) as parent:
         wait_until(lambda: any(tmp_path.glob("records/*.json")))
         children = psutil.Process(parent.pid).children()
