@@ -222,6 +222,7 @@ def scenes(count, colours):
     return palette[torch.arange(count)[:, None], segments], segments
 
 
+@pytest.mark.slow
 def test_slots_learn_to_rebuild_the_scene_follow_its_objects_and_stay_aligned():
     torch.manual_seed(0)
     colours, model = torch.randn(12, 16), FeatureAutoencoder(16, (8, 8), 4, 3)

@@ -82,6 +82,7 @@ def test_a_step_never_makes_the_host_wait(toy, tmp_path, monkeypatch, device, me
 
 
 @pytest.mark.parametrize("method", EVERY_METHOD)
+@pytest.mark.slow
 def test_no_method_puts_float64_on_the_device(toy, monkeypatch, device, method):
     """Apple's MPS has none. Without it, a tensor counts as on the device until `.cpu()` is called on it."""
 
