@@ -13,7 +13,7 @@ from cdelib.losses import cde_loss_terms
 from cdelib.methods._base import Batch, Method, Setup, TrainContext
 from cdelib.methods._options import CDEOptions, DeltaOptions, PatchOptions
 from cdelib.methods._penalties import count_anchors
-from cdelib.models import GlobalDeltaModel, PatchDeltaModel, skip_unread_patches
+from cdelib.models import GlobalDeltaModel, PatchDeltaModel, with_backbone_applied
 
 
 class Delta(Method):
@@ -45,7 +45,8 @@ class Delta(Method):
         return self._forward(batch)[1]  # delta, [B, D]
 
     def _forward(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        return self.model(batch.before, batch.after)
+        model, before, after = with_backbone_applied(self.model, batch.frames)  # the same result for less work
+        return model(before, after)
 
     def _examples(self, batch: Batch) -> tuple[Tensor, Tensor]:
         return self.embed(batch), batch.action
@@ -88,13 +89,9 @@ class PatchCDE(CDE):
     def build_model(self, **sizes: Any) -> Any:
         return PatchDeltaModel(self.backbone, len(self.actions), top_k=self.options.top_k, **sizes)
 
-    def _forward(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        model, before, after = skip_unread_patches(self.model, batch.frames)  # the same result for less work
-        return model(before, after)
-
     def _examples(self, batch: Batch) -> tuple[Tensor, Tensor]:
         if self.options.patch_loss == "mean":
             return super()._examples(batch)
-        model, before, after = skip_unread_patches(self.model, batch.frames)
+        model, before, after = with_backbone_applied(self.model, batch.frames)
         deltas = model.top_deltas(before, after)  # [B, k, D]
         return deltas.flatten(0, 1), batch.action.repeat_interleave(self.options.top_k)

@@ -2,7 +2,7 @@ from ._alignment import centres as centres
 from ._backbones import Backbone as Backbone, Features as Features
 from ._change import Change as Change, ChangeFinder as ChangeFinder
 from ._fast.cut import cut_backbone as cut_backbone
-from ._fast.patches import skip_unread_patches as skip_unread_patches
+from ._fast.delta_heads import with_backbone_applied as with_backbone_applied
 from ._heads import CODE_WIDTH as CODE_WIDTH, PairHead as PairHead, mlp as mlp, pooled_code as pooled_code
 from ._hub import fingerprint as fingerprint, read_tensors as read_tensors, write_tensors as write_tensors
 from ._low_level import LowLevel as LowLevel

@@ -79,6 +79,15 @@ class Backbone(nn.Module):
                 return self._whole(self._normalised(activations)).to(self.mean.dtype)
         return activations.float() if self.is_frozen else self._after_cut(activations.float())
 
+    @property
+    def prepares(self) -> bool:
+        """Whether `prepared` saves work in every training step."""
+        return False
+
+    def prepared(self, activations: Tensor) -> Tensor:
+        """Another form of `activations`, from which `forward` gives the same in training."""
+        raise NotImplementedError
+
     def pooled(self, activations: Tensor) -> Tensor:
         """One feature for each image, [B, width], whichever kind `forward` gives."""
         features = self(activations)

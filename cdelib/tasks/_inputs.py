@@ -51,6 +51,22 @@ class Inputs:
         frames = Activations(values, torch.arange(copies * count).view(copies, count).T)
         return replace(self, frames=frames.resident_on(self.device))
 
+    @torch.no_grad()
+    def for_training(self, method: Method, positions: np.ndarray) -> Self:
+        """The same inputs, valid at `positions` only, in the form that makes a step cheapest.
+
+        A user's method may read the frames itself, so it gets them as they are.
+        """
+        backbone, (values, rows) = method.backbone, (self.frames.values, self.frames.rows)
+        if not (backbone.prepares and type(method).__module__.startswith("cdelib.") and values.is_cpu):
+            return self
+        used = rows[self.indices(positions)].unique()
+        first = backbone.prepared(values[:1])
+        prepared = allocate((len(used), *first.shape[1:]), first.dtype)
+        for part, chunk in zip(prepared.split(self.at_once), used.split(self.at_once), strict=True):
+            part.copy_(backbone.prepared(values[chunk]))
+        return replace(self, frames=Activations(prepared, torch.searchsorted(used, rows.contiguous())))
+
 
 class PairInputs(Inputs):
     def batch(self, positions: Tensor) -> Any:

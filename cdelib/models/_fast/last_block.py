@@ -24,8 +24,15 @@ def is_plain(block: Any) -> bool:
     )
 
 
-def block_at(block: Any, tokens: Tensor, queries: Tensor) -> Tensor:
-    """The block's output for `queries` [B, Q, D], which are some of `tokens` [B, N, D].
+def standardised(block: Any, tokens: Tensor) -> Tensor:
+    """The part of the block's first norm that has no weights."""
+    return F.layer_norm(tokens, tokens.shape[-1:], eps=block.norm1.eps)
+
+
+def block_at(block: Any, standard: Tensor, queries: Tensor, skipped: int = 0) -> Tensor:
+    """The block's output for `queries` [B, Q, D], which are some of its tokens.
+
+    `standard` [B, N, D] has all the tokens, `standardised`, after `skipped` rows that are ignored.
 
     The key projection is folded into the queries and the value projection is applied after pooling, so no
     weight matrix ever meets all N tokens. The first norm's scale and shift are folded in likewise.
@@ -37,10 +44,10 @@ def block_at(block: Any, tokens: Tensor, queries: Tensor) -> Tensor:
     # The key bias adds the same amount to all of a query's scores, which softmax ignores.
     query_bias, _, value_bias = (None,) * 3 if attention.qkv.bias is None else attention.qkv.bias.chunk(3)
 
-    standard = F.layer_norm(tokens, (width,), eps=norm.eps)  # [B, N, D]
     query = F.linear(norm(queries), query_weight, query_bias).view(batch, count, heads, -1) * attention.scale
     probe = torch.einsum("bqhe,hed->bqhd", query, key_weight.view(heads, -1, width)) * norm.weight
-    weights = (probe.flatten(1, 2) @ standard.transpose(1, 2)).softmax(dim=-1)  # [B, Q * heads, N]
+    scores = probe.flatten(1, 2) @ standard.transpose(1, 2)  # [B, Q * heads, N]
+    weights = F.pad(scores[..., skipped:].softmax(dim=-1), (skipped, 0))  # slicing `standard` would copy it
     pooled = (weights @ standard * norm.weight + norm.bias).view(batch, count, heads, width)
     values = torch.einsum("bqhd,hed->bqhe", pooled, value_weight.view(heads, -1, width)).flatten(2)
     if value_bias is not None:

@@ -18,7 +18,18 @@ class TransformerBackbone(Backbone):
         return super().cut if self.is_frozen or self.tunes_all else f"block {self.frozen_count}"
 
     def forward(self, activations: Tensor) -> Tensor:
+        if self.prepares and activations.shape[1] == 1 + self.network.num_prefix_tokens + self.patches:
+            return self._last_at(activations, activations[:, :1], prepared=True)[:, 0]
         return super().forward(activations) if self.is_frozen else self._finish(self._before_last(activations))
+
+    @property
+    def prepares(self) -> bool:
+        return self.tuned_count == 1 and not self.tunes_all and self._reads_class_token
+
+    def prepared(self, activations: Tensor) -> Tensor:
+        """The class token as it is, and then every token standardised."""
+        tokens = activations.to(self._training_precision)
+        return torch.cat([tokens[:, :1], _last_block.standardised(self.network.blocks[-1], tokens)], dim=1)
 
     def patches_at(self, activations: Tensor, places: Tensor) -> Tensor:
         if self.is_frozen or not self._has_shortcut:
@@ -41,6 +52,10 @@ class TransformerBackbone(Backbone):
     @property
     def _has_shortcut(self) -> bool:
         return _last_block.is_plain(self.network.blocks[-1])
+
+    @property
+    def _reads_class_token(self) -> bool:
+        return self.features == "global" and self.network.cls_token is not None and self._has_shortcut
 
     def _stem(self, images: Tensor) -> Tensor:
         network = self.network
@@ -66,16 +81,18 @@ class TransformerBackbone(Backbone):
             return self._run(self.network.blocks[self.frozen_count : -1], tokens)
 
     def _finish(self, tokens: Tensor) -> Tensor:
-        if self.features == "global" and self.network.cls_token is not None and self._has_shortcut:
+        if self._reads_class_token:
             return self._last_at(tokens, tokens[:, :1])[:, 0]
         with self.mixed_precision():
             return self._read_out(self.network.norm(self._run(self.network.blocks[-1:], tokens.float()))).float()
 
-    def _last_at(self, tokens: Tensor, queries: Tensor) -> Tensor:
+    def _last_at(self, tokens: Tensor, queries: Tensor, *, prepared: bool = False) -> Tensor:
         # Predictions are made in fp32, which is cheap here and keeps them the same for any batch size.
         dtype = self._training_precision if self.training else torch.float32
         with self._autocast(dtype):
-            output = _last_block.block_at(self.network.blocks[-1], tokens.to(dtype), queries.float())
+            block, tokens = self.network.blocks[-1], tokens.to(dtype)
+            standard = tokens if prepared else _last_block.standardised(block, tokens)
+            output = _last_block.block_at(block, standard, queries.float(), skipped=int(prepared))
         return self.network.norm(output)
 
     def _measure(self) -> tuple[int, int, tuple[int, int] | None]:

@@ -1,4 +1,4 @@
-"""Only the patches that the patch model keeps get a gradient, so the search for them needs none."""
+"""Running a delta model on cached frames without wasted work. The outputs and gradients stay the same."""
 
 import copy
 from typing import Any
@@ -9,18 +9,20 @@ from torch.nn import functional as F
 
 from cdelib._util import edits_to
 from cdelib.models._backbones import take
-from cdelib.models.delta import PatchDeltaModel
+from cdelib.models.delta import GlobalDeltaModel, PatchDeltaModel
 
 
-def skip_unread_patches(model: Any, frames: Tensor) -> tuple[Any, Tensor, Tensor]:
-    """A model and its two inputs that give the outputs and gradients of `model` on `frames` [2B, ...] for less work.
+def with_backbone_applied(model: Any, frames: Tensor) -> tuple[Any, Tensor, Tensor]:
+    """The model without its backbone, and the two inputs on which that equals `model` on `frames` [2B, ...].
 
-    The model is the same one without its backbone, and the inputs are the features of the top k patches.
+    The global model is spared a copy of the frames. The patch model gets only its top k patches: no other patch has
+    a gradient, so the search for them needs none.
     """
-    backbone = model.backbone
-    if not (backbone.fast and _is_the_papers(model)):
+    if not (_is_the_papers(model) and (backbone := model.backbone).fast):
         return model, *frames.chunk(2)  # type: ignore[return-value]
-    if backbone.recomputes_cheaply:
+    if type(model) is GlobalDeltaModel:
+        kept = backbone(frames)
+    elif backbone.recomputes_cheaply:
         with torch.no_grad():
             places = _search(model, frames if backbone.is_frozen else backbone(frames))
         kept = backbone.patches_at(frames, places)
@@ -33,9 +35,11 @@ def skip_unread_patches(model: Any, frames: Tensor) -> tuple[Any, Tensor, Tensor
 
 
 def _is_the_papers(model: nn.Module) -> bool:
-    """A changed model may read other patches, so it runs as it is written."""
+    """A changed model may read its frames in another way, so it runs as it is written."""
+    if type(model) not in (GlobalDeltaModel, PatchDeltaModel) or edits_to("models/delta"):
+        return False
     layers = [type(layer) for layer in model.projector.children()]  # type: ignore[union-attr]
-    return type(model) is PatchDeltaModel and layers == [nn.Linear, nn.ReLU, nn.Linear] and not edits_to("models/delta")
+    return layers == [nn.Linear, nn.ReLU, nn.Linear]
 
 
 @torch.no_grad()
