@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -17,10 +17,10 @@ FORMAT = 1
 RECORD, METRICS, PREDICTIONS = "settings.json", "metrics.json", "predictions.csv"
 WEIGHTS, BACKBONE = "weights.safetensors", "backbone.safetensors"
 REPORT, CONFUSION, INPUTS = "report.txt", "confusion.png", "inputs.png"
-TAUGHT, CHECKSUMS = "taught.json", "checksums.json"
+TAUGHT, CHECKSUMS, PICTURES, PAGE = "taught.json", "checksums.json", "pictures.json", "report.html"
 # metrics.json comes last: a folder that has it is a finished run.
-FILES = (RECORD, WEIGHTS, BACKBONE, PREDICTIONS, REPORT, CONFUSION, INPUTS, TAUGHT, CHECKSUMS, METRICS)
-_CHECKED = (RECORD, METRICS, WEIGHTS, BACKBONE, PREDICTIONS, TAUGHT)
+FILES = (RECORD, WEIGHTS, BACKBONE, PREDICTIONS, PICTURES, REPORT, PAGE, CONFUSION, INPUTS, TAUGHT, CHECKSUMS, METRICS)
+_CHECKED = (RECORD, METRICS, WEIGHTS, BACKBONE, PREDICTIONS, PICTURES, TAUGHT)
 WORK = "unfinished"
 SWEEP, SWEEP_FORMAT, FAILURE = "cdelib-sweep.json", 1, "failure.txt"
 _SUMMARY_FORMAT = 1
@@ -77,6 +77,11 @@ def read_run(folder: Path) -> tuple[dict[str, Any], dict[str, Any]]:
         raise damaged(folder / METRICS, fault)
     verify(folder, [RECORD, METRICS], read_checksums(folder))
     return record, metrics
+
+
+def is_first_plus(settings: Mapping[str, Any]) -> bool:
+    """Whether a run was stored when `cde-plus` meant what is now `cde-plus-1`."""
+    return settings["method"] == "cde-plus" and "motion" not in settings
 
 
 def damaged(path: Path, fault: str) -> CdelibError:
@@ -214,8 +219,8 @@ def write_records(path: Path, version: int, name: str, records: Iterable[Any]) -
 
 
 def _records_text(version: int, name: str, records: Iterable[Any]) -> str:
-    """Dataclasses as JSON, with a line for each, so that a diff shows which moved."""
-    lines = [json.dumps(asdict(record), ensure_ascii=False, separators=(",", ":")) for record in records]
+    """Dataclasses or tuples as JSON, with a line for each, so that a diff shows which moved."""
+    lines = [json.dumps(record, ensure_ascii=False, separators=(",", ":"), default=asdict) for record in records]
     return f'{{"format": {version}, "{name}": [\n' + ",\n".join(lines) + "\n]}\n"
 
 

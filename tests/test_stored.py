@@ -76,3 +76,13 @@ def test_every_run_of_the_book_is_read_and_current():
     for run in runs:
         assert run["results_version"] == results_version(run["settings"]["method"], run["settings"]["protocol"])
         assert "edits" not in run
+
+
+@pytest.mark.filterwarnings("ignore::cdelib.CdelibWarning")
+def test_the_command_that_made_a_first_cde_plus_run_still_works_and_keeps_that_run(toy, tmp_path):
+    old = cdelib.train(toy, "cde-plus-1", profile="smoke", out=tmp_path)
+    record = tmp_path / "settings.json"
+    record.write_text(record.read_text().replace('"cde-plus-1"', '"cde-plus"'))
+    (tmp_path / "checksums.json").unlink()
+    assert "readers" in cdelib.train(toy, "cde-plus", profile="smoke", out=tmp_path).metrics
+    assert cdelib.load(tmp_path / "earlier/1").metrics == old.metrics

@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image
 
 from cdelib._util import Output
-from cdelib.data import Box
+from cdelib.data import Box, difference
 
 _FORMATS = {
     **{".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG", ".pdf": "PDF", ".webp": "WEBP"},
@@ -30,6 +30,16 @@ def enlarged(heat: np.ndarray, size: tuple[int, int], region: Box | None = None)
     return whole.clip(0, 1)
 
 
+def sharpened(attention: np.ndarray, before: np.ndarray, after: np.ndarray) -> np.ndarray:
+    """A model's map of patches at the size of the two views. Where the camera is still, their pixels are more exact."""
+    found, heat = difference(before, after), enlarged(attention, before.shape[:2])
+    if not (found.changed and found.still):
+        return heat * (heat.max() > 0.1)  # less is the rounding noise of two equal frames
+    # The root lifts the faintly changed parts of an object. Attention says which of several changes matters.
+    heat = np.sqrt(found.heat) * (0.3 + heat)
+    return heat / heat.max()
+
+
 def highlighted(pixels: np.ndarray, heat: np.ndarray) -> np.ndarray:
     """The image, dimmed and grey where nothing changed."""
     weight = (1.4 * heat[..., None] ** 2).clip(max=1)
@@ -37,9 +47,15 @@ def highlighted(pixels: np.ndarray, heat: np.ndarray) -> np.ndarray:
 
 
 def draw_heat(
-    before: Image.Image, after: Image.Image, heat: np.ndarray, place: str | PathLike[str], *, overwrite: bool = False
+    before: Image.Image,
+    after: Image.Image,
+    heat: np.ndarray,
+    place: str | PathLike[str],
+    *,
+    overwrite: bool = False,
+    command: str = "predict",
 ) -> None:
-    output = Output(place, "predict --draw", overwrite=overwrite)
+    output = Output(place, f"{command} --draw", overwrite=overwrite)
     frames = [np.asarray(before), np.asarray(after.resize(before.size))]
     picture = np.vstack([np.hstack(frames), np.hstack([highlighted(frame, heat) for frame in frames])])
     Image.fromarray(picture).save(content := io.BytesIO(), format=output.format(_FORMATS))

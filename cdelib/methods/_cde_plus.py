@@ -1,5 +1,7 @@
-"""cde-plus: one reader for what changed and one for where, on aligned features from several depths."""
+"""cde-plus: readers of change, layout, motion, state and detail, weighed by how they carry over to new objects."""
 
+import copy
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
@@ -7,234 +9,201 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from cdelib._util import CdelibError, digest
-from cdelib.losses import supervised_contrastive
-from cdelib.methods._base import Batch, Method, Setup, TrainContext
+from cdelib.methods._base import Batch, Setup
+from cdelib.methods._cde_plus_1 import FirstPlus
 from cdelib.methods._options import PlusOptions
-from cdelib.methods._penalties import count_anchors
-from cdelib.models import Change, ChangeFinder, centres, fingerprint
+from cdelib.models import OFFSETS, MatchFinder, Reading, RidgeReader, reader_weights
 
-_HIDDEN, _DROPOUT, _PATCH_DROPOUT = 128, 0.2, 0.2
-_RIDGE = 2.0
-_STILL_PAIRS = 32
-_MIXES = (4.0, 0.0, 2.0, 8.0, 16.0, 32.0, 64.0)  # of the layout's scores into the logits; the first is the default
-_SPARED_ACCURACY = 0.02
-_FOCUS_RADIUS = 0.6  # of an image that is 2 wide
-_IDENTICAL = 0.01  # a peak change below this is rounding
-_SCALES = torch.logspace(-2, 1, 61)
-_MISSED_CHANGES, _MISSED_ACTIONS = 0.02, 0.05  # the shares of ordinary pairs that each doubt may fall on
+_RIDGES = {"layout": 0.4, "motion": 0.5, "state": 0.5, "detail": 0.5}
+_WAVES = 1024  # random features, with which a linear reader of the motion has a Gaussian kernel
+_FOLDS, _FOLD_STEPS = 3, 80
+_MOST_FITTED = 6000  # pairs, for the readers that are solved and for the weights
+_UNWEIGHED = {"change": 1.0, "layout": 2.0, "motion": 2.0, "state": 0.0, "detail": 0.0}
+_SPARED_ACCURACY = 0.04
 
 
-class CDEPlus(Method):
+class CDEPlus(FirstPlus):
     Options = PlusOptions
-    features = "layers"
-    defaults: ClassVar[Mapping[str, Any]] = {"tuned_blocks": 0, "lr": 3e-3, "min_steps": 300}
-    search: ClassVar[Mapping[str, Sequence[Any]]] = {"rarity": (8.0, 0.0)}
+    defaults: ClassVar[Mapping[str, Any]] = {**FirstPlus.defaults, "image_size": 224}
+    _finder = MatchFinder
 
-    opposite: Tensor
-    cell_sizes: Tensor  # [actions, objects + 1]: training pairs; the last column has those without an object
-    layout_weights: Tensor
-    prototypes: Tensor
-    mix: Tensor
-    scale: Tensor
-    change_weights: Tensor
-    least_change: Tensor
-    least_likeness: Tensor
+    waves: Tensor
+    weights: Tensor  # one for each of `names`. They hold the temperature too.
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
-        backbone: Any = self.backbone
-        if backbone.grid is None:
-            raise CdelibError("cde-plus needs a backbone whose features form a grid, such as a ViT or a CNN.")
-        options, count = self.options, len(self.actions)
-        self._depths = backbone.depths if options.early_blocks else 1
-        self.finder = ChangeFinder(self._depths, self.width, backbone.grid, align=options.align, rarity=options.rarity)
-        self.projector = nn.Sequential(nn.Linear(self.finder.width, _HIDDEN), nn.GELU())
-        self.whole_projector = nn.Sequential(nn.Linear(self.width, _HIDDEN), nn.GELU())
-        self.attention_head = nn.Sequential(nn.Linear(2 * _HIDDEN, 32), nn.GELU(), nn.Linear(32, 2))
-        nn.init.zeros_(self.attention_head[-1].weight)  # type: ignore[arg-type]
-        self.classifier = nn.Sequential(
-            nn.Dropout(_DROPOUT), nn.Linear(3 * _HIDDEN, 256), nn.GELU(), nn.Linear(256, count)
+        del self.layout_weights, self.scale
+        widths = {
+            "layout": self.finder.layout_width,
+            "motion": 2 * _WAVES,
+            "state": self.width,
+            "detail": self.finder.detail_width,
+        }
+        self.readers: Any = nn.ModuleDict(
+            {
+                name: RidgeReader(widths[name], len(self.actions), _RIDGES[name])
+                for name in widths
+                if getattr(self.options, name)
+            }
         )
-        self.optimizer = self.make_optimizer()
-
-        undoes = dict(setup.opposites) | {other: one for one, other in setup.opposites} if options.reverse else {}
-        opposite = [self.actions.index(undoes[name]) if name in undoes else -1 for name in self.actions]
-        self.register_buffer("opposite", torch.tensor(opposite), persistent=False)
-        self.register_buffer("cell_sizes", torch.ones(count, len(self.objects) + 1), persistent=False)
-        self.register_buffer("layout_weights", torch.zeros(self.finder.layout_width, count))
-        self.register_buffer(
-            "prototypes", torch.zeros(count, 3 * _HIDDEN + self.finder.width + self.finder.layout_width)
-        )
-        self.register_buffer("change_weights", torch.zeros(3))
-        starts = {"mix": _MIXES[0] * options.layout, "scale": 1.0, "least_change": 0.0, "least_likeness": -1.0}
-        for name, value in starts.items():
-            self.register_buffer(name, torch.tensor(value))
-
-    def update(self, batch: Batch) -> Mapping[str, Tensor]:
-        change, action = self.finder.unpacked(batch.frames), batch.action
-        turned = (torch.rand(len(action), device=action.device) < 0.5) & (self.opposite[action] >= 0)
-        delta = self._read(change)[0] * (1 - 2.0 * turned[:, None])
-        action = torch.where(turned, self.opposite[action], action)
-        entropy = F.cross_entropy(self.classifier(delta), action, label_smoothing=0.1, reduction="none")
-        weights = self.cell_sizes[batch.action, batch.object] ** (-0.5 * self.options.balance)
-        entropy = entropy @ weights / weights.sum()
-        contrast = supervised_contrastive(delta, action, 0.1, warn=False)
-        loss = entropy + self.options.contrast_weight * contrast
-        self.step(self.optimizer, loss)
-        return {"loss": loss, "cross_entropy": entropy, "contrast": contrast, "anchors": count_anchors(action)}
+        self.names = ["change", *self.readers]
+        self.register_buffer("waves", 2**0.5 * torch.randn(OFFSETS**2, _WAVES))
+        self.register_buffer("weights", torch.tensor([_UNWEIGHED[name] for name in self.names]))
+        self.register_buffer("shares", torch.zeros(2))  # of the layout and the motion, in the embedding
+        self.prototypes = F.pad(self.prototypes, (0, OFFSETS**2))
+        self._without: dict[str, Tensor] = {}  # the weights that the others would get without each reader
+        self._untrained = copy.deepcopy(self._learning_layers().state_dict())
+        del self.mix
 
     def predict(self, batch: Batch) -> Tensor:
-        what, where = self._scores(batch)
-        return self.scale * (what + self.mix * where)
+        return (self.weights[:, None] * self._reader_scores(self.finder.unpacked(batch.frames))).sum(dim=1)
 
-    def embed(self, batch: Batch) -> Tensor:
-        """The learnt delta, the plain one, which also serves actions that were never trained, and the layout."""
-        return self._embedded(self.finder.unpacked(batch.frames))
+    def _reader_scores(self, reading: Any) -> Tensor:
+        """[B, readers, actions]."""
+        solved = [reader(self._features(name, reading)) for name, reader in self.readers.items()]
+        return torch.stack([self.classifier(self._read(reading)[0]), *solved], dim=1)
 
-    def _embed_two_changes(self, batch: Batch) -> Tensor:
-        """Attention settles on the larger of two changes, so the embedding of a second look, away from it, is added."""
-        change = self.finder.unpacked(batch.frames)
-        places = centres(self.finder.grid, change.places.device)[change.places]
-        focus = self._read(change)[1].mean(dim=1, keepdim=True) @ places
-        near = (places - focus).norm(dim=-1) < _FOCUS_RADIUS
-        return self._embedded(change) + self._embedded(change._replace(attention=change.attention - 8 * near[:, None]))
+    def _features(self, name: str, reading: Reading) -> Tensor:
+        if name == "motion":
+            return torch.cat([(phase := reading.motion @ self.waves).sin(), phase.cos()], dim=1)
+        return reading.whole[:, 1] if name == "state" else getattr(reading, name)
 
-    def locate_change(self, batch: Batch) -> Tensor:
-        """[B, rows, columns]: the attention on each patch, times the peak of the change."""
-        change, grid = self.finder.unpacked(batch.frames), self.finder.grid
-        attention = self._read(change)[1].mean(dim=1)
-        shown = (attention / attention.amax(dim=1, keepdim=True)) ** (1 / 3) * change.sizes[:, :1]
-        return shown.new_zeros(len(shown), grid[0] * grid[1]).scatter(1, change.places, shown).unflatten(1, grid)
-
-    def change_score(self, batch: Batch) -> Tensor:
-        return self._change_logit(batch) - self.least_change
-
-    def action_prototypes(self) -> tuple[Tensor, float]:
-        return self.prototypes, self.least_likeness.item()
-
-    def _change_logit(self, batch: Batch) -> Tensor:
-        """Higher where something happened, and lower where only the camera or the light moved."""
-        sizes = self.finder.unpacked(batch.frames).sizes
-        return torch.where(sizes[:, 0] < _IDENTICAL, -1e6, sizes @ self.change_weights[:2] + self.change_weights[2])
-
-    def _similarity(self, batch: Batch) -> Tensor:
-        """[B, actions]: the cosine to each action's prototype."""
-        return F.normalize(self.embed(batch), dim=1) @ self.prototypes.T
-
-    def _embedded(self, change: Change) -> Tensor:
+    def _embedded(self, change: Any) -> Tensor:
+        """Only what a swap of the frames negates, so the state and the detail are left out."""
         delta, attention = self._read(change)
         plain = (attention @ (change.after - change.before)).sum(dim=1)
         parts = [F.normalize(part, dim=1, eps=1e-2) for part in (delta, plain)]
-        return torch.cat([*parts, (self.mix / 8).sqrt() * change.layout], dim=1)
+        layout, motion = (4 * self.get_buffer("shares")).sqrt().unbind()
+        return torch.cat([*parts, layout * change.layout, motion * change.motion], dim=1)
 
-    def _read(self, change: Change) -> tuple[Tensor, Tensor]:
-        """The delta, and the attention that pooled it. Swapping the frames negates the first and keeps the second."""
-        states, wholes, logits = torch.stack([change.before, change.after]), change.whole, change.attention
-        if self.training:  # the same features and patches are dropped from both frames
-            states = states * F.dropout(torch.ones_like(states[0, :, :1]), _DROPOUT)
-            wholes = wholes * F.dropout(torch.ones_like(wholes[:, :1]), _DROPOUT)
-            logits = logits - 30 * (torch.rand_like(logits[:, :1]) < _PATCH_DROPOUT)
-        before, after = self.projector(states)
-        if self.options.learnt_attention:
-            logits = logits + self.attention_head(torch.cat([before + after, (after - before).abs()], dim=-1)).mT
-        attention, whole = logits.softmax(dim=-1), self.whole_projector(wholes).diff(dim=1)
-        return torch.cat([attention @ (after - before), whole * self.options.whole_frame], dim=1).flatten(1), attention
+    def _training_type(self) -> torch.dtype:
+        return self.backbone._training_precision if self.training else torch.float32
 
-    def _scores(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        change = self.finder.unpacked(batch.frames)
-        return self.classifier(self._read(change)[0]), change.layout @ self.layout_weights
+    def _label_free_features(self, batch: Batch) -> list[Tensor]:
+        return [self._features(name, self.finder.unpacked(batch.frames)) for name in self.readers if name != "state"]
 
-    def _patches(self, frames: Tensor) -> tuple[Tensor, Tensor]:
-        before, after = self.backbone(frames)[:, :, -self._depths :].chunk(2)
-        return before, after
+    def _variants(self, batch: Batch) -> dict[str, Tensor]:
+        scores = self._reader_scores(self.finder.unpacked(batch.frames))
+        alone = {f"{name} alone": scores[:, at] for at, name in enumerate(self.names)}
+        return alone | {
+            f"{name} without": weights.to(scores.device) @ scores for name, weights in self._without.items()
+        }
 
-    @torch.no_grad()
-    def on_train_start(self, context: TrainContext) -> None:
-        """Learn from the training pairs what `precompute_frames` needs."""
-        training = context.batches("train", shuffle=True)
-        self.cell_sizes.zero_()
-        for batch in training:
-            self.cell_sizes.index_put_((batch.action, batch.object), self.mix.new_ones(()), accumulate=True)
-        self.finder.fit(self._patches(batch.frames) for batch in training)
+    def _learning_layers(self) -> nn.Module:
+        return nn.ModuleList([self.projector, self.whole_projector, self.attention_head, self.classifier])
 
-    def _precompute_key(self) -> str:
-        options = self.options.model_dump(include={"early_blocks", "align", "rarity"})
-        return digest(fingerprint(self.finder.state_dict()), options)
-
-    def _stored_names(self) -> dict[str, str]:
-        return {name: stored.replace("attention_head", "judge") for name, stored in super()._stored_names().items()}
-
-    def precompute_frames(self, frames: Tensor) -> Tensor:
-        return self.finder(*self._patches(frames))
-
-    @torch.no_grad()
-    def on_train_end(self, context: TrainContext) -> dict[str, Any]:
-        """Fit what needs no gradient."""
-        training, validation = context.batches("train"), context.batches("val")
-        for name, value in context.previous.get("calibration", {}).items():
-            self.get_buffer(name).fill_(value)
-        if self.options.layout:
-            self._solve_layout(training)
-        if validation:
-            self._calibrate(validation)
-        for batch in training:
-            self.prototypes += self._targets(batch.action).T @ F.normalize(self.embed(batch), dim=1)
-        self.prototypes.copy_(F.normalize(self.prototypes, dim=1))
-        self._fit_change_score(training, context.still_pairs(_STILL_PAIRS))
-        nearest = [self._similarity(batch).amax(dim=1) for batch in validation or training]
-        self.least_likeness.copy_(torch.cat(nearest).quantile(_MISSED_ACTIONS))
-        return {"calibration": {"mix": self.mix.item(), "scale": self.scale.item()}} if validation else {}
-
-    def _fit_change_score(self, training: Sequence[Batch], still: Batch) -> None:
-        from sklearn.linear_model import LogisticRegression
-
-        real = torch.cat([self.finder.unpacked(batch.frames).sizes for batch in training])
-        quiet = F.pad(self.finder.unpacked(still.frames).sizes, (0, 0, 0, 4))  # and some pairs of equal frames
-        sizes = torch.cat([real, quiet]).cpu().double()
-        unit = sizes.square().mean().sqrt().item()
-        model = LogisticRegression(C=30, class_weight="balanced").fit(
-            sizes / unit, torch.arange(len(sizes)) < len(real)
-        )
-        self.change_weights.copy_(torch.tensor([*model.coef_[0] / unit, model.intercept_[0]]).float())
-        logits = torch.cat([self._change_logit(batch) for batch in training])
-        self.least_change.copy_(logits.quantile(_MISSED_CHANGES).clamp(-1e5, 0))
-
-    def _targets(self, action: Tensor) -> Tensor:
-        """One-hot, and minus one at the opposite action, of which the reversed pair is an example."""
-        places = torch.arange(len(self.actions), device=action.device)
-        return (action[:, None] == places).float() - (self.opposite[action, None] == places).float()
-
-    def _solve_layout(self, training: Sequence[Batch]) -> None:
-        """Ridge regression. Being linear in the change, it cannot use what stands beside the change."""
-        gram, moments = _RIDGE * torch.eye(len(self.layout_weights), device=self.mix.device), 0 * self.layout_weights
-        for batch in training:
-            layout, targets = self.finder.unpacked(batch.frames).layout, self._targets(batch.action)
-            gram.addmm_(layout.T, layout * targets.abs().sum(dim=1, keepdim=True))
-            moments.addmm_(layout.T, targets)
-        self.layout_weights.copy_(torch.cholesky_solve(moments.cpu(), torch.linalg.cholesky(gram.cpu())))
-
-    def _actions_are_tied_to_objects(self) -> bool:
-        """Whether training shows most actions on one object only, although there are several objects."""
-        shown = self.cell_sizes[:, :-1] > 0
-        return bool(shown.any(dim=0).sum() > 1 and (shown.sum(dim=1) == 1).sum() > shown.any(dim=1).sum() / 2)
-
-    def _calibrate(self, validation: Sequence[Batch]) -> None:
-        """The mix and the temperature with the least cross-entropy."""
-        what, where = (torch.cat(part) for part in zip(*map(self._scores, validation), strict=True))
-        action = torch.cat([batch.action for batch in validation])
-        # As if one more pair had been answered wrongly, so that a faultless validation set does not yield certainty.
-        smoothing = 1 / (len(action) + 1)
-        mixes: Sequence[float] = _MIXES if self.options.layout else (0.0,)
-        if self._actions_are_tied_to_objects():
-            # Validation then cannot show that the first reader leans on the object, so trust the layout as far as
-            # accuracy allows.
-            scores = {mix: ((what + mix * where).argmax(dim=1) == action).float().mean().item() for mix in mixes}
-            mixes = (max(mix for mix, score in scores.items() if score >= max(scores.values()) - _SPARED_ACCURACY),)
-        tries = [(mix, scale) for mix in mixes for scale in _SCALES.tolist()]
-        losses = [
-            F.cross_entropy(scale * (what + mix * where), action, label_smoothing=smoothing) for mix, scale in tries
+    def _fit_readers(
+        self, training: Sequence[Batch], validation: Sequence[Batch], previous: Mapping[str, Any]
+    ) -> dict[str, Any]:
+        reading, action, thing = self._gathered(training)
+        fold = object_folds(action, thing, len(self.actions))
+        # A reversed pair has the negated layout, so it is an example of the opposite action.
+        targets = {
+            name: self._targets(action) if name == "layout" else F.one_hot(action, len(self.actions)).float()
+            for name in self.readers
+        }
+        held_out = [
+            reader.fit(self._features(name, reading), targets[name], fold, centred=name != "layout")
+            for name, reader in self.readers.items()
         ]
-        mix, scale = tries[int(torch.stack(losses).argmin())]
-        self.mix.fill_(mix)
-        self.scale.fill_(scale)
+        found: dict[str, Any] = {}
+        if "calibration" in previous:  # a final fit keeps what was tested
+            self.weights.copy_(torch.tensor([previous["calibration"][name] for name in self.names]))
+        elif (fold >= 0).any():
+            scores = torch.stack([self._held_out_change(reading, action, thing, fold), *held_out], dim=1)
+            judged = judgeable(action, fold)
+            found = self._weigh(scores[judged], action.cpu()[judged], "on objects held out of training")
+        elif validation:
+            checked, label, _ = self._gathered(validation)
+            tied = bool(len(thing[thing >= 0].unique()) > 1)
+            basis = "on validation pairs" + ", with caution: no training object can be spared" * tied
+            found = self._weigh(self._reader_scores(checked).cpu(), label.cpu(), basis, cautious=tied)
+        scores = self._reader_scores(Reading(*(part[:512] for part in reading)))
+        spread = self.weights * scores.std(dim=2).mean(dim=0)
+        shares: dict[str, float] = dict(zip(self.names, (spread / (spread.sum() + 1e-9)).tolist(), strict=True))
+        self.get_buffer("shares").copy_(torch.tensor([shares.get(name, 0) for name in ("layout", "motion")]))
+        if not found:
+            return {"readers": {"basis": "by default, for lack of validation pairs", "shares": shares, "held_out": {}}}
+        calibration = dict(zip(self.names, self.weights.tolist(), strict=True))
+        return {"calibration": calibration, "readers": found | {"shares": shares}}
+
+    def _gathered(self, batches: Sequence[Batch]) -> tuple[Reading, Tensor, Tensor]:
+        step = math.ceil(sum(len(batch.action) for batch in batches) / _MOST_FITTED)
+        parts = [
+            [part[::step].clone() for part in (*self.finder.unpacked(b.frames), b.action, b.object)] for b in batches
+        ]
+        *reading, action, thing = (torch.cat(part) for part in zip(*parts, strict=True))
+        return Reading(*reading), action, thing
+
+    def _held_out_change(self, reading: Any, action: Tensor, thing: Tensor, fold: Tensor) -> Tensor:
+        """Each pair's logits from a change reader that is trained afresh without its fold."""
+        layers, scores = self._learning_layers(), torch.zeros(len(action), len(self.actions))
+        trained, optimizer = copy.deepcopy(layers.state_dict()), self.optimizer
+        state: Any = next(iter(optimizer.state.values()), {})
+        steps = min(_FOLD_STEPS, int(state.get("step", _FOLD_STEPS)))
+
+        def some(positions: Tensor) -> Any:
+            return reading._replace(
+                **{name: getattr(reading, name)[positions] for name in ("before", "after", "attention", "whole")}
+            )
+
+        for number in fold[fold >= 0].unique().tolist():
+            torch.manual_seed(number)
+            layers.load_state_dict(self._untrained)
+            self.optimizer, kept = self.make_optimizer(layers.parameters()), (fold != number).nonzero()[:, 0]
+            self.train()
+            with torch.enable_grad():
+                for step in range(steps):
+                    self._schedule(step / steps)
+                    drawn = kept[torch.randperm(len(kept))[:64]]
+                    self._update(some(drawn), action[drawn], thing[drawn])
+            self.eval()
+            for positions in (fold == number).nonzero()[:, 0].split(256):
+                scores[positions] = self.classifier(self._read(some(positions))[0]).cpu()
+        layers.load_state_dict(trained)
+        self.optimizer = optimizer
+        return scores
+
+    def _weigh(self, scores: Tensor, action: Tensor, basis: str, *, cautious: bool = False) -> dict[str, Any]:
+        def weights_for(names: list[str]) -> Tensor:
+            used = torch.tensor([name in names for name in self.names])
+            return reader_weights(scores * used[:, None], action, [_UNWEIGHED[name] for name in self.names]) * used
+
+        def cautious_weights(names: list[str]) -> Tensor:
+            # Validation has only seen objects, so it cannot show that a reader leans on them. The layout is the least
+            # able to. The change gets the least weight that keeps the accuracy, and the others none.
+            safe = weights_for(["layout"] if "layout" in names else [])
+            if "change" not in names or not safe.any():
+                return safe if safe.any() else weights_for(["change"])
+            change = weights_for(["change"])
+            tries = [safe + share * change for share in (0, 0.125, 0.25, 0.5, 1, 2, 4)]
+            right = torch.stack([((weights @ scores).argmax(dim=1) == action).float().mean() for weights in tries])
+            chosen = tries[int((right >= right.max() - _SPARED_ACCURACY).nonzero()[0])]
+            return chosen * reader_weights((chosen @ scores)[:, None], action, [1.0])
+
+        solve = cautious_weights if cautious else weights_for
+        self.weights.copy_(solve(self.names))
+        if len(self.names) > 1:
+            self._without = {name: solve([other for other in self.names if other != name]) for name in self.names}
+        accuracy = (scores.argmax(dim=2) == action[:, None]).float().mean(dim=0)
+        return {"basis": basis, "held_out": dict(zip(self.names, accuracy.tolist(), strict=True))}
+
+
+def object_folds(action: Tensor, thing: Tensor, actions: int) -> Tensor:
+    """Each pair's fold, with whole objects kept together. All are -1 if most actions would leave with their object."""
+    action, thing = action.cpu(), thing.cpu()
+    counts, fold = torch.zeros(_FOLDS, actions), torch.full_like(action, -1)
+    things, sizes = thing[thing >= 0].unique(return_counts=True)
+    for one in things[sizes.argsort(descending=True, stable=True)]:
+        own = torch.bincount(action[thing == one], minlength=actions).float()
+        fold[thing == one] = number = int((counts @ own + counts.sum(dim=1)).argmin())  # where its actions are rarest
+        counts[number] += own
+    return fold if judgeable(action, fold).float().mean() > 0.5 else torch.full_like(fold, -1)
+
+
+def judgeable(action: Tensor, fold: Tensor) -> Tensor:
+    """Which pairs have an action that the other folds teach."""
+    action, found = action.cpu(), torch.zeros_like(fold, dtype=torch.bool)
+    for number in fold[fold >= 0].unique():
+        found |= (fold == number) & torch.isin(action, action[fold != number])
+    return found

@@ -1,8 +1,8 @@
 """Each built-in method's own settings. Free of torch, so that the command line can list them at once."""
 
-from typing import Literal
+from typing import Any, Literal
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from cdelib.settings import Options
 
@@ -49,7 +49,7 @@ class CDEACIAOptions(CDEOptions):
     """Weight of the environment-independence regulariser, before it is divided by the root of the batch size."""
 
 
-class PlusOptions(Options):
+class FirstPlusOptions(Options):
     early_blocks: bool = True
     """Read the backbone at a quarter and at half of its depth, as well as at its end."""
     align: bool = True
@@ -61,13 +61,40 @@ class PlusOptions(Options):
     whole_frame: bool = True
     """Add the delta of the whole frames, as in cde."""
     layout: bool = True
-    """Add a linear reader of where the change is. Validation pairs set its weight."""
+    """Add a linear reader of where the change is."""
     reverse: bool = True
     """Use reversed pairs as examples of the opposite action."""
     balance: bool = True
     """Weight each pair by one over the root of the number of pairs with its action and object."""
     contrast_weight: float = Field(0.5, ge=0)
     """Weight of the contrastive loss."""
+
+
+class PlusOptions(FirstPlusOptions):
+    balance: bool = False
+    """Weight each pair by one over the root of the number of pairs with its action and object. On in cde-plus-1."""
+    motion: bool = True
+    """Add a reader of which way the changed patches moved."""
+    state: bool = True
+    """Add a linear reader of the after frame alone."""
+    detail: bool = True
+    """Add a linear reader of the after frame's patches where they changed."""
+
+
+class WordsOptions(Options):
+    actions: Any = None
+    """A YAML file, or a dictionary, with each action's phrases for before and after. Built-in names need none."""
+    object: str | None = Field(None, max_length=200)
+    """What was acted on, in a word or two."""
+    shots: int = Field(0, ge=0)
+    """How many training pairs of each action are blended with its phrases."""
+
+    @field_validator("actions")
+    @classmethod
+    def _phrases_not_path(cls, given: Any) -> Any:
+        from cdelib.data import read_actions
+
+        return None if given is None else read_actions(given)
 
 
 class ICMOptions(Options):
@@ -93,10 +120,12 @@ class SlotOptions(Options):
 BUILT_IN: dict[str, tuple[str, type[Options]]] = {
     "cde": ("cde:CDE", CDEOptions),
     "cde-patch": ("cde:PatchCDE", PatchOptions),
+    "cde-plus-1": ("_cde_plus_1:FirstPlus", FirstPlusOptions),
     "cde-plus": ("_cde_plus:CDEPlus", PlusOptions),
     "cde-acia": ("_cde_acia:IndependentCDE", CDEACIAOptions),
     "delta": ("cde:Delta", DeltaOptions),
     "linear": ("_linear:Linear", Options),
+    "words": ("_words:Words", WordsOptions),
     "vanilla": ("_vanilla:Vanilla", Options),
     "before-only": ("_one_frame:BeforeOnly", Options),
     "after-only": ("_one_frame:AfterOnly", Options),

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from cdelib.models._alignment import centres, motion, resampling
+from cdelib.models._alignment import centres, distances, motion, resampling
 
 _AXES = 128  # principal axes kept at each depth
 _SAMPLED, _CHANGED = 64, 12  # the training pairs that are remembered, and the most changed patches of each
@@ -54,7 +54,7 @@ class ChangeFinder(nn.Module):
         before, after = (torch.cat(side)[:_SAMPLED, 1:] for side in zip(*seen, strict=True))
         patches = torch.cat([before, after]).flatten(0, 1).transpose(0, 1)
         self.centre.copy_(patches.mean(dim=1))
-        spread = (patches - self.centre[:, None]).mT @ (patches - self.centre[:, None])
+        spread = (patches - self.centre[:, None]).transpose(-1, -2) @ (patches - self.centre[:, None])
         self.axes.copy_(
             torch.linalg.eigh(spread.cpu().double()).eigenvectors.float().flip(-1)[..., : self.axes.shape[-1]]
         )
@@ -74,8 +74,12 @@ class ChangeFinder(nn.Module):
         common = torch.maximum(*(self._commonness(_at(side[:, :, -1], places)) for side in (before, after)))
         attention = torch.stack([3 * size.log(), 4 * size.log() - self.rarity * common], dim=1)
         kept = attention.softmax(dim=-1).sum(dim=1).topk(self._shapes[0][0]).indices
-        attention, places, layout = _at(attention.mT, kept).mT, _at(places, kept), self._layout(after - before)
-        summary = torch.stack([size[:, :3].mean(dim=1), sizes.median(dim=1).values], dim=1)
+        attention, places, layout = (
+            _at(attention.transpose(-1, -2), kept).transpose(-1, -2),
+            _at(places, kept),
+            self._layout(after - before),
+        )
+        summary = torch.stack([size[:, :3].mean(dim=1), median(sizes)], dim=1)
         sides = [
             [_at(side, places), attention, sign * layout, whole, places, summary]
             for side, sign, whole in zip((before, after), (-1, 1), wholes, strict=True)
@@ -85,15 +89,18 @@ class ChangeFinder(nn.Module):
     def unpacked(self, values: Tensor) -> Change:
         columns = values.split([torch.Size(shape).numel() for shape in self._shapes], dim=1)
         patches, attention, layout, whole, places, sizes = (
-            part.unflatten(1, shape).chunk(2) for part, shape in zip(columns, self._shapes, strict=True)
+            halves(part.reshape(-1, *shape)) for part, shape in zip(columns, self._shapes, strict=True)
         )
         return Change(
             patches[0], patches[1], attention[1], layout[1], torch.stack(whole, dim=1), places[1].long(), sizes[1]
         )
 
+    def _on_axes(self, patches: Tensor) -> Tensor:
+        return torch.stack([(patches[:, :, at] - self.centre[at]) @ axes for at, axes in enumerate(self.axes)], dim=2)
+
     def _in_one_view(self, before: Tensor, after: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Both frames on the main axes and halfway between their views, and a weight that is low off either frame."""
-        before, after = (torch.einsum("bnld,lde->bnle", side - self.centre, self.axes) for side in (before, after))
+        before, after = self._on_axes(before), self._on_axes(after)
         if not self.align:
             return before, after, before.new_ones(before.shape[:2])
         middle, places = (before.shape[2] - 1) // 2, centres(self.grid, before.device)
@@ -107,22 +114,33 @@ class ChangeFinder(nn.Module):
     def _commonness(self, patches: Tensor) -> Tensor:
         """The mean, over the remembered pairs, of the cosine to their most similar changed patch."""
         likeness = F.normalize(patches, dim=-1) @ self.usual.flatten(0, 1).T
-        return likeness.unflatten(-1, self.usual.shape[:2]).amax(dim=-1).mean(dim=-1)
+        return likeness.reshape(*patches.shape[:2], *self.usual.shape[:2]).amax(dim=-1).mean(dim=-1)
 
     def _unexplained(self, before: Tensor, after: Tensor) -> Tensor:
         """Each patch's distance to the most similar of its nine neighbours in the other frame."""
         places = centres(self.grid, before.device)
         near = ((places[:, None] - places).abs() < 3 / places.new_tensor(self.grid[::-1])).all(dim=-1)
-        distances = torch.cdist(before.flatten(2), after.flatten(2)).masked_fill(~near, torch.inf)
-        return (distances.amin(dim=1) + distances.amin(dim=2)) / 2
+        gaps = distances(before.flatten(2), after.flatten(2)).masked_fill(~near, torch.inf)
+        return (gaps.amin(dim=1) + gaps.amin(dim=2)) / 2
 
     def _layout(self, delta: Tensor) -> Tensor:
         cells = centres((_MAP_SIDE, _MAP_SIDE), delta.device)
         gaps = (centres(self.grid, delta.device)[:, None] - cells).square().sum(dim=-1)
         # The earliest depth is the most exact about where a change is. The floor keeps exp out of slow denormals.
         weights = (-gaps / (2 * _MAP_BLUR**2)).clamp(min=-30).exp() * delta[:, :, 0].square().sum(dim=-1, keepdim=True)
-        return F.normalize((weights.mT @ delta[..., :_MAP_AXES].flatten(2)).flatten(1), dim=1, eps=1e-3)
+        return F.normalize((weights.transpose(-1, -2) @ delta[..., :_MAP_AXES].flatten(2)).flatten(1), dim=1, eps=1e-3)
+
+
+def median(values: Tensor) -> Tensor:
+    """Of each row, as `torch.median` takes it, which ONNX lacks."""
+    return values.sort(dim=1).values[:, (values.shape[1] - 1) // 2]
 
 
 def _at(values: Tensor, places: Tensor) -> Tensor:
-    return values[torch.arange(len(values), device=values.device)[:, None], places]
+    return values[torch.arange(values.shape[0], device=values.device)[:, None], places]
+
+
+def halves(frames: Tensor) -> tuple[Tensor, Tensor]:
+    """`chunk(2)` of the before and the after frames, in a form that stays true for any batch once it is traced."""
+    both = frames.reshape(2, -1, *frames.shape[1:])
+    return both[0], both[1]

@@ -84,7 +84,7 @@ class PatchDeltaModel(GlobalDeltaModel):
     def top_deltas(self, before: Tensor, after: Tensor) -> Tensor:
         """The deltas [B, k, D] of the patches that changed most."""
         deltas = self.difference(before, after)  # [B, N, D]
-        return deltas.take_along_dim(self.most_changed(deltas)[..., None], dim=1)
+        return deltas.gather(1, self.most_changed(deltas)[..., None].expand(-1, -1, deltas.shape[-1]))
 
     def forward(self, before: Tensor, after: Tensor) -> tuple[Tensor, Tensor]:
         """The logits [B, actions] and the delta embedding [B, D]."""

@@ -3,6 +3,7 @@
 import copy
 import io
 import json
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -128,34 +129,41 @@ def test_swapping_the_frames_negates_the_embedding(run):
     assert run.embed(dark, lit) == pytest.approx(-run.embed(lit, dark), abs=2e-3)
 
 
-def test_the_temperature_is_the_best_on_validation_pairs(run, data):
-    rows = run.predictions.query("split == 'val'")
-    inputs, method = run._inputs(cdelib.load_pairs(rows, root=data)), run._method
-    logits = method.predict(Batch(inputs.batch(torch.arange(len(rows))).frames))
-    action = torch.tensor([run.actions.index(name) for name in rows["action"]])
-    losses = [
-        torch.nn.functional.cross_entropy(logits * factor, action, label_smoothing=1 / (len(rows) + 1))
-        for factor in (1, 0.7, 1.4)
-    ]
-    assert losses[0] == min(losses)
+def test_the_report_says_how_the_readers_were_weighed(run):
+    readers = run.metrics["readers"]
+    assert readers["basis"] == "on objects held out of training"
+    assert list(readers["shares"]) == ["change", "layout", "motion", "state", "detail"]
+    assert sum(readers["shares"].values()) == pytest.approx(1)
+    assert readers["held_out"]["motion"] < 0.7 < readers["held_out"]["change"]  # nothing moves
+    assert readers["shares"]["motion"] < readers["shares"]["change"]
+    assert f"motion  {readers['shares']['motion']:.0%}" in str(run)
 
 
 @pytest.mark.slow
 def test_a_final_fit_keeps_the_calibration_of_the_tested_model(run, data, tmp_path):
     final = cdelib.train(data, "cde-plus", out=tmp_path, final_fit=True, **SETTINGS)
-    kept = {name: getattr(final._method, name).item() for name in ("mix", "scale")}
-    assert kept == run.metrics["calibration"] != {"mix": 4, "scale": 1}
+    assert final._method.weights.tolist() == list(run.metrics["calibration"].values())
 
 
 @pytest.mark.parametrize(("tied", "mix"), [(True, 64), (False, 0)])
-def test_the_layout_is_trusted_where_each_action_has_one_object(run, monkeypatch, tied, mix):
-    method, action = copy.deepcopy(run._method), torch.arange(30) % 3
+def test_the_first_version_trusts_the_layout_where_each_action_has_one_object(monkeypatch, tied, mix):
+    method, action = cdelib.load(Path(__file__).parents[1] / "stored/format-1/plus")._method, torch.arange(30) % 3
     method.cell_sizes[:] = torch.eye(*method.cell_sizes.shape) if tied else 1
     # Both readers are always right, but the layout's margin varies, which cross-entropy dislikes.
     right = torch.nn.functional.one_hot(action).float()
     monkeypatch.setattr(method, "_scores", lambda _: (5 * right, right * torch.arange(1.0, 31)[:, None]))
     method._calibrate([Batch(None, action)])
     assert method.mix == mix
+
+
+def test_readers_that_could_lean_on_the_object_get_no_weight_when_none_can_be_spared(run):
+    method, action = copy.deepcopy(run._method), torch.arange(60) % 3
+    scores = torch.nn.functional.one_hot(action).float()[:, None].repeat(1, 5, 1)  # all five are always right
+    method._weigh(scores, action, "", cautious=True)
+    assert (method.weights > 0).tolist() == [False, True, False, False, False]
+    scores[:20, 1] = scores[:20, 1].roll(1, dims=1)  # now the layout needs help
+    method._weigh(scores, action, "", cautious=True)
+    assert (method.weights > 0).tolist() == [True, True, False, False, False]
 
 
 def test_predict_draws_the_change_and_spares_the_frames(cli, run, tmp_path):
@@ -208,6 +216,11 @@ def test_a_video_becomes_a_timeline(cli, run, tmp_path):
     write_video(video := tmp_path / "a #1.mp4", [dark, dark, lit, lit, lit, dark, dark])
     found = pd.read_csv(io.StringIO(cli("timeline", run.path, video)[1]))
     assert found[["start", "stop", "action"]].to_numpy().tolist() == [[1, 2, "turn_on"], [4, 5, "turn_off"]]
+    words = ["--box", "8,8,56,56", "--out", tmp_path / "steps.json", "--draw", tmp_path / "steps.png"]
+    assert "6 windows, 4 of them no change: 2 actions" in cli("timeline", run.path, video, *words)[2]
+    assert len(json.loads((tmp_path / "steps.json").read_bytes())) == 2
+    assert as_image(tmp_path / "steps.png").width == 990
+    assert "6 windows, all no change.\n" in cli("timeline", run.path, video, "--box", "48,48,64,64")[2]
     assert "every must be" in cli("timeline", run.path, video, "--every", 0)[2]
     assert "no video" in cli("timeline", run.path, tmp_path / "absent.mp4")[2]
 
@@ -219,3 +232,9 @@ def test_other_methods_say_that_these_uses_need_cde_plus(toy, tmp_path):
         other.predict(frame, frame, abstain=True)
     with pytest.raises(cdelib.CdelibError, match="Set tuned_blocks to 0"):
         cdelib.train(toy, "cde-plus", profile="smoke", tuned_blocks=1)
+
+
+def test_its_export_answers_as_it_does(run, tmp_path):
+    found = run.export(tmp_path / "model.onnx")
+    assert (found["agreement"], found["checked"]) == (1, 16)
+    assert found["largest_difference"] < 0.01
