@@ -21,6 +21,7 @@ __all__ = [
     "Run",
     "Study",
     "__version__",
+    "ask",
     "check",
     "data",
     "load",

@@ -4,11 +4,12 @@ import json
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 from PIL import Image
 
-from cdelib._util import Cache, digest, edits_to
+from cdelib._util import Cache, digest, edits_to, progress
 from cdelib.data._check import check_pairs, describe
 from cdelib.data._pairs import Pairs
 from cdelib.data._problems import FrameInfo
@@ -16,6 +17,7 @@ from cdelib.data.media._frames import Frame, content_key, read_frame
 from cdelib.data.media._views import Box, box_region, view
 
 _DECODING = 2  # raised whenever decoding or resizing changes, which retires the cached entries
+_DIFFERENCE = 1  # likewise for finding the change
 _EDITS = tuple(edits_to("data/media/", "data/_view_cache.py").values())
 
 
@@ -88,6 +90,7 @@ class PairViews(ViewCache):
         *,
         need_actions: bool = True,
         bilinear: bool = False,
+        crop_to_change: bool = False,
     ) -> None:
         super().__init__(size, bilinear=bilinear)
         self.pairs = pairs
@@ -100,7 +103,32 @@ class PairViews(ViewCache):
         self.report.raise_errors()
         if not need_actions:  # training gives its warnings itself
             self.report.warn()
-        self.views = [self._views_of(position) for position in range(len(pairs))]
+        self.crop_to_change = crop_to_change
+        self.framed = [self._views_of(position) for position in range(len(pairs))]  # by the table's boxes alone
+
+    @cached_property
+    def views(self) -> list[tuple[View, View]]:
+        if not self.crop_to_change:
+            return self.framed
+        return [
+            (replace(before, region=region), replace(after, region=region))
+            for (before, after), (_, region) in zip(self.framed, self.changes, strict=True)
+        ]
+
+    @cached_property
+    def changes(self) -> list[tuple[bool, Box | None]]:
+        """Whether each pair's pixels differ, and a region around the difference."""
+        return [self._change_in(*both) for both in progress(self.framed, "Finding the changes")]
+
+    def _change_in(self, before: View, after: View) -> tuple[bool, Box | None]:
+        from cdelib.data.media._difference import difference  # SciPy is slow to import
+
+        key = digest("change", _DIFFERENCE, before.key, after.key)
+        if (stored := self.cache.get(key)) is None:
+            found = difference(self.pixels(before), self.pixels(after))
+            self.cache.put(key, stored := memoryview(json.dumps([found.changed, found.region(before.region)]).encode()))
+        changed, region = json.loads(bytes(stored))
+        return changed, region and tuple(region)
 
     def _views_of(self, position: int) -> tuple[View, View]:
         before, after = self.pairs._before[position], self.pairs._after[position]

@@ -10,4 +10,13 @@ from ._erm import ERM as ERM, ImageBatch as ImageBatch, ImageMethod as ImageMeth
 from ._options import BUILT_IN as BUILT_IN
 from ._penalties import strata as strata
 from ._registry import MethodSpec as MethodSpec, find_method as find_method
+from ._words import (
+    MODEL as MODEL,
+    SHARPNESS as SHARPNESS,
+    direction as direction,
+    first_of_each as first_of_each,
+    state_vectors as state_vectors,
+    word_scores as word_scores,
+    word_weights as word_weights,
+)
 from .cde import CDE as CDE, PatchCDE as PatchCDE

@@ -57,6 +57,7 @@ class Setup:
     weight_decay: float = 0.05
     optimizer: str = "adamw"
     schedule: str = "cosine"
+    source: str = ""  # the backbone's name
 
 
 class TrainContext(Protocol):
@@ -93,6 +94,8 @@ class Method(nn.Module):
     _task: ClassVar[str] = "pairs"  # or "images"
     _tunes_options_first: ClassVar[bool] = False  # in a sweep, before the learning rate
     _family: ClassVar[str | None] = None  # the only kind of backbone that the method's name is true of
+    _smoke_backbone: ClassVar[str | None] = None  # where the smoke profile's own will not do
+    _crops_to_change: ClassVar[bool] = False  # whether it is shown only the region in which a pair's pixels differ
     _benchmark: ClassVar[Mapping[str, Any] | None] = None  # its departures from Causal Triplet's baseline recipe
 
     def __init__(self, setup: Setup) -> None:
@@ -168,6 +171,14 @@ class Method(nn.Module):
 
     def _embed_two_changes(self, batch: Batch) -> Tensor:
         return self.embed(batch)
+
+    def _label_free_features(self, batch: Batch) -> list[Tensor]:
+        """Blocks [B, values] that no label has shaped. They help to find wrong labels."""
+        return []
+
+    def _variants(self, batch: Batch) -> dict[str, Tensor]:
+        """Logits of parts of the trained method, by name. The run reports the accuracy of each."""
+        return {}
 
     def _segment_before(self, batch: Batch) -> Tensor:
         """[B, segments, patches], from frames that are not precomputed. The run scores them against true masks."""

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
 import torch
@@ -11,6 +12,7 @@ from torch import Tensor
 
 from cdelib._util import CdelibError, atomic_write, say
 
+_WEIGHTS = ("model.safetensors", "pytorch_model.bin")
 _PICKLE_STARTS = (b"PK\x03\x04", b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05")
 
 
@@ -45,6 +47,23 @@ def model_file(source: str, name: str) -> Path:
         return Path(hf_hub_download(source, name))
     except Exception as error:  # the hub's HTTP errors have no common base class across versions
         raise missing_weights(source) from error
+
+
+def has_weights(source: str) -> bool:
+    """On this machine, so that the hub need not be asked."""
+    from huggingface_hub import try_to_load_from_cache
+
+    return Path(source).is_dir() or any(isinstance(try_to_load_from_cache(source, name), str) for name in _WEIGHTS)
+
+
+def say_download_size(source: str) -> None:
+    from huggingface_hub import get_hf_file_metadata, hf_hub_url
+
+    for name in _WEIGHTS:
+        with suppress(Exception):  # the download itself reports a failure
+            megabytes = (get_hf_file_metadata(hf_hub_url(source, name)).size or 0) / 1e6
+            return say(f"Downloading {source}: {megabytes:,.0f} MB, once.")
+    return None
 
 
 def read_tensors(path: Path) -> dict[str, Tensor]:

@@ -27,7 +27,7 @@ Size = tuple[int, int]  # height, width
 class NetworkSpec:
     """All that it takes to build a network again without the hub. Stored with every run."""
 
-    family: str  # "timm", "clip", "groupvit", "pixels" or "module"
+    family: str  # "timm", "clip", "siglip", "groupvit", "pixels" or "module"
     architecture: str
     arguments: dict[str, Any]
     size: Size
@@ -100,8 +100,8 @@ def _from_repository(source: str, weights_name: str, size: Size) -> tuple[Networ
         return _dinov2_network(config, model_file(source, weights_name), size)
     if "architecture" not in config:
         raise CdelibError(
-            f"The backbone {source} is a transformers model of type {kind!r}. Of those, cdelib reads DINOv2, CLIP "
-            "and GroupViT; give any other by its timm name, such as vit_base_patch16_224."
+            f"The backbone {source} is a transformers model of type {kind!r}. Of those, cdelib reads DINOv2, CLIP, "
+            "SigLIP and GroupViT; give any other by its timm name, such as vit_base_patch16_224."
         )
     spec = _timm_spec(config["architecture"], size, config.get("model_args", {}))
     stored = config.get("pretrained_cfg", {})
@@ -128,9 +128,8 @@ def _vision_language_network(family: str, network: Any) -> tuple[NetworkSpec, nn
 
     side = network.config.image_size  # these are only ever used frozen, at the size that they were trained on
     arguments = _vision_language.arguments(family, network)
-    if family == "clip":
-        return NetworkSpec(family, family, arguments, (side, side), OPENAI_CLIP_MEAN, OPENAI_CLIP_STD), network
-    return NetworkSpec(family, family, arguments, (side, side)), network
+    statistics = {"clip": (OPENAI_CLIP_MEAN, OPENAI_CLIP_STD), "siglip": ((0.5,) * 3, (0.5,) * 3)}.get(family, ())
+    return NetworkSpec(family, family, arguments, (side, side), *statistics), network
 
 
 def _timm_config(name: str) -> Any:

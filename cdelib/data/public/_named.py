@@ -102,6 +102,11 @@ def fetch_named(name: str) -> str:
     return f"{name} is ready in {place}.\n{SOURCES[owner].credit}"
 
 
+def phrases_for(name: str) -> Path | None:
+    """Our file of phrases for a named set's actions."""
+    return _LABELS / "actions" / f"{name}.yml" if name in SOURCES else None
+
+
 def _our_table(name: str) -> Path:
     return _LABELS / (name if name in NAMED_IMAGES else f"{name}.csv")
 

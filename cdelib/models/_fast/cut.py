@@ -8,6 +8,7 @@ from cdelib._util import CdelibError
 from cdelib.models._backbones import Backbone, Features, TunedBlocks
 from cdelib.models._fast.chain import ChainBackbone, find_chain
 from cdelib.models._fast.layers import LayerBackbone
+from cdelib.models._fast.siglip import SiglipBackbone
 from cdelib.models._fast.transformer import TransformerBackbone
 from cdelib.models._networks import NetworkSpec
 
@@ -23,6 +24,8 @@ def cut_backbone(
         kind = LayerBackbone
     elif type(network) is VisionTransformer:
         kind = TransformerBackbone if fast else Backbone
+    elif spec.family == "siglip":
+        kind = SiglipBackbone
     elif spec.family == "timm" and find_chain(network, spec):
         kind = ChainBackbone
     return kind(spec, network, features, tuned, fast)

@@ -38,7 +38,7 @@ class LayerBackbone(Backbone):
             found = [self._read_out(self._feature_map(images))]
             found[0] = torch.cat([found[0].mean(dim=1, keepdim=True), found[0]], dim=1)
         stacked = torch.stack(found, dim=2).float()
-        return F.layer_norm(stacked, stacked.shape[-1:]) if stacked.shape[-1] > 3 else stacked
+        return F.layer_norm(stacked, (self.width,)) if self.width > 3 else stacked
 
     def _of_transformer(self, images: Tensor) -> list[Tensor]:
         network = self.network

@@ -15,10 +15,13 @@ _USUAL_ROWS = 1024  # tokens in a batch; only a hint for the layout
 
 def can_pack(blocks: Sequence[Any], dtype: torch.dtype) -> bool:
     """Where not, timm's blocks run as they are."""
-    native = dtype == torch.float32 or (
+    return packs_natively(dtype) and all(is_plain(block) and _is_ordinary(block) for block in blocks)
+
+
+def packs_natively(dtype: torch.dtype) -> bool:
+    return dtype == torch.float32 or (
         dtype == torch.bfloat16 and _suits_onednn() and torch.ops.mkldnn._is_mkldnn_bf16_supported()
     )
-    return native and all(is_plain(block) and _is_ordinary(block) for block in blocks)
 
 
 def _suits_onednn() -> bool:
@@ -39,7 +42,7 @@ def _is_ordinary(block: Any) -> bool:
 class _PackedLinear:
     def __init__(self, layer: nn.Linear, dtype: torch.dtype, scale: Tensor | None = None) -> None:
         """`scale` multiplies each output."""
-        scale = torch.ones(layer.out_features) if scale is None else scale
+        scale = torch.ones(len(layer.weight)) if scale is None else scale
         self.weight = (layer.weight * scale[:, None]).to(dtype)
         self.bias = None if layer.bias is None else (layer.bias * scale).to(dtype)
         self.dtype, self.onednn = dtype, _suits_onednn()
@@ -50,16 +53,19 @@ class _PackedLinear:
         """oneDNN's weights cannot be copied. They never change, so copies share them."""
         return self
 
-    def __call__(self, values: Tensor, then: str = "none") -> Tensor:
+    def __call__(self, values: Tensor, gelu: str | None = None) -> Tensor:
+        """`gelu` is the approximation of a GELU to apply afterwards: "none" or "tanh"."""
         if self.onednn:
-            return torch.ops.mkldnn._linear_pointwise(values.to(self.dtype), self.weight, self.bias, then, [], "none")
+            then: Any = ("gelu", [], gelu) if gelu else ("none", [], "none")
+            return torch.ops.mkldnn._linear_pointwise(values.to(self.dtype), self.weight, self.bias, *then)
         output = F.linear(values, self.weight, self.bias)
-        return torch.ops.aten.gelu_(output) if then == "gelu" else output
+        return torch.ops.aten.gelu_(output, approximate=gelu) if gelu else output
 
 
 class PackedBlock:
-    def __init__(self, block: Any, dtype: torch.dtype) -> None:
-        attention = block.attn
+    def __init__(self, block: Any, dtype: torch.dtype, gelu: str = "none") -> None:
+        """`block` is laid out as timm's."""
+        attention, self.gelu = block.attn, gelu
         self.heads, self.norm1, self.norm2 = attention.num_heads, block.norm1, block.norm2
         self.qkv = _PackedLinear(attention.qkv, dtype)
         self.merge = _PackedLinear(attention.proj, dtype, getattr(block.ls1, "gamma", None))
@@ -71,5 +77,5 @@ class PackedBlock:
         heads = self.qkv(self.norm1(tokens)).float().unflatten(2, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
         attended = F.scaled_dot_product_attention(*heads.unbind())  # on a CPU, fp32 is the faster kernel
         tokens += self.merge(attended.transpose(1, 2).flatten(2))
-        tokens += self.narrow(self.widen(self.norm2(tokens), "gelu"))
+        tokens += self.narrow(self.widen(self.norm2(tokens), self.gelu))
         return tokens

@@ -1,0 +1,11 @@
+# Phrases for the method `words`. They were written once, and not tuned.
+extend_thumb: [a hand with the thumb tucked in, a hand with the thumb stretched out]
+fold_thumb: [a hand with the thumb stretched out, a hand with the thumb tucked in]
+extend_index: [a hand with the index finger bent, a hand with the index finger raised]
+fold_index: [a hand with the index finger raised, a hand with the index finger bent]
+extend_middle: [a hand with the middle finger bent, a hand with the middle finger raised]
+fold_middle: [a hand with the middle finger raised, a hand with the middle finger bent]
+extend_ring: [a hand with the ring finger bent, a hand with the ring finger raised]
+fold_ring: [a hand with the ring finger raised, a hand with the ring finger bent]
+extend_little: [a hand with the little finger bent, a hand with the little finger raised]
+fold_little: [a hand with the little finger raised, a hand with the little finger bent]

@@ -1,0 +1,139 @@
+"""Answers from words: on a small model with random weights, and on the real one."""
+
+import json
+import re
+import shutil
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from PIL import Image
+from toy import BARELY_TRAINED
+
+import cdelib
+from cdelib.methods._words import MODEL, first_of_each, word_scores, word_weights
+from cdelib.models import _text
+from cdelib.models._fast.cut import cut_backbone
+from cdelib.models._networks import pretrained
+from cdelib.study._steps import write_video
+
+TINY = "random:siglip"
+pytestmark = pytest.mark.filterwarnings(BARELY_TRAINED)
+
+
+def frames(toy, number=0):
+    return [toy / f"images/{number}_{side}.png" for side in ("before", "after")]
+
+
+def test_scores_by_hand():
+    closed, opened, other = torch.eye(3)
+    states = torch.stack([torch.stack([closed, opened]), torch.stack([opened, closed])])
+    # The delta's cosine is 1, and each frame's likeness lies 1/2 above the mean of the two actions.
+    assert word_scores(word_weights(states), closed[None], opened[None])[0].tolist() == pytest.approx([1.5, -1.5])
+    one_start = torch.stack([torch.stack([closed, opened]), torch.stack([closed, other])])
+    found = word_scores(word_weights(one_start), torch.eye(3), opened.expand(3, 3))
+    assert found.tolist() == [[1.75, -1.75]] * 3  # whatever the before frame shows
+    taught = word_weights(states, (other.expand(12, 3), torch.zeros(12, dtype=torch.long)))[:, 0]
+    assert taught.flatten().tolist() == pytest.approx([-0.5, 0.5, 0.5**0.5, 0.5, -0.5, -(0.5**0.5)])
+    one_of_each = word_weights(one_start, (torch.eye(3)[1:], torch.arange(2)))[:, 0]
+    assert one_of_each.flatten().tolist() == pytest.approx([0, 1 / 13, 0, 0, 0, 1 / 13])  # beside twelve for the words
+    assert first_of_each(torch.tensor([0, 0, 1, 0, 1]), 2).tolist() == [True, True, True, False, True]
+
+
+def test_the_packed_image_tower_is_that_of_transformers():
+    spec, network = pretrained(TINY, None, (32, 32))
+    pixels = torch.randint(256, (2, 32, 32, 3), dtype=torch.uint8)
+    expected = network(pixel_values=pixels.permute(0, 3, 1, 2) / 127.5 - 1).pooler_output
+    torch.testing.assert_close(cut_backbone(spec, network, "global", 0).frozen(pixels), expected, atol=1e-4, rtol=0)
+
+
+def test_one_pair_a_table_and_the_method_agree(cli, toy, tmp_path):
+    pytest.importorskip("transformers")
+    actions = {"turn_on": ("dark", "lit"), "turn_off": ("lit", "dark"), "dirty": ("a clean THING", "blue")}
+    (file := tmp_path / "actions.yml").write_text(json.dumps(actions))
+    assert cli("ask", "--pairs", toy, "--out", tmp_path / "a.csv", "--model", TINY, "--actions", file)[0] == 0
+    table = pd.read_csv(tmp_path / "a.csv", index_col="before")
+    run = cdelib.load(cdelib.train(toy, "words", backbone=TINY, actions=file, out=tmp_path / "run").path)
+    stored = run.predictions.set_index("before")
+    assert stored["confidence"].to_numpy() == pytest.approx(table["confidence"][stored.index], abs=1e-3)
+    answer = json.loads(cli("ask", *frames(toy), "--json", "--model", TINY, "--actions", file)[1])
+    assert answer["action"] == table["predicted"].iloc[0] == next(iter(answer["scores"]))
+    assert answer["probabilities"] == pytest.approx(run.predict(*frames(toy)).probabilities, abs=0.05)
+    assert str(tmp_path) not in json.dumps(run.settings)
+
+
+def test_examples_teach_what_the_words_do_not_say(toy, tmp_path):
+    scores = [cdelib.train(toy, "words", profile="smoke", shots=n).metrics["ood"]["accuracy"] for n in (0, 20)]
+    assert scores[0] < 0.9 < scores[1]
+    actions = {"Turn On": ("a", "b"), "turn_off": ("b", "a"), "dirty": ("c", "d")}
+    assert cdelib.ask(*frames(toy), actions, examples=toy, model=TINY).action == "Turn On"
+    with pytest.raises(cdelib.CdelibError, match="'dirty', which has no phrases"):
+        cdelib.ask(*frames(toy), {"turn_on": ("a", "b"), "turn_off": ("b", "a")}, examples=toy, model=TINY)
+
+
+def test_it_finds_and_draws_the_change_or_says_that_there_is_none(cli, tmp_path):
+    before = Image.new("RGB", (320, 160), "grey")
+    (after := before.copy()).paste("red", (240, 16, 280, 48))
+    before.save(tmp_path / "a.png")
+    left, top, right, bottom = cdelib.ask(before, np.asarray(after), model=TINY, draw=tmp_path / "where.png").box
+    assert 200 < left <= 240 < 280 <= right and top <= 16 < 48 <= bottom < 80  # noqa: PT018
+    assert Image.open(tmp_path / "where.png").convert("RGB").getpixel((580, 192))[0] > 200
+    assert cdelib.ask(before, after, box=(0, 0, 160, 160), model=TINY).action == "no change"
+    assert cli("ask", tmp_path / "a.png", tmp_path / "a.png", "--model", TINY)[1] == "no change\n"
+    assert "one of the two frames" in cli("ask", *[tmp_path / "a.png"] * 2, "--draw", tmp_path / "a.png")[2]
+    write_video(video := tmp_path / "clip.mp4", [before, before, after])
+    said = [cdelib.ask(f"{video}#frame=0", f"{video}#{end}", model=TINY).action for end in ("t=1", "last")]
+    assert [action == "no change" for action in said] == [True, False]
+
+
+def test_suggestions_never_touch_a_label(cli, toy, tmp_path):
+    for number in range(3):
+        for file in frames(toy, number):
+            shutil.copy(file, tmp_path)
+    assert cli("pairs", tmp_path, "--suggest", "--model", TINY)[0] == 0
+    table = pd.read_csv(tmp_path / "pairs.csv", dtype=str, keep_default_na=False)
+    assert table["action"].tolist() == [""] * 3
+    assert all(table["suggested"]) and table["suggested_confidence"].astype(float).between(0, 1).all()  # noqa: PT018
+    table.assign(action=["mine", "", ""], suggested="").to_csv(tmp_path / "pairs.csv", index=False)
+    assert cli("pairs", tmp_path, "--suggest", "--model", TINY)[0] == 0
+    again = pd.read_csv(tmp_path / "pairs.csv", dtype=str, keep_default_na=False)
+    pd.testing.assert_frame_equal(again, table.assign(action=["mine", "", ""]))
+    assert "--append" in cli("pairs", tmp_path)[2]
+
+
+def test_what_is_missing_is_named(toy, monkeypatch):
+    with pytest.raises(cdelib.CdelibError, match="no text tower"):
+        cdelib.ask(*frames(toy), model="random:test_vit")
+    table = cdelib.load_pairs(toy).table.replace({"dirty": "paint"})
+    with pytest.raises(cdelib.CdelibError, match="no phrases for paint"):
+        cdelib.train(cdelib.load_pairs(table, root=toy), "words", profile="smoke")
+    monkeypatch.setitem(sys.modules, "transformers", None)
+    with pytest.raises(cdelib.CdelibError, match=r"cdelib\[transformers\]"):
+        cdelib.ask(*frames(toy), model="random:clip")
+
+
+@pytest.mark.slow
+def test_the_real_model_names_real_pairs_both_ways_round(hub_model, real_data, tmp_path, monkeypatch):
+    hub_model(MODEL)
+    actions = {"open": ("a closed THING", "an open THING"), "close": ("an open THING", "a closed THING")}
+    pair = [real_data / f"procthor-examples/d_{side}.png" for side in ("first", "second")]
+    assert cdelib.ask(*pair, actions, object="fridge").action == "open"
+    (tmp_path / "long.yml").write_text(f"a: [one, two]\nb: [three, {'very ' * 70}long]")
+    with pytest.raises(cdelib.CdelibError, match=r"long.yml, line 2: a phrase has 72 tokens"):
+        cdelib.ask(*pair, tmp_path / "long.yml")
+    monkeypatch.delattr(_text, "_embedded")  # the phrases must now come from the cache
+    assert cdelib.ask(*pair[::-1], actions, object="fridge").action == "close"
+
+
+@pytest.mark.slow
+def test_the_readme_shows_the_answer_that_its_two_photos_get(hub_model):
+    hub_model(MODEL)
+    root = Path(__file__).parents[2]
+    shown = re.search(r"after\.jpg\n(\w+)\n((?:  \S+  \w+\n)+)", (root / "README.md").read_text(encoding="utf-8"))
+    answer = cdelib.ask(root / "examples/before.jpg", root / "examples/after.jpg")
+    assert answer.action == shown[1]
+    for score, action in map(str.split, shown[2].splitlines()):
+        assert answer.scores[action] == pytest.approx(float(score), abs=0.01)
