@@ -36,6 +36,8 @@ class Settings(Options):
     """Draws the split."""
     hold_out: Annotated[tuple[str, ...], Field(min_length=1)] | None = None
     """The objects or environments of the OOD set, by name. In a sweep, each name is held out in turn."""
+    split_from: str | None = None
+    """An earlier run's folder. Its pairs stay in their parts, so that scores compare after rows were added."""
     selection: Literal["validation", "held-out-objects", "last", "oracle"] = "validation"
     """What chooses the epoch. oracle reads the OOD test set and is labelled wherever it shows."""
     protocol: Literal["standard", "benchmark"] = "standard"
@@ -92,7 +94,7 @@ class Settings(Options):
     workers: Annotated[int, Field(ge=1, le=1024)] | None = None
     """CPU threads. Unless given, PyTorch's own choice, up to the cores that this process may use."""
     keep_backbone: bool = True
-    """ViewCache the frozen blocks with the run, so that it needs no download."""
+    """Store the frozen blocks with the run, so that it needs no download."""
 
     @field_validator("image_size", mode="before")
     @classmethod
@@ -120,6 +122,8 @@ class Settings(Options):
         drawn = self.shift in ("auto", "systematic", "environment") and self.protocol == "standard" and not self.folds
         if self.hold_out and not drawn:
             raise ValueError("hold_out names the OOD set itself, so leave out shift, protocol and folds")
+        if self.split_from and (self.hold_out or self.folds or self.protocol != "standard"):
+            raise ValueError("split_from repeats a run's split, so leave out hold_out, protocol and folds")
         return self
 
     @field_validator("tuned_blocks", mode="before")
@@ -127,9 +131,10 @@ class Settings(Options):
     def _none_is_zero(cls, given: Any) -> Any:
         return 0 if given == "none" else given
 
-    @field_validator("backbone", "weights", "device", mode="before")
+    @field_validator("backbone", "weights", "device", "split_from", mode="before")
     @classmethod
     def _as_text(cls, given: Any) -> Any:
+        given = getattr(given, "path", given)  # of a run
         return str(given) if isinstance(given, PurePath) or type(given).__name__ == "device" else given
 
 
@@ -169,9 +174,22 @@ PROFILES: dict[str, dict[str, Any]] = {
     },
 }
 # These say where and how a run is computed or stored, not what it computes.
-OUTSIDE_IDENTITY = frozenset({"weights", "device", "workers", "checkpointing", "compile", "keep_backbone"})
+# The weights and the split count by their content.
+OUTSIDE_IDENTITY = frozenset(
+    {"weights", "split_from", "device", "workers", "checkpointing", "compile", "keep_backbone"}
+)
 SPLIT_SETTINGS = frozenset(
-    {"shift", "split_seed", "hold_out", "selection", "protocol", "train_size", "train_objects", "opposites"}
+    {
+        "shift",
+        "split_seed",
+        "hold_out",
+        "split_from",
+        "selection",
+        "protocol",
+        "train_size",
+        "train_objects",
+        "opposites",
+    }
 )
 
 

@@ -3,6 +3,7 @@ from ._load import load_pairs as load_pairs
 from ._near_copies import near_copies_across as near_copies_across
 from ._opposites import are_presets as are_presets, resolve_opposites as resolve_opposites
 from ._pairs import Pairs as Pairs
+from ._split_earlier import earlier_split as earlier_split
 from ._split_index import (
     PARTS as PARTS,
     UNUSED as UNUSED,
@@ -10,6 +11,7 @@ from ._split_index import (
     Split as Split,
     index_pairs as index_pairs,
 )
+from ._used_pictures import UsedSample as UsedSample, read_used as read_used, write_used as write_used
 from ._view_cache import PairViews as PairViews, View as View, ViewCache as ViewCache
 from .dataset import PairDataset as PairDataset
 from .images._images import Images as Images, SampleRequest as SampleRequest, Samples as Samples
@@ -22,6 +24,7 @@ from .images._load import (
 )
 from .images._table import TABLE_DEFAULTS as TABLE_DEFAULTS, ImageTable as ImageTable
 from .media._contact_sheet import contact_sheet as contact_sheet
+from .media._difference import difference as difference
 from .media._frames import (
     Frame as Frame,
     content_key as content_key,
@@ -45,11 +48,24 @@ from .public._named import (
     fetch_named as fetch_named,
     is_here as is_here,
     is_named as is_named,
+    phrases_for as phrases_for,
 )
 from .public._procthor import find_houses as find_houses
 from .splits import Parts as Parts, draw_split as draw_split, draw_splits as draw_splits, split as split
-from .tables._draft import draft_pairs as draft_pairs
-from .tables._labels import comparable_label as comparable_label
+from .tables._draft import (
+    append_pairs as append_pairs,
+    draft_pairs as draft_pairs,
+    table_for as table_for,
+    write_update as write_update,
+)
+from .tables._labels import comparable_label as comparable_label, name_key as name_key
+from .tables._pair_table import named_frame as named_frame
+from .tables._phrases import (
+    EVERYDAY as EVERYDAY,
+    NO_CHANGE as NO_CHANGE,
+    Actions as Actions,
+    read_actions as read_actions,
+)
 from .tables._table import read_table as read_table
 from .tables._table_text import encoding_of as encoding_of
 from .tables._table_writing import (

@@ -27,6 +27,12 @@ def _rows_by_label(pairs: Pairs, column: str) -> dict[str, tuple[int, ...]]:
     return {} if labels is None else rows_by(labels, pairs.table.index)
 
 
+def _unlabelled_rows(pairs: Pairs) -> tuple[int, ...]:
+    """Of a partly labelled table."""
+    rows = _rows_by_label(pairs, "action")
+    return rows.get("", ()) if len(rows) > 1 else ()
+
+
 def label_errors(pairs: Pairs) -> Iterator[Problem]:
     if "action" not in pairs.table:
         columns = list(pairs.table.columns)
@@ -34,10 +40,11 @@ def label_errors(pairs: Pairs) -> Iterator[Problem]:
             "no-actions",
             f"There is no column 'action' among {listed(columns)}. Give that name to the column of labels.",
         )
+    unlabelled = set(_unlabelled_rows(pairs))
     for column in ("action", "object", "group", "split"):
-        if empty := _rows_by_label(pairs, column).get(""):
-            other = "remove the row" if column == "action" else "remove the whole column"
-            yield Problem("empty-label", f"The {column} is empty. Fill it in, or {other}.", empty)
+        if empty := tuple(row for row in _rows_by_label(pairs, column).get("", ()) if row not in unlabelled):
+            other = "" if column == "action" else ", or remove the whole column"
+            yield Problem("empty-label", f"The {column} is empty. Fill it in{other}.", empty)
     for name, rows in _rows_by_label(pairs, "split").items():
         if name and name not in SPLITS:
             hint = did_you_mean(name.lower(), SPLITS)
@@ -47,6 +54,9 @@ def label_errors(pairs: Pairs) -> Iterator[Problem]:
 
 
 def label_warnings(pairs: Pairs) -> Iterator[Problem]:
+    if rows := _unlabelled_rows(pairs):
+        message = "The action is empty. Training uses the labelled rows, and then predicts these."
+        yield Problem("empty-label", message, rows)
     yield from _lookalikes(pairs, "group")  # groups are often generated ids, in which case matters
     for column in ("action", "object", "group"):
         yield from _merged_by_stripping(pairs, column)

@@ -11,6 +11,7 @@ from cdelib.data.images._images import Images
 from cdelib.data.images._load import load_data
 from cdelib.data.images._table import ImageTable
 from cdelib.data.tables._notes import notes_of
+from cdelib.data.tables._photos import unlisted_photos
 
 
 def check(pairs: Any) -> dict[str, Any]:
@@ -18,6 +19,7 @@ def check(pairs: Any) -> dict[str, Any]:
 
     It has the counts `pairs`, `actions` and `objects` (for single images: `rows`, `labels` and `environments`),
     and `problems`, each with its `severity` ("error" or "warning"), `kind`, `message` and `rows`.
+    `unlisted` names any photos in the table's folder that it lacks.
     """
     return report_on(pairs).to_json()
 
@@ -31,5 +33,5 @@ def report_on(data: Any, **loading: Any) -> CheckReport:
     elif isinstance(data, Images):
         raise CdelibError(f"{data.name} is built in, so it has no table to check. A run's inputs.png shows it.")
     else:
-        report, table = check_pairs(data), data.table
+        report, table = replace(check_pairs(data), unlisted=unlisted_photos(data)), data.table
     return replace(report, warnings=[*(Problem(*note) for note in notes_of(table)), *report.warnings])

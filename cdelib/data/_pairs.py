@@ -62,6 +62,14 @@ class Pairs:
             return None
         return [tidied[cell] for cell in cells]
 
+    def _by_label(self) -> tuple["Pairs", "Pairs | None"]:
+        """The pairs with an action, and the rest. A table without any action stays whole, for the check to refuse."""
+        labelled = [bool(action) for action in self._labels("action") or ()]
+        if all(labelled) or not any(labelled):
+            return self, None
+        known, unknown = (self._take(at for at, has in enumerate(labelled) if has == side) for side in (True, False))
+        return replace(known, _source=self._source), unknown
+
     def _take(self, positions: Iterable[int]) -> "Pairs":
         """Some of the pairs, under their old row numbers. No `load_pairs` call gives them, so no source."""
         chosen = [int(position) for position in positions]

@@ -53,6 +53,7 @@ class CheckReport:
     infos: dict[Frame, FrameInfo] = field(repr=False)
     nouns: tuple[str, str, str] = ("pair", "action", "object")  # what the three counts are of
     near_copies: list[NearCopy] = field(default_factory=list, repr=False)
+    unlisted: list[str] = field(default_factory=list, repr=False)  # photos beside the table that it lacks
 
     def to_json(self) -> dict[str, Any]:
         problems = [
@@ -73,6 +74,7 @@ class CheckReport:
             f"{self.nouns[2]}s": self.objects,
             "groups": self.groups,
             "problems": problems,
+            **({"unlisted": self.unlisted} if self.unlisted else {}),
         }
 
     def text(self) -> str:
@@ -87,6 +89,9 @@ class CheckReport:
                 lines += ["", f"{counted(len(found), noun)}:", *problem_lines(found)]
         if not self.errors and not self.warnings:
             lines.append("No problems found.")
+        if self.unlisted:
+            lacking = f"{counted(len(self.unlisted), 'photo')} in its folder: {listed(self.unlisted, 4)}"
+            lines += ["", f"The table lacks {lacking}. `cdelib pairs FOLDER --append` adds those that form pairs."]
         return "\n".join(lines)
 
     def raise_errors(self) -> None:

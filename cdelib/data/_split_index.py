@@ -25,6 +25,7 @@ class Split:
     parts: np.ndarray  # for each pair, one of PARTS or UNUSED
     held_out: list[str] = field(default_factory=list)  # the OOD set's objects or cells
     notes: list[str] = field(default_factory=list)
+    added: np.ndarray | None = None  # under `split_from`, which pairs the earlier run did not have
 
     def positions(self, part: str) -> np.ndarray:
         return np.flatnonzero(self.parts == part)

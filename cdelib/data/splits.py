@@ -13,6 +13,7 @@ from cdelib.data._load import load_pairs
 from cdelib.data._opposites import resolve_opposites
 from cdelib.data._pairs import Pairs
 from cdelib.data._split_benchmark import benchmark_split
+from cdelib.data._split_earlier import earlier_split
 from cdelib.data._split_index import DRAWS, PARTS, UNUSED, ImpossibleShiftError, PairIndex, Split, index_pairs
 from cdelib.data._split_variants import draw_folds, table_split, with_train_objects, with_train_size, with_validation
 from cdelib.settings import Settings, split_settings
@@ -42,18 +43,21 @@ def split(pairs: Any, shift: str = "auto", seed: int = 0, **settings: Any) -> Pa
         shift: `systematic` holds out objects, `compositional` (action, object) cells, and `none` nothing. `auto`
             takes the table's split column, else `systematic` where that is possible.
         seed: Draws the split.
-        **settings: `hold_out`, `train_size`, `train_objects`, `selection`, `protocol` and `opposites`.
+        **settings: `hold_out`, `split_from`, `train_size`, `train_objects`, `selection`, `protocol` and `opposites`.
     """
-    pairs = load_pairs(pairs)
+    pairs = load_pairs(pairs)._by_label()[0]
     chosen = split_settings(settings | {"shift": shift, "split_seed": seed}, epic=pairs._kind == "epic")
     report = check_pairs(pairs)
     report.raise_errors()
     index = index_pairs(pairs, report.infos)
-    (drawn,) = draw_splits(index, chosen, pairs._labels("split"))
+    earlier = earlier_split(pairs, report.infos, index, chosen) if chosen.split_from else None
+    (drawn,) = draw_splits(index, chosen, pairs._labels("split"), earlier)
     return Parts(*(replace(pairs._take(drawn.positions(part)), _actions=index.action_names) for part in PARTS))
 
 
-def draw_splits(index: PairIndex, settings: Settings, own: Sequence[str] | None) -> list[Split]:
+def draw_splits(
+    index: PairIndex, settings: Settings, own: Sequence[str] | None, earlier: Split | None = None
+) -> list[Split]:
     """One split, or one for each fold. `own` is the table's split column."""
     seed = settings.split_seed
     if settings.folds:
@@ -61,14 +65,16 @@ def draw_splits(index: PairIndex, settings: Settings, own: Sequence[str] | None)
         if own is not None:
             splits[0] = replace(splits[0], notes=["The table's split column is not used."])
     else:
-        if settings.protocol == "benchmark" and settings.shift != "table":
+        if earlier:
+            drawn = earlier
+        elif settings.protocol == "benchmark" and settings.shift != "table":
             opposites = resolve_opposites(settings.opposites, index.action_names)
             drawn = benchmark_split(index, settings.shift, seed, opposites)
         else:
             drawn = draw_split(index, settings.shift, seed, own, settings.hold_out)
         if settings.selection in ("validation", "held-out-objects"):
             drawn = with_validation(index, drawn, seed)
-        if settings.selection == "held-out-objects":
+        if settings.selection == "held-out-objects" and not earlier:
             drawn = with_unseen_validation(index, drawn, seed)
         if settings.selection == "oracle" and not len(drawn.positions("ood")):
             raise CdelibError(

@@ -16,4 +16,5 @@ from ._inputs import (
 from ._pairs import PairTask as PairTask, boxes_for as boxes_for
 from ._resources import SharedResources as SharedResources
 from ._still import still_pairs as still_pairs, still_views as still_views
+from ._suspects import held_out_probabilities as held_out_probabilities
 from ._task import FitResult as FitResult, Task as Task

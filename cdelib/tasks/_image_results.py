@@ -101,4 +101,8 @@ def scored(task: "ImageTask", result: FitResult) -> tuple[pd.DataFrame, dict[str
         "predicted": labels_as_text(answers, samples.label_names),
     }
     confidence = {} if scale else {"confidence": [f"{p:.4f}" for p in output.softmax(dim=1).amax(dim=1).tolist()]}
-    return pd.DataFrame(columns | confidence), metrics
+    table: Any = getattr(task.data, "_table", ())
+    added = {"row": table.index[used]} if len(table) == len(samples.names) else {}
+    if not scale:
+        added["label_probability"] = [f"{p:.4f}" for p in output.softmax(dim=1).numpy()[np.arange(len(used)), label]]
+    return pd.DataFrame(columns | confidence | added, index=used), metrics

@@ -23,6 +23,7 @@ _FOR_PAIRS = {
     "final_fit": False,
     "opposites": None,
     "train_objects": None,
+    "split_from": None,
     "crop": False,
     "min_steps": 0,
 }

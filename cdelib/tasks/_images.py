@@ -18,6 +18,7 @@ from cdelib.data import (
     ImageTable,
     SampleRequest,
     Split,
+    UsedSample,
     contact_sheet,
     near_copies_across,
 )
@@ -38,8 +39,10 @@ class ImageTask(Task):
     default_values = staticmethod(_image_settings.default_values)
     refuse_contradictions = staticmethod(_image_settings.refuse_contradictions)
 
-    def __init__(self, images: Images, settings: Settings, options: Any, resources: SharedResources) -> None:
-        super().__init__(images, settings, options, resources)
+    def __init__(
+        self, images: Images, settings: Settings, options: Any, method: type[Method], resources: SharedResources
+    ) -> None:
+        super().__init__(images, settings, options, method, resources)
         request = SampleRequest(
             settings.image_size,
             options.intervention,
@@ -149,6 +152,14 @@ class ImageTask(Task):
         collapse = "The model collapsed: it gives one answer for every image. Lower lr or the penalty's weight."
         copies = near_copies_across(self.data._report, self.parts.tolist()) if isinstance(self.data, ImageTable) else []
         return predictions, metrics, copies + [collapse] * (predictions["predicted"].nunique() == 1)
+
+    def pixels(self, position: int) -> list[np.ndarray]:
+        return self.samples.pixels(position)[:1]
+
+    def used(self) -> list[UsedSample]:
+        views = self.samples.views[0] if self.samples.views else ()
+        rows = zip(self.parts.tolist(), self.samples.names, views, strict=False)
+        return [UsedSample(part, (name,), (row[0].pixels,), (row[0].key,)) for part, name, row in rows]
 
     def draw_inputs(self, path: Path) -> None:
         """Each image beside its twin."""

@@ -44,7 +44,9 @@ class Inputs:
         if not method._has_hook("precompute_frames"):
             return self
         (count, copies), values = self.frames.rows.shape, torch.empty(0)
-        for chunk in self.indices(np.arange(count)).split(self.at_once):
+        for chunk in self.indices(np.arange(count)).split(
+            8 if self.device.type == "cpu" else self.at_once
+        ):  # fits its cache
             done = method.eval().precompute_frames(self.frames.frames(chunk).to(self.device)).cpu()
             values = values if len(values) else allocate((copies * count, *done.shape[1:]), done.dtype)
             values[torch.cat([chunk + copy * count for copy in range(copies)]).cpu()] = done

@@ -8,8 +8,8 @@ import pandas as pd
 import torch
 from PIL import Image
 
-from cdelib.analysis import best_overlap, foreground_agreement, score, tiles
-from cdelib.data import UNUSED, read_stored
+from cdelib.analysis import best_overlap, calibration_error, foreground_agreement, score, tiles
+from cdelib.data import UNUSED, Pairs, read_stored
 from cdelib.methods import Method
 from cdelib.tasks._task import FitResult
 from cdelib.training import mask_shares
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from cdelib.tasks._pairs import PairTask
 
 CONTROLS = ("before_only", "after_only")
+VARIANT = "variant "  # begins the name of an array of answers, and of its score
 
 
 def scored(task: "PairTask", results: Sequence[FitResult]) -> tuple[pd.DataFrame, dict[str, Any]]:
@@ -27,7 +28,8 @@ def scored(task: "PairTask", results: Sequence[FitResult]) -> tuple[pd.DataFrame
         np.zeros(len(pairs), int),
         np.empty(len(pairs), object),
     )
-    controls = {name: np.zeros(len(pairs), int) for name in CONTROLS if all(name in one.arrays for one in results)}
+    shared = [name for name in results[0].arrays if all(name in one.arrays for one in results)]
+    controls = {name: np.zeros(len(pairs), int) for name in shared if name.startswith((*CONTROLS, VARIANT))}
     for number, (split, result) in enumerate(zip(task.splits, results, strict=True), start=1):
         used = np.flatnonzero(split.parts != UNUSED)
         answered = split.parts[used] == parts[used]
@@ -35,25 +37,57 @@ def scored(task: "PairTask", results: Sequence[FitResult]) -> tuple[pd.DataFrame
         majority[used[answered]] = actions[np.bincount(index.action[split.positions("train")]).argmax()]
         for name, answers in controls.items():
             answers[used[answered]] = result.arrays[name].numpy()[answered]
-    confidence, predicted = logits.softmax(dim=1).max(dim=1)
-    columns: dict[str, Any] = {
-        "before": [frame.label for frame in pairs._before],
-        "after": [frame.label for frame in pairs._after],
-        **{name: pairs._labels(name) or "" for name in ("action", "object", "group")},
-        "split": parts,
-        "predicted": [actions[at] for at in predicted.tolist()],
-        "confidence": [f"{value:.4f}" for value in confidence.tolist()],
-    }
-    predictions = pd.DataFrame(columns | ({"fold": fold} if len(results) > 1 else {}))[fold > 0]
+    predictions = answer_table(pairs, parts, logits, actions)
+    if len(results) > 1:
+        predictions.insert(list(predictions).index("row"), "fold", fold)
+    own = np.arange(len(pairs)), index.action
+    predictions["label_probability"] = _rounded(logits.softmax(dim=1)[own])
+    if "held_out" in results[0].arrays:
+        predictions["held_out_probability"] = _rounded(results[0].arrays["held_out"][own])
+    predictions, added = predictions[fold > 0], task.splits[0].added
 
     metrics: dict[str, Any] = {}
     for part in ("iid", "ood", "val"):
         if len(rows := predictions[predictions["split"] == part]):
             metrics[part] = score(rows, index.unit[rows.index], majority[rows.index])
             metrics[part] |= {name: float((said == index.action)[rows.index].mean()) for name, said in controls.items()}
+            right = (rows["action"] == rows["predicted"]).to_numpy()
+            metrics[part]["calibration_error"] = calibration_error(rows["confidence"].to_numpy(float), right)
+            if added is not None and len(old := rows[~added[rows.index]]):
+                metrics[part] |= {
+                    "earlier_accuracy": float((old["action"] == old["predicted"]).mean()),
+                    "earlier_n": len(old),
+                }
     if task.settings.selection == "oracle" and "iid" in metrics:  # how the benchmark reports IID accuracy
         metrics["iid"]["best_epoch_accuracy"] = max(epoch["iid"] for epoch in results[0].history)
     return predictions, metrics
+
+
+def answer_table(pairs: Pairs, parts: Any, logits: torch.Tensor, actions: Sequence[str]) -> pd.DataFrame:
+    confidence, predicted = logits.softmax(dim=1).max(dim=1)
+    columns = {
+        "before": [frame.label for frame in pairs._before],
+        "after": [frame.label for frame in pairs._after],
+        **{name: pairs._labels(name) or "" for name in ("action", "object", "group")},
+        "split": parts,
+        "predicted": [actions[at] for at in predicted.tolist()],
+        "confidence": _rounded(confidence),
+        "row": pairs.table.index,
+    }
+    return pd.DataFrame(columns)
+
+
+def suspects(task: "PairTask", result: FitResult) -> pd.DataFrame | None:
+    if (shares := result.arrays.get("held_out")) is None:
+        return None
+    table = answer_table(task.data, task.parts, shares.log(), task.outputs)
+    return table.assign(label_probability=shares[np.arange(len(shares)), task.index.action].numpy()).sort_values(
+        "label_probability", kind="stable"
+    )
+
+
+def _rounded(values: torch.Tensor) -> list[str]:
+    return [f"{value:.4f}" for value in values.tolist()]
 
 
 def shortcut_warnings(metrics: Mapping[str, Any]) -> list[str]:

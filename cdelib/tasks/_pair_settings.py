@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from cdelib._util import CdelibError
-from cdelib.data import Pairs
+from cdelib.data import Pairs, phrases_for
 from cdelib.methods import MethodSpec
 from cdelib.settings import ONLY_IMAGES_HAVE_ENVIRONMENTS, PROFILES, Settings, benchmark_split_defaults
 
@@ -36,7 +36,10 @@ def default_values(asked: Settings, method: MethodSpec, pairs: Pairs, given: Map
                 values["tuned_blocks"] = 0
     values |= cls.defaults
     if asked.profile == "smoke":  # stays tiny, whatever the method or the protocol would like
-        values |= PROFILES["smoke"] | ({"backbone": f"random:{cls._family}"} if cls._family else {})
+        backbone = cls._smoke_backbone or (cls._family and f"random:{cls._family}")
+        values |= PROFILES["smoke"] | ({"backbone": backbone} if backbone else {})
+    if cls._crops_to_change and (phrases := phrases_for(pairs.name)):
+        values["actions"] = phrases
     return values
 
 

@@ -12,7 +12,7 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from cdelib._util import digest
+from cdelib._util import counted, digest
 from cdelib.analysis import linear_probe
 from cdelib.data import (
     UNUSED,
@@ -20,9 +20,11 @@ from cdelib.data import (
     Pairs,
     PairViews,
     Split,
+    UsedSample,
     contact_sheet,
     content_key,
     draw_splits,
+    earlier_split,
     index_pairs,
     near_copies_across,
     resolve_opposites,
@@ -33,8 +35,11 @@ from cdelib.tasks import _pair_results, _pair_settings
 from cdelib.tasks._inputs import Inputs, PairInputs, masks_for
 from cdelib.tasks._resources import SharedResources
 from cdelib.tasks._still import still_pairs
+from cdelib.tasks._suspects import held_out_probabilities
 from cdelib.tasks._task import FitResult, Task
 from cdelib.training import Epochs, activations, collapse_warnings, encoding_key
+
+UNLABELLED = "unlabelled"
 
 
 class PairTask(Task):
@@ -42,19 +47,45 @@ class PairTask(Task):
     default_values = staticmethod(_pair_settings.default_values)
     refuse_contradictions = staticmethod(_pair_settings.refuse_contradictions)
 
-    def __init__(self, pairs: Pairs, settings: Settings, options: Any, resources: SharedResources) -> None:
-        super().__init__(pairs, settings, options, resources)
-        boxes, size, benchmark = boxes_for(pairs, settings), settings.image_size, settings.protocol == "benchmark"
-        framing = ("pictures", pairs, settings.crop, benchmark, size)
-        self.pictures = self.source = resources.kept(framing, lambda: PairViews(pairs, size, boxes, bilinear=benchmark))
+    def __init__(
+        self, table: Pairs, settings: Settings, options: Any, method: type[Method], resources: SharedResources
+    ) -> None:
+        pairs, unlabelled = resources.kept(("labelled", table), table._by_label)
+        super().__init__(pairs, settings, options, method, resources)
+        benchmark, close = settings.protocol == "benchmark", method._crops_to_change
+
+        def views(some: Pairs) -> PairViews:
+            framing = {"need_actions": some is pairs, "bilinear": benchmark, "crop_to_change": close}
+            key = ("pictures", some, settings.crop, settings.image_size, *framing.values())
+            return resources.kept(
+                key, lambda: PairViews(some, settings.image_size, boxes_for(some, settings), **framing)
+            )
+
+        self.pictures = self.source = views(pairs)
         self.index, self.fingerprint = resources.kept(("index", pairs), lambda: _indexed(self.pictures))
+        self._unlabelled = unlabelled and views(unlabelled)
+        if self._unlabelled:  # they change the predictions, though no score
+            self.fingerprint = digest(self.fingerprint, [[v.pixels for v in both] for both in self._unlabelled.views])
         self.outputs, self.objects = self.index.action_names, self.index.object_names
         self.labels = {"action": torch.from_numpy(self.index.action), "object": torch.from_numpy(self.index.object)}
 
         self._settle(opposites=resolve_opposites(settings.opposites, self.outputs))
         key = ("splits", pairs, self.settings.model_dump_json(include={*SPLIT_SETTINGS, "folds"}))
-        self.splits = resources.kept(key, lambda: draw_splits(self.index, self.settings, pairs._labels("split")))
+        self.splits = resources.kept(key, self._draw_splits)
         self._settle(shift=self.splits[0].shift)
+
+    def _draw_splits(self) -> list[Split]:
+        pairs, index, settings = self.data, self.index, self.settings
+        earlier = earlier_split(pairs, self.pictures.report.infos, index, settings) if settings.split_from else None
+        return draw_splits(index, settings, pairs._labels("split"), earlier)
+
+    def split_record(self) -> dict[str, Any]:
+        record = super().split_record()
+        if self._unlabelled:
+            record["pairs"][UNLABELLED] = count = len(self._unlabelled.views)
+            note = f"{counted(count, 'row')} without an action: not trained on or scored, but in predictions.csv."
+            record["notes"] = [*record["notes"], note]
+        return record
 
     def describe(self) -> dict[str, Any]:
         pairs = self.data
@@ -87,24 +118,61 @@ class PairTask(Task):
         return float(np.mean(logits.argmax(1).numpy() == self.index.action[positions]))
 
     def controls(self, method: Method, split: Split) -> dict[str, Tensor]:
-        """A linear probe on the pretrained features of each frame alone."""
+        """A linear probe on the pretrained features of each frame alone. Those features are kept too."""
 
         def both_frames(batch: Batch) -> Tensor:
             return torch.stack(method.backbone.pooled(batch.frames).chunk(2), dim=1)
 
         used = np.flatnonzero(split.parts != UNUSED)
-        features, action, parts = self.inputs(method.eval()).apply(both_frames, used), self.index.action, split.parts
-        return {
-            name: torch.from_numpy(linear_probe(features[:, side].numpy(), action[used], parts[used]))
+        features, action, parts = self.inputs(method.eval()).apply(both_frames), self.index.action, split.parts
+        return {"pretrained": features} | {
+            name: torch.from_numpy(linear_probe(features[used, side].numpy(), action[used], parts[used]))
             for side, name in enumerate(_pair_results.CONTROLS)
         }
+
+    @torch.no_grad()
+    def label_probes(self, method: Method, pretrained: Tensor) -> list[Tensor]:
+        """The features from which labels are checked: the pretrained delta and after frame, and the method's own."""
+        inputs, blocks = self.precomputed_inputs(method), [pretrained.diff(dim=1)[:, 0], pretrained[:, 1]]
+        widths = [block.shape[1] for block in method._label_free_features(inputs.batch(inputs.indices(np.arange(1))))]
+        if widths:
+            blocks += inputs.apply(lambda batch: torch.cat(method._label_free_features(batch), 1)).split(widths, dim=1)
+        return blocks
+
+    def suspects(self, result: FitResult) -> pd.DataFrame | None:
+        return _pair_results.suspects(self, result)
+
+    def unlabelled_answers(self, method: Method) -> pd.DataFrame | None:
+        if not (pictures := self._unlabelled):
+            return None
+        backbone = method.backbone
+        masks = masks_for(type(method), pictures, backbone.grid)
+        inputs = PairInputs(activations(pictures, backbone), masks, backbone.mean.device).precomputed(method)
+        return _pair_results.answer_table(pictures.pairs, UNLABELLED, inputs.apply(method.predict), self.outputs)
+
+    def pixels(self, position: int) -> list[np.ndarray]:
+        return [self.pictures.pixels(view) for view in self.pictures.views[position]]
+
+    def used(self) -> list[UsedSample]:
+        boxes = self.data._boxes or [None] * len(self.data)
+        return [
+            UsedSample(part, (b.frame.label, a.frame.label), (b.pixels, a.pixels), (b.key, a.key), box)
+            for part, (b, a), box in zip(self.parts.tolist(), self.pictures.views, boxes, strict=True)
+        ]
 
     def still_pairs(self, method: Method, positions: np.ndarray) -> Batch:
         return still_pairs(self.pictures, positions, method).batch(torch.arange(len(positions)))
 
+    @torch.no_grad()
     def test(self, method: Method, split: Split, result: FitResult, untrained: Callable[[], Method]) -> None:
         inputs, used = self.precomputed_inputs(method), np.flatnonzero(split.parts != UNUSED)
         result.logits = inputs.apply(method.predict, used)
+        if "pretrained" in result.arrays:
+            probes = self.label_probes(method, result.arrays.pop("pretrained"))
+            result.arrays["held_out"] = held_out_probabilities(probes, self.index)
+        if names := list(method._variants(inputs.batch(inputs.indices(used[:1])))):
+            said = inputs.apply(lambda batch: torch.stack([*method._variants(batch).values()], 1).argmax(2), used)
+            result.arrays |= {f"{_pair_results.VARIANT}{name}": said[:, at].long() for at, name in enumerate(names)}
         embeddings = inputs.apply(method.embed, np.random.default_rng(0).permutation(split.positions("train"))[:128])
         result.warnings += collapse_warnings(embeddings, result.logits[split.parts[used] == "train"], result.history)
         if method._has_hook("_segment_before") and len(split.positions("iid")) and all(self.data._masks or [None]):
@@ -120,12 +188,12 @@ class PairTask(Task):
 
     def draw_inputs(self, path: Path) -> None:
         """A pair of each action in turn."""
-        pictures, index = self.pictures, self.index
+        index = self.index
         training = pd.Series(np.random.default_rng(0).permutation(self.splits[0].positions("train")))
         turn = training.groupby(index.action[training]).cumcount()
         items = []
         for position in training.to_numpy()[np.lexsort((index.action[training], turn))][:16]:
-            before, after = (Image.fromarray(pictures.pixels(view)) for view in pictures.views[position])
+            before, after = map(Image.fromarray, self.pixels(position))
             thing = f" ({index.object_names[index.object[position]]})" if index.object[position] >= 0 else ""
             items.append((before, after, index.action_names[index.action[position]] + thing))
         contact_sheet(items, path)
@@ -142,7 +210,7 @@ def _indexed(pictures: PairViews) -> tuple[PairIndex, str]:
     """The labels as numbers, and the data's fingerprint."""
     pairs = pictures.pairs
     pictures.report.warn()
-    images = [(before.pixels, after.pixels) for before, after in pictures.views]
+    images = [(before.pixels, after.pixels) for before, after in pictures.framed]
     labels = (pairs._labels(name) for name in ("action", "object", "group", "split"))
     masks = [both and [content_key(mask) for mask in both] for both in pairs._masks or ()]
     return index_pairs(pairs, pictures.report.infos), digest(images, *labels, pairs._boxes, masks)

@@ -11,7 +11,7 @@ import pandas as pd
 from torch import Tensor
 
 from cdelib._util import CdelibError, digest
-from cdelib.data import PARTS, Split
+from cdelib.data import PARTS, Split, UsedSample
 from cdelib.methods import Batch, Method
 from cdelib.settings import Settings
 from cdelib.tasks._inputs import Inputs
@@ -48,7 +48,9 @@ class Task(ABC):
     source: Any  # what the inputs are made from; runs that share it share them
     variant = ""  # tells apart the inputs of one data set under one split
 
-    def __init__(self, data: Any, settings: Settings, options: Any, resources: SharedResources) -> None:
+    def __init__(
+        self, data: Any, settings: Settings, options: Any, method: type[Method], resources: SharedResources
+    ) -> None:
         self.data, self.settings, self.options, self.resources = data, settings, options, resources
 
     @abstractmethod
@@ -76,6 +78,22 @@ class Task(ABC):
     @abstractmethod
     def draw_inputs(self, path: Path) -> None:
         """Some training samples, exactly as the model gets them."""
+
+    @abstractmethod
+    def pixels(self, position: int) -> list[np.ndarray]:
+        """A sample's pictures as the model gets them."""
+
+    @abstractmethod
+    def used(self) -> list[UsedSample]:
+        """The samples that came from files."""
+
+    def suspects(self, result: FitResult) -> pd.DataFrame | None:
+        """The samples by position, the least likely label first. `result` is that of a fit with controls."""
+        return None
+
+    def unlabelled_answers(self, method: Method) -> pd.DataFrame | None:
+        """Further rows for the predictions."""
+        return None
 
     def controls(self, method: Method, split: Split) -> dict[str, Tensor]:
         """The answers of simple controls on the backbone of a method that is not trained yet."""

@@ -66,7 +66,7 @@ def test_a_clean_table_has_counts_and_no_problems(check):
         ({4: {"before": "."}}, "broken-file", (4,), "is a folder"),
         ({4: {"after": ""}}, "empty-path", (4,), "path is empty"),
         ({4: {"mask": "gone.png"}}, "missing-file", (4,), "gone.png"),
-        ({5: {"action": " "}}, "empty-label", (5,), "action is empty"),
+        ({5: {"object": " "}}, "empty-label", (5,), "object is empty"),
         ({5: {"split": "trian"}}, "unknown-split", (5,), "Did you mean 'train'"),
         ({6: {"action": "Open"}}, "similar-labels", (6,), "'Open' differs from 'open'"),
         ({6: {"object": "ca fé"}}, "similar-labels", (6,), "case, spaces"),
@@ -149,10 +149,10 @@ def test_a_probes_own_failure_is_not_blamed_on_the_image(check):
 def test_a_wrong_root_gives_a_short_text_and_a_full_json(check, tmp_path):
     for image in tmp_path.glob("*.png"):
         image.unlink()
-    report = check({5: {"action": ""}})
+    report = check({5: {"object": ""}})
     assert len(report.text().splitlines()) < 20
     assert "--root" in report.text()
-    assert "row 5: The action is empty" in report.text()
+    assert "row 5: The object is empty" in report.text()
     assert Counter(problem["kind"] for problem in report.to_json()["problems"])["missing-file"] == 48
 
 

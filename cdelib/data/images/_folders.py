@@ -7,10 +7,10 @@ import pandas as pd
 from cdelib._util import CdelibError, counted, listed, say
 from cdelib.data.public._epic import find_annotations
 from cdelib.data.public._procthor import find_houses
-from cdelib.data.tables._draft import PHOTO_SUFFIXES, files_below
 from cdelib.data.tables._draft_matching import BY_ORDER, match_photos
 from cdelib.data.tables._labels import SPLITS, split_label
 from cdelib.data.tables._notes import add_note
+from cdelib.data.tables._photos import PHOTO_SUFFIXES, files_below
 
 
 def is_laid_out(folder: Path) -> bool:

@@ -2,30 +2,26 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
 import pandas as pd
 from PIL import Image
 
 from cdelib._util import CdelibError, Output, counted, listed, printable, progress
-from cdelib.data._load import existing_folder, load_pairs
+from cdelib.data._load import _table_in, existing_folder, load_pairs
+from cdelib.data._pairs import Pairs
 from cdelib.data.media._contact_sheet import THUMBNAIL, is_sheet, sheet_png
 from cdelib.data.media._frame_error import FrameError
 from cdelib.data.media._frames import Frame, read_frame
-from cdelib.data.tables._draft_labels import guess_labels
+from cdelib.data.tables._draft_labels import guess_labels, levels_in, named_labels
 from cdelib.data.tables._draft_matching import Match, match_photos, natural_order, words
-from cdelib.data.tables._paths import names_in
+from cdelib.data.tables._photos import PHOTO_SUFFIXES, SHEET_ENDING, VIDEO_SUFFIXES, files_below, files_of, is_mask
+from cdelib.data.tables._table_update import updated
 from cdelib.data.tables._table_writing import TABLE_FORMATS, table_bytes
 
-PHOTO_SUFFIXES = {
-    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".heic", ".heif", ".avif", ".tif", ".tiff"),
-    *(".bmp", ".gif", ".jp2", ".ppm", ".pgm", ".tga"),
-}
-VIDEO_SUFFIXES = {".mp4", ".mov", ".m4v", ".mkv", ".webm", ".avi", ".mpg", ".mpeg", ".mts", ".wmv"}
 PAIRS_ON_SHEET = 48
-_SHEET_ENDING = "-sheet.png"
 _PATTERNS = (
     "Name them like open/001_before.jpg and open/001_after.jpg, or put them in open/before/ and open/after/ "
     "under equal names."
@@ -40,25 +36,36 @@ class Draft:
     actions: dict[str, int]  # "" counts the pairs whose action could not be guessed
     rules: dict[str, int]
     unmatched: dict[str, str]  # path: why
+    kept: int | None = None  # the rows that the table had, if it was added to
 
     def text(self) -> str:
         lines = []
         if self.unmatched:  # first, so that a long list does not push the summary off the screen
             lines += [f"Could not match {counted(len(self.unmatched), 'file')}:"]
             lines += [printable(f"  {path}: {why}") for path, why in self.unmatched.items()] + [""]
-        lines.append(f"Wrote {counted(self.pairs, 'pair')} to {self.table}")
+        kept = "" if self.kept is None else f", which keeps its {counted(self.kept, 'row')}"
+        lines.append(f"{'Added' if kept else 'Wrote'} {counted(self.pairs, 'pair')} to {self.table}{kept}")
         lines += [f"  {count:,} matched by {rule}" for rule, count in self.rules.items()]
         if named := [f"{action} ({count:,})" for action, count in self.actions.items() if action]:
             lines.append(f"Actions, guessed from the paths: {listed(named, 30)}")
         if blank := self.actions.get(""):
-            lines.append(f"The action of {counted(blank, 'pair')} is empty. Fill it in before training.")
+            lines.append(f"The action of {counted(blank, 'pair')} is empty. Training uses only the rows that have one.")
         look = f"Look at {self.sheet}, correct" if self.sheet else "Correct"
         lines.append(f"{look} the table, and then run `cdelib check` on it.")
         return "\n".join(lines)
 
 
+def table_for(folder: str | os.PathLike[str], out: str | os.PathLike[str] | None) -> Path | None:
+    """The table that is already where a draft would go."""
+    target = existing_folder(folder, "folder of photos") if out is None else Path(out).expanduser()
+    return _table_in(target) if target.is_dir() else target if target.is_file() and target.stat().st_size else None
+
+
 def draft_pairs(
-    folder: str | os.PathLike[str], out: str | os.PathLike[str] | None = None, overwrite: bool = False
+    folder: str | os.PathLike[str],
+    out: str | os.PathLike[str] | None = None,
+    overwrite: bool = False,
+    levels: str | None = None,
 ) -> Draft:
     """Write a pair table for the photos and videos below `folder`, and a contact sheet beside it."""
     place = existing_folder(folder, "folder of photos")
@@ -68,39 +75,66 @@ def draft_pairs(
     # What goes down a pipe has no folder, so its paths start from the current one, and it gets no sheet.
     target = Path("-").absolute() if output.is_stream else output.path.absolute()
     sheet = (
-        None
-        if output.is_stream
-        else Output(target.with_name(target.stem + _SHEET_ENDING), "pairs", overwrite=overwrite)
+        None if output.is_stream else Output(target.with_name(target.stem + SHEET_ENDING), "pairs", overwrite=overwrite)
     )
     matches, unmatched = _match_files(files_below(place, PHOTO_SUFFIXES | VIDEO_SUFFIXES))
     if not matches:
         found = f"Could not match {listed([str(path) for path in unmatched], 5)}." if unmatched else ""
         raise CdelibError(" ".join(filter(None, [f"Found no pairs of photos in {place}.", found, _PATTERNS])))
-    table = _tabulate(matches, place, target)
+    table = _tabulate(matches, place, target, levels)
+    try:
+        output.check(content := table_bytes(table, file_format))
+    except CdelibError as error:
+        raise CdelibError(f"{error} To keep its rows and add new photos, use --append.") from error
     if sheet:
         sheet.check(b"", is_sheet)
-    output.write(table_bytes(table, file_format))
+    output.write(content)
     if sheet:
         sheet.write(_draw(target), is_sheet)
-    actions, rules = Counter(sorted(table["action"])), Counter(match.rule for match in matches)
-    shown = {str(path).encode(errors="replace").decode(): why for path, why in unmatched.items()}
     saved, drawn = (target, sheet.path) if sheet else (output.path, None)
-    return Draft(saved, drawn, len(table), dict(actions), dict(rules), shown)
+    return _described(saved, drawn, table, matches, unmatched)
 
 
-def files_below(root: Path, suffixes: set[str]) -> list[PurePosixPath]:
-    return [path for path in _files_below(root, PurePosixPath(), frozenset()) if path.suffix.lower() in suffixes]
+def append_pairs(
+    folder: str | os.PathLike[str], path: Path, levels: str | None = None, encoding: str | None = None
+) -> Draft:
+    """Add a row for each pair of photos below `folder` that the table at `path` lacks. Nothing in it is changed."""
+    place, old = existing_folder(folder, "folder of photos"), load_pairs(path, encoding=encoding)
+    listed_files, files = files_of(old), files_below(place, PHOTO_SUFFIXES | VIDEO_SUFFIXES)
+    known = {file for file in files if (place / file).resolve() in listed_files}
+    # The listed photos are matched too, so that the new labels come from the same level of folders as theirs did.
+    new, unmatched = _match_files([file for file in files if file not in known])
+    earlier = _match_files([file for file in files if file in known])[0]
+    table = _tabulate(new + earlier, place, path.absolute(), levels).iloc[: len(new)]
+    if not levels:  # a column that the person removed, or never had, would be empty in all their rows
+        table = table.drop(columns=[name for name in ("object", "split") if not old._labels(name)], errors="ignore")
+        for name, at in _levels_of(old, place).items():
+            table[name] = ["".join(match.before.parent.parts[at : at + 1]) for match in new]
+    rows = [{str(name): cell for name, cell in row.items() if cell} for row in table.to_dict("records")]
+    if rows:
+        write_update(path, {}, rows, encoding)
+    return replace(_described(path, None, table, new, unmatched), kept=len(old))
 
 
-def _files_below(root: Path, relative: PurePosixPath, above: frozenset[Path]) -> Iterator[PurePosixPath]:
-    real = (root / relative).resolve()
-    for name in () if real in above else names_in(real, needed=True):  # a link to a folder above would never end
-        if name.startswith(".") or name in ("__MACOSX", "@eaDir", "lost+found") or name.endswith(_SHEET_ENDING):
-            continue
-        if (real / name).is_dir():
-            yield from _files_below(root, relative / name, above | {real})
-        else:
-            yield relative / name
+def _levels_of(pairs: Pairs, folder: Path) -> dict[str, int]:
+    top, files = folder.resolve(), [frame.path.resolve() for frame in pairs._before]
+    rows = zip(files, pairs.table.to_dict("records"), strict=True)
+    return levels_in([(file.relative_to(top).parent.parts, row) for file, row in rows if file.is_relative_to(top)])
+
+
+def write_update(
+    path: Path, changed: Mapping[int, Mapping[str, str]], added: Sequence[Mapping[str, str]], encoding: str | None
+) -> None:
+    # Under another command's name, so that `pairs` never takes the result for a draft of its own and renews it.
+    Output(path, "pairs --append", overwrite=True).write(updated(path, changed, added, encoding))
+
+
+def _described(
+    path: Path, sheet: Path | None, table: pd.DataFrame, matches: list[Match], unmatched: dict[PurePosixPath, str]
+) -> Draft:
+    actions, rules = Counter(sorted(table["action"])), Counter(match.rule for match in matches)
+    shown = {str(file).encode(errors="replace").decode(): why for file, why in unmatched.items()}
+    return Draft(path, sheet, len(table), dict(actions), dict(rules), shown)
 
 
 def _match_files(files: list[PurePosixPath]) -> tuple[list[Match], dict[PurePosixPath, str]]:
@@ -110,7 +144,7 @@ def _match_files(files: list[PurePosixPath]) -> tuple[list[Match], dict[PurePosi
     for path in files:
         if str(path).encode(errors="replace").decode() != str(path):
             unmatched[path] = "its name is not valid UTF-8"
-        elif any(words(part)[-1:] in (("mask",), ("masks",)) for part in (path.parent.name, path.stem)):
+        elif is_mask(path):
             unmatched[path] = "it looks like a mask; add it in a column before_mask or after_mask"
         elif path.suffix.lower() in PHOTO_SUFFIXES:
             photos.append(path)
@@ -123,17 +157,24 @@ def _match_files(files: list[PurePosixPath]) -> tuple[list[Match], dict[PurePosi
     return sorted(matches + videos, key=lambda match: natural_order(match.before)), unmatched
 
 
-def _tabulate(matches: list[Match], folder: Path, target: Path) -> pd.DataFrame:
+def _tabulate(matches: list[Match], folder: Path, target: Path, levels: str | None) -> pd.DataFrame:
     try:
         prefix = Path(os.path.relpath(folder.resolve(), target.parent.resolve()))
     except ValueError:  # on another Windows drive
         prefix = folder
+    if levels:  # the folders as they are written, also those that mark a side or hold one pair
+        guesses = named_labels([(match.before.parent.parts, match.name) for match in matches], levels)
+    else:
+        guesses = guess_labels([(match.folders, match.name) for match in matches])
     rows = []
-    for match, labels in zip(matches, guess_labels([(m.folders, m.name) for m in matches]), strict=True):
+    for match, labels in zip(matches, guesses, strict=True):
         before, after = ((prefix / path).as_posix() for path in match[:2])
         rows.append({**({"video": before} if before == after else {"before": before, "after": after}), **labels})
     used = {"action"}.union(*rows)
-    columns = [name for name in ("before", "after", "video", "action", "object", "split") if name in used]
+    columns: list[str] = [
+        name for name in ("before", "after", "video", "action", "object", "group", "split") if name in used
+    ]
+    columns += sorted(used - {*columns})
     return pd.DataFrame([[row.get(name, "") for name in columns] for row in rows], columns=columns, dtype=object)
 
 

@@ -31,3 +31,8 @@ def comparable_label(name: str) -> str:
     """Equal for labels that differ only by case or spaces, or by a closing stop or full-width letters."""
     plain = unicodedata.normalize("NFKC", name).casefold()
     return re.sub(rf"[\s{_INVISIBLE}]+|(?<=\w)\.$", "", plain)
+
+
+def name_key(name: str) -> str:
+    """Equal for `Turn On`, `turn-on` and `turn_on`."""
+    return re.sub(r"[_-]", "", comparable_label(name))

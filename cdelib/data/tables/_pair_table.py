@@ -150,3 +150,9 @@ def _masks(table: pd.DataFrame, finder: PathFinder) -> list[tuple[Frame, Frame] 
         first, second = first or both or second, second or both or first
         masks.append((_frame(first, finder), _frame(second, finder)) if first else None)
     return masks if any(masks) else None
+
+
+def named_frame(written: str) -> Frame:
+    """A file, or a video's frame or a tar file's member as a table would name it."""
+    path = Path(written).expanduser()
+    return Frame(path, written) if "#" not in written or path.exists() else _frame(written, PathFinder(Path.cwd()))

@@ -82,14 +82,18 @@ def _read_bytes(path: Path) -> bytes:
 def _text_rows(content: bytes, encoding: str, wanted: set[str], path: Path) -> Iterable[list[str]]:
     if content.count(b"\n") > _limits.MAX_TABLE_ROWS + _table_text.SAMPLE_ROWS:  # far quicker than parsing
         raise _too_long(path)
-    text = _table_text.decode(content, encoding, path)
+    return _table_text.split_rows(*dialect(_table_text.decode(content, encoding, path), wanted), path)
+
+
+def dialect(text: str, wanted: set[str]) -> tuple[str, str]:
+    """The text without a line that declares its separator, and the separator."""
     separator = _table_text.declared_separator(text)
     if separator:
         text = re.sub(r"[^\r\n]*", "", text, count=1)
     else:
         marks = [mark for mark in _table_text.SEPARATORS if mark in text] or [","]
         separator = max(marks, key=lambda mark: _likeness(_table_text.sample_rows(text, mark), wanted))
-    return _table_text.split_rows(text, separator, path)
+    return text, separator
 
 
 def _filled(row: Sequence[str]) -> int:
