@@ -197,7 +197,7 @@ def test_a_transform_draws_afresh_but_once_for_both_frames(toy, transform):
     assert len({before.numpy().tobytes() for before, *_ in items}) > 4
 
 
-@pytest.mark.parametrize("method", [name for name in BUILT_IN if name != "oracle-mask"])
+@pytest.mark.parametrize("method", [name for name in BUILT_IN if name not in ("oracle-mask", "words")])
 def test_a_runs_model_gives_its_answers(toy, method):
     run = cdelib.load(cdelib.train(toy, method, profile="smoke", precision="fp32", epochs=1, train_size=32).path)
     some = cdelib.load_pairs(cdelib.load_pairs(toy).table[:6], root=toy)
@@ -217,3 +217,5 @@ def test_training_a_runs_model_leaves_the_run_alone(toy):
     assert (run.embed(*pair) == answer).all()
     with pytest.raises(cdelib.CdelibError, match="needs the object's masks"):
         cdelib.train(toy, "oracle-mask", profile="smoke").model  # noqa: B018
+    with pytest.raises(cdelib.CdelibError, match="crops each pair"):
+        cdelib.train(toy, "words", profile="smoke").model  # noqa: B018

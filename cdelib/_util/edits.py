@@ -11,18 +11,18 @@ PACKAGE = Path(__file__).parents[1]
 RUN_CODE = (
     *("losses.py", "settings.py", "data/", "methods/", "models/", "tasks/", "training/", "world/"),
     *(f"experiments/_{name}.py" for name in ("assembly", "execute", "fit", "plan", "resolve")),
-    *(f"analysis/_{name}.py" for name in ("metrics", "image_metrics", "probe", "segments")),
+    *(f"analysis/_{name}.py" for name in ("calibration", "metrics", "image_metrics", "probe", "segments")),
 )
 MEASURE_CODE = (
-    *(f"study/_{name}.py" for name in ("measures", "image_measures", "measured_run", "uses", "steps")),
-    *(f"analysis/_{name}.py" for name in ("calibration", "geometry", "properties", "prototypes")),
+    *(f"study/_{name}.py" for name in ("measures", "image_measures", "measured_run", "uses", "steps", "word_measures")),
+    *(f"analysis/_{name}.py" for name in ("geometry", "properties", "prototypes")),
 )
 
 
 def current_hashes() -> dict[str, str]:
     """Line endings do not count, so a checkout on Windows is not an edit. Nor do Jupyter's hidden copies."""
     found = {}
-    for path in PACKAGE.rglob("*.py"):
+    for path in (*PACKAGE.rglob("*.py"), *PACKAGE.rglob("*.yml")):
         name = path.relative_to(PACKAGE).as_posix()
         if name.startswith(RUN_CODE + MEASURE_CODE) and "/." not in name:
             found[name] = hashlib.sha256(path.read_bytes().replace(b"\r\n", b"\n")).hexdigest()[:12]

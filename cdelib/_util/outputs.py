@@ -22,12 +22,12 @@ _ATTRIBUTE = "user.cdelib.stamp-1"
 _STAMPS_KEPT = 20  # version control may bring an earlier output back
 _RUN_FILES = {
     *("settings.json", "metrics.json", "taught.json", "checksums.json", "weights.safetensors", "backbone.safetensors"),
-    *("predictions.csv", "report.txt", "confusion.png", "inputs.png"),
+    *("predictions.csv", "pictures.json", "report.txt", "report.html", "confusion.png", "inputs.png"),
 }
 # A file with one of these suffixes must hold that format. Any other suffix promises nothing.
 _KNOWN_SUFFIXES = """
     .csv .tsv .tab .xlsx .xlsm .xls .ods .numbers .parquet .feather .json .jsonl .xml .yaml .yml .toml .db .sqlite
-    .pkl .pickle .npy .npz .h5 .mat .pt .safetensors .md .markdown .tex .rst .html .htm .doc .docx .odt .rtf .pptx
+    .pkl .pickle .npy .npz .h5 .mat .pt .safetensors .onnx .md .markdown .tex .rst .html .htm .doc .docx .odt .rtf .pptx
     .ipynb .py .pdf .eps .ps .svg .png .jpg .jpeg .webp .tif .tiff .bmp .gif .avif .heic .heif .jp2 .ppm .mp4 .mov
     .zip .gz .bz2 .xz .zst .tar .txt
 """

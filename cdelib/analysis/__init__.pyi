@@ -17,7 +17,7 @@ from ._geometry import (
     umap_projection as umap_projection,
     unit as unit,
 )
-from ._heat import draw_heat as draw_heat, enlarged as enlarged
+from ._heat import draw_heat as draw_heat, enlarged as enlarged, sharpened as sharpened
 from ._image_metrics import (
     accuracy_scores as accuracy_scores,
     environment_independence as environment_independence,
@@ -27,7 +27,12 @@ from ._image_metrics import (
 )
 from ._intervals import LEAST_OVERLAP as LEAST_OVERLAP, half_width as half_width, over_splits as over_splits
 from ._metrics import score as score
-from ._plots import confusion_picture as confusion_picture, without_glyph_warnings as without_glyph_warnings
+from ._page import report_page as report_page
+from ._plots import (
+    confusion_picture as confusion_picture,
+    timeline_picture as timeline_picture,
+    without_glyph_warnings as without_glyph_warnings,
+)
 from ._probe import linear_probe as linear_probe
 from ._properties import (
     active_share as active_share,
@@ -39,9 +44,12 @@ from ._prototypes import best_two as best_two, prototype as prototype
 from ._report import Report as Report, report as report
 from ._segments import best_overlap as best_overlap, foreground_agreement as foreground_agreement, tiles as tiles
 from ._summary import (
+    aligned as aligned,
+    breakdowns as breakdowns,
     caveats as caveats,
     heading as heading,
     machine_name as machine_name,
+    score_tables as score_tables,
     split_lines as split_lines,
     summary as summary,
 )

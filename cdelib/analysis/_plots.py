@@ -1,8 +1,9 @@
 """Pictures of a run's results. They use no pyplot, so they leave the caller's figures and backend alone."""
 
+import io
 import textwrap
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -69,3 +70,30 @@ def _matrix(axes: Axes, rows: pd.DataFrame, labels: dict[str, tuple[str, str]], 
         xlabel="Predicted",
         title=f"{name}: accuracy {accuracy:.3f} on {len(rows):,} {item}s",
     )
+
+
+def timeline_picture(timeline: pd.DataFrame, frames: Mapping[float, np.ndarray], file_format: str) -> bytes:
+    """A line for each action, under some of the video's `frames` by their times. A doubt is hatched."""
+    labels, edges = drawable(sorted(set(timeline["action"])), _LONGEST_LABEL), timeline.attrs["windows"]
+    figure = Figure(figsize=(9, 2.3 + 0.35 * max(1, len(labels))), layout="constrained")
+    grid = figure.add_gridspec(2, height_ratios=[1.3, 1 + 0.35 * max(1, len(labels))])
+    above, below = (figure.add_subfigure(grid[at]) for at in (0, 1))
+    for axes, (time, frame) in zip(above.subplots(1, len(frames), squeeze=False)[0], frames.items(), strict=True):
+        axes.imshow(frame)
+        axes.set_title(f"{time:.1f} s", size=9)
+        axes.set_axis_off()
+    axes = below.subplots()
+    for start, stop, action, confidence, doubt in timeline.itertuples(index=False):
+        line, colour = list(labels).index(action), "0.92" if doubt else "#9ecae1"
+        axes.barh(line, stop - start, 0.7, start, color=colour, edgecolor="0.6", hatch="///" if doubt else None)
+        if stop - start > edges[-1] / 25:
+            axes.text((start + stop) / 2, line, f"{confidence:.2f}", ha="center", va="center", size=9)
+    axes.set_yticks(range(len(labels)), [text for text, _ in labels.values()], **_PLAIN)
+    for tick, (_, font) in zip(axes.get_yticklabels(), labels.values(), strict=True):
+        tick.set_fontproperties(FontProperties(fname=font, size=10))
+    axes.set_xticks(edges[:: -(-len(edges) // 200)], minor=True)
+    axes.set(xlim=(0, edges[-1] or 1), xlabel="Seconds. A bar shows its confidence, and is hatched if it has a doubt.")
+    axes.set_title(timeline.attrs["summary"], size=10, wrap=True)
+    axes.invert_yaxis()
+    figure.savefig(content := io.BytesIO(), format=file_format, dpi=110)
+    return content.getvalue()

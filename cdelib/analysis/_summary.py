@@ -20,6 +20,14 @@ _SHIFTS = {
     "systematic": "systematic (OOD pairs show unseen objects)",
     "compositional": "compositional (OOD pairs show unseen combinations of action and object)",
 }
+_FURTHER_SCORES = {
+    "On the pairs that the earlier run was tested on:": {"earlier_accuracy": "accuracy", "earlier_n": "pairs"},
+    "Accuracy from one frame alone, by a linear probe on the pretrained backbone:": {
+        "before_only": "before only",
+        "after_only": "after only",
+    },
+}
+Rows = list[list[str]]
 
 IMAGE_SCORES = {
     "accuracy": "Accuracy",
@@ -81,27 +89,50 @@ def summary(record: Mapping[str, Any], metrics: Mapping[str, Any], *, most_rows:
     if settings["final_fit"]:
         lines.append("The stored model was then trained on all pairs; the scores are those of the tested ones.")
 
-    rows = [["", "accuracy", "95% interval", "balanced", "majority class", "best constant", "pairs"]]
-    for part in parts:
-        found = metrics[part]
-        scores = [f"{found[name]:.3f}" for name in ("accuracy", "balanced_accuracy", "majority", "best_constant")]
-        low, high = found["interval"]
-        rows.append([part.upper(), scores[0], f"{low:.3f} to {high:.3f}", *scores[1:], f"{found['n']:,}"])
-    lines += ["", *aligned(rows), *_one_frame_controls({part: metrics[part] for part in parts})]
-    for kind in ("action", "object"):
-        lines += _breakdown(kind, {part: metrics[part][f"{kind}s"] for part in parts}, most_rows)
+    tested = {part: metrics[part] for part in parts}
+    for title, rows in score_tables(metrics, tested):
+        lines += ["", *[title] * bool(title), *aligned(rows)]
+    lines += breakdowns(tested, most_rows)
     return "\n".join(lines + [f"\nWarning: {printable(warning)}" for warning in metrics["warnings"]])
 
 
-def _one_frame_controls(parts: Mapping[str, Any]) -> list[str]:
-    """Older runs and those of a sweep have none."""
-    rows = [
-        [part.upper(), f"{found['before_only']:.3f}", f"{found['after_only']:.3f}"]
-        for part, found in parts.items()
-        if "before_only" in found
-    ]
-    title = "Accuracy from one frame alone, by a linear probe on the pretrained backbone:"
-    return ["", title, *aligned([["", "before only", "after only"], *rows])] if rows else []
+def score_tables(metrics: Mapping[str, Any], parts: Mapping[str, Any], items: str = "pairs") -> list[tuple[str, Rows]]:
+    """Titles and rows: the scores, and whichever controls there are. Older runs and those of a sweep have fewer."""
+    rows = [["", "accuracy", "95% interval", "balanced", "majority class", "best constant", items]]
+    for part, found in parts.items():
+        names = ("accuracy", "balanced_accuracy", "majority", "best_constant")
+        (first, *rest), (low, high) = (f"{found[n]:.3f}" if n in found else "-" for n in names), found["interval"]
+        rows.append([part.upper(), first, f"{low:.3f} to {high:.3f}", *rest, f"{found['n']:,}"])
+    tables = [("", rows)]
+    for title, columns in _FURTHER_SCORES.items():
+        having = {part: found for part, found in parts.items() if columns.keys() <= found.keys()}
+        cells = [
+            [p.upper(), *(f"{found[n]:{',.0f' if n == 'earlier_n' else '.3f'}}" for n in columns)]
+            for p, found in having.items()
+        ]
+        tables += [(title, [["", *columns.values()], *cells])] * bool(cells)
+    return tables + _readers(metrics, parts)
+
+
+def _readers(metrics: Mapping[str, Any], parts: Mapping[str, Any]) -> list[tuple[str, Rows]]:
+    """What cde-plus chose."""
+    if not (isinstance(found := metrics.get("readers"), dict) and {"basis", "shares", "held_out"} <= found.keys()):
+        return []
+    scores = {f"{p.upper()} {kind}": (parts[p], kind) for p in list(parts)[-1:] for kind in ("alone", "without")}
+    rows = [["reader", "share", "held-out accuracy", *scores]]
+    for name, share in found["shares"].items():
+        figures = [found["held_out"].get(name), *(own.get(f"variant {name} {kind}") for own, kind in scores.values())]
+        rows.append([name, f"{share:.0%}", *("-" if figure is None else f"{figure:.3f}" for figure in figures)])
+    return [(f"The readers were weighed {found['basis']}:", rows)]
+
+
+def breakdowns(
+    parts: Mapping[str, Any], most_rows: int | None, kinds: Sequence[str] = ("action", "object"), items: str = "pairs"
+) -> list[str]:
+    each = (
+        _breakdown(kind, {part: found[f"{kind}s"] for part, found in parts.items()}, most_rows, items) for kind in kinds
+    )
+    return [line for lines in each for line in lines]
 
 
 def _for_images(settings: Mapping[str, Any], parts: Mapping[str, Any], most_rows: int | None) -> list[str]:

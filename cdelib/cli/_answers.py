@@ -1,11 +1,12 @@
 """Commands that use a trained run."""
 
 import json
+import warnings
 from argparse import ArgumentParser, Namespace
 from typing import Any
 
 from cdelib._util import CdelibError, Output, counted, listed, printable, say, show, tell
-from cdelib.cli._arguments import add_command, add_data_options, pairs_from
+from cdelib.cli._arguments import BOX, add_command, add_data_options, pairs_from
 
 _USAGE = "Use `predict RUN BEFORE AFTER [--box ...] [--json]` or `predict RUN --pairs DATA --out CSV`."
 
@@ -18,11 +19,10 @@ def add_commands(commands: Any, chosen: str) -> None:
         parser.add_argument("--device", default="auto", help="auto, cpu, mps, cuda or cuda:N")
         return parser
 
-    box: dict[str, Any] = {"nargs": "+", "metavar": "N", "help": "look only at xmin,ymin,xmax,ymax of BEFORE"}
     parser = command("predict", _predict, "name the action in a pair or the label of an image, for one or a table")
     parser.add_argument("before", metavar="BEFORE", nargs="?", help="the image before the action, or the single image")
     parser.add_argument("after", metavar="AFTER", nargs="?", help="the image after it")
-    parser.add_argument("--box", **box)
+    parser.add_argument("--box", **BOX)
     parser.add_argument("--json", action="store_true", help="print the answer and all probabilities as JSON")
     parser.add_argument("--pairs", "--images", metavar="DATA", help="a table of pairs or of images, or its folder")
     parser.add_argument("--out", metavar="FILE", help="the rows of --pairs with predictions: csv, tsv, xlsx, json or -")
@@ -32,12 +32,24 @@ def add_commands(commands: Any, chosen: str) -> None:
     parser.add_argument("--two", action="store_true", help="cde-plus: name two actions that both happened")
     add_data_options(parser)
 
+    parser = command("evaluate", _evaluate, "score a run on another labelled table")
+    parser.add_argument("data", metavar="DATA", help="a table of pairs or of images, or its folder")
+    parser.add_argument("--json", action="store_true", help="print the scores as JSON")
+    add_data_options(parser)
+
+    parser = command("export", _export, "write a run's model as one ONNX file, and check its answers")
+    parser.add_argument("--out", metavar="FILE", required=True, help="such as model.onnx")
+    parser.add_argument("--int8", action="store_true", help="smaller and faster; says how much accuracy that costs")
+    parser.add_argument("--data", metavar="DATA", help="a labelled table to check on; by default the run's test pairs")
+    parser.add_argument("--overwrite", action="store_true", help="replace --out, whatever it holds")
+    add_data_options(parser)
+
     parser = command("search", _search, "list the pairs of a table that are most like a given pair, as CSV")
     parser.add_argument("before", metavar="BEFORE")
     parser.add_argument("after", metavar="AFTER")
     parser.add_argument("--among", metavar="DATA", required=True, help="the table to search")
     parser.add_argument("--count", type=int, default=5, metavar="N", help="by default 5")
-    parser.add_argument("--box", **box)
+    parser.add_argument("--box", **BOX)
     add_data_options(parser)
 
     parser = command("teach", _teach, "add new actions to a cde-plus run from a few examples, without training")
@@ -48,6 +60,10 @@ def add_commands(commands: Any, chosen: str) -> None:
     parser = command("timeline", _timeline, "list the actions in a video as CSV, with a cde-plus run")
     parser.add_argument("video", metavar="VIDEO")
     parser.add_argument("--every", type=float, default=1.0, metavar="SECONDS", help="about how long an action takes")
+    parser.add_argument("--box", **BOX)
+    parser.add_argument("--out", metavar="FILE", default="-", help="csv, tsv, xlsx or json; by default it is printed")
+    parser.add_argument("--draw", metavar="FILE", help="a picture of the timeline: png, jpg, pdf or svg")
+    parser.add_argument("--overwrite", action="store_true", help="replace --out or --draw, whatever it holds")
 
 
 def _load_run(arguments: Namespace, *, for_pairs: bool = True) -> Any:
@@ -119,7 +135,41 @@ def _teach(arguments: Namespace) -> None:
 
 
 def _timeline(arguments: Namespace) -> None:
-    _print_table(_load_run(arguments).timeline(arguments.video, every=arguments.every))
+    from cdelib.data import TABLE_FORMATS, table_bytes
+
+    out = Output(arguments.out, "timeline", overwrite=arguments.overwrite)
+    if arguments.draw and Output(arguments.draw, "timeline --draw").path.resolve() == out.path.resolve():
+        raise CdelibError("The table and the picture cannot go to one place. Name another with --out or --draw.")
+    file_format, box = out.format(TABLE_FORMATS), arguments.box and " ".join(arguments.box)
+    found = _load_run(arguments).timeline(
+        arguments.video, every=arguments.every, box=box, draw=arguments.draw, overwrite=arguments.overwrite
+    )
+    out.write(table_bytes(found, file_format))
+    tell(found.attrs["summary"])
+
+
+def _evaluate(arguments: Namespace) -> None:
+    run = _load_run(arguments, for_pairs=False)
+    with warnings.catch_warnings():
+        if not arguments.json:  # the report ends with them
+            warnings.filterwarnings("ignore", "The run (trained on|does not know)")
+        found = run.evaluate(_data_for(run, arguments))
+    show(json.dumps(found) if arguments.json else found)
+
+
+def _export(arguments: Namespace) -> None:
+    out, run = Output(arguments.out, "export"), _load_run(arguments, for_pairs=False)
+    data = None if arguments.data is None else _data_for(run, arguments)
+    found = run.export(arguments.out, int8=arguments.int8, data=data, overwrite=arguments.overwrite)
+    (tell if out.is_stdout else show)(str(found))
+
+
+def _data_for(run: Any, arguments: Namespace) -> Any:
+    from cdelib.data import load_images
+
+    if hasattr(run, "actions"):
+        return pairs_from(arguments.data, arguments)
+    return load_images(arguments.data, root=arguments.root, encoding=arguments.encoding)
 
 
 def _print_table(table: Any) -> None:

@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from cdelib.data import Pairs
 
 DATA_HELP = "a table of pairs or of images, its folder, a benchmark's folder, or a name such as chop or cmnist"
+BOX: dict[str, Any] = {"nargs": "+", "metavar": "N", "help": "look only at xmin,ymin,xmax,ymax, in pixels"}
 
 
 class Parser(argparse.ArgumentParser):

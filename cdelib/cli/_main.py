@@ -11,7 +11,7 @@ from typing import Any, TextIO
 
 from cdelib._util import CdelibError, CdelibWarning, cannot_write, tell
 from cdelib._version import __version__
-from cdelib.cli import _answers, _comparisons, _data, _models
+from cdelib.cli import _answers, _ask, _comparisons, _data, _models
 from cdelib.cli._arguments import Parser, further_settings
 
 
@@ -75,7 +75,7 @@ def _run(words: list[str]) -> int:
     parser = Parser(prog="cdelib", description="Name the action between a before and an after image.")
     parser.add_argument("--version", action="version", version=f"cdelib {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for group in (_models, _answers, _data, _comparisons):
+    for group in (_ask, _models, _answers, _data, _comparisons):
         group.add_commands(commands, words[0] if words else "")
     arguments, rest = parser.parse_known_args(words or ["--help"])
     if "settings" in arguments:

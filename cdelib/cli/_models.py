@@ -32,8 +32,8 @@ def _train(arguments: Namespace) -> None:
     if reserved := arguments.settings.keys() & {"pairs"}:
         raise CdelibError(f"There is no setting {reserved.pop()!r}. To train on fewer pairs, use --train-size.")
     run = train(pairs, out=arguments.out, overwrite=arguments.overwrite, **arguments.settings)
-    confusion = "" if run.settings.get("continuous") else "confusion.png, and "
-    show(f"{run}\n\nThe run is in {arguments.out}. See {confusion}inputs.png for what the model sees.")
+    report = "report.html" if (run.path / "report.html").exists() else "report.txt"
+    show(f"{run}\n\nThe run is in {arguments.out}. See {report}, and inputs.png for what the model sees.")
 
 
 def _fetch(arguments: Namespace) -> None:

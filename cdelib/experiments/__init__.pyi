@@ -1,3 +1,4 @@
+from ._ask import WordReader as WordReader, ask as ask
 from ._fit import fit_split as fit_split
 from ._grid import Cell as Cell, Grid as Grid, cells as cells, read_grid as read_grid
 from ._image_run import ImageRun as ImageRun
@@ -13,5 +14,6 @@ from ._sweep import (
     run_jobs as run_jobs,
     sweep as sweep,
 )
+from ._timeline import timeline as timeline, windows as windows
 from ._train import train as train
 from ._workers import Job as Job

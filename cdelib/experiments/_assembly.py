@@ -35,5 +35,9 @@ def assemble(
 
     recipe = settings.model_dump(include={"lr", "backbone_lr", "weight_decay", "optimizer", "schedule"})
     torch.manual_seed(settings.seed)
-    method = cls(Setup(backbone.to(device), options, outputs, objects, settings.opposites or (), **recipe))
+    method = cls(
+        Setup(
+            backbone.to(device), options, outputs, objects, settings.opposites or (), **recipe, source=settings.backbone
+        )
+    )
     return method.to(device)

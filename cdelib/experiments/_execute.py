@@ -12,8 +12,8 @@ import pandas as pd
 
 from cdelib import records
 from cdelib._util import CdelibWarning, say, write_json, write_text
-from cdelib.analysis import heading, split_lines, summary
-from cdelib.data import Split, write_table
+from cdelib.analysis import heading, report_page, split_lines, summary
+from cdelib.data import Split, write_table, write_used
 from cdelib.experiments import _folder
 from cdelib.experiments._fit import FINAL, fit_split
 from cdelib.experiments._plan import Plan, training_device
@@ -26,7 +26,7 @@ from cdelib.training import Callback, DivergedError, compute_context, load_state
 def execute(
     plan: Plan, folder: Path, *, overwrite: bool = False, brief: bool = False, callback: Callback | None = None
 ) -> None:
-    """The caller holds the folder's lock. A `brief` run, as in a sweep, has no pictures and no one-frame controls."""
+    """The caller holds the folder's lock. A `brief` run, as in a sweep, has no pictures, page or one-frame controls."""
     device = training_device(plan.settings.device, plan.settings.profile)
     with compute_context(device, plan.settings.workers):
         record = plan.record(device)
@@ -43,7 +43,13 @@ def execute(
             raise
         predictions, metrics = _scored(plan, tested, final)
         metrics["seconds"] = round(time.perf_counter() - started, 2)
-        _write(work, record, method, predictions, metrics)
+        unlabelled = plan.task.unlabelled_answers(method)
+        every_row = predictions if unlabelled is None else pd.concat([predictions, unlabelled]).sort_values("row")
+        _write(work, record, method, every_row, metrics)
+        if not brief:
+            write_used(work, plan.task.used())
+            page = report_page(record, metrics, predictions, plan.task.suspects(tested[0]), plan.task.pixels)
+            write_text(work / records.PAGE, page)
         if not brief and "confidence" in predictions:  # a continuous label has no classes to confuse
             from cdelib.analysis import confusion_picture  # matplotlib is slow to import
 

@@ -10,10 +10,11 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from cdelib._util import CdelibError, cannot_write, digest, read_json, say, write_json
-from cdelib.records import FILES, METRICS, RECORD, WORK, is_finished, read_whole_run, write_checksums
+from cdelib.records import FILES, METRICS, RECORD, WORK, is_finished, is_first_plus, read_whole_run, write_checksums
 from cdelib.settings import OUTSIDE_IDENTITY
 
 _LOCK, _EARLIER = ".lock", "earlier"
+_NEW_IN_PLUS = ("motion", "state", "detail", "balance", "image_size")  # its new options, and new defaults
 
 
 class BusyError(CdelibError):
@@ -102,12 +103,14 @@ def _refuse_loss(folder: Path, record: dict[str, Any], started: Any, resuming: b
 def _is_same_request(old: Any, new: dict[str, Any]) -> bool:
     """Whether two records differ at most in the code that ran."""
 
-    def request(record: Any) -> str:
-        settings = {n: v for n, v in record["settings"].items() if n not in OUTSIDE_IDENTITY and v is not None}
-        return digest(settings, record["data"]["fingerprint"], record["split"]["id"], record["network"])
+    def request(record: Any, ignored: set[str]) -> str:
+        settings = {n: v for n, v in record["settings"].items() if n not in ignored and v is not None}
+        network = record["network"]["weights"] if "image_size" in ignored else record["network"]
+        return digest(settings, record["data"]["fingerprint"], record["split"]["id"], network)
 
     try:
-        return request(old) == request(new)
+        ignored = {*OUTSIDE_IDENTITY, *(_NEW_IN_PLUS if is_first_plus(old["settings"]) else ())}
+        return request(old, ignored) == request(new, ignored)
     except (AttributeError, KeyError, TypeError):
         return False
 

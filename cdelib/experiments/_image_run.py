@@ -1,5 +1,6 @@
 """A stored run on single images."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -7,10 +8,14 @@ import pandas as pd
 import torch
 
 from cdelib._util import CdelibError
-from cdelib.data import ImageTable, ViewCache, as_image, load_images, view
+from cdelib.data import Images, ImageTable, View, ViewCache, as_image, load_images, view
+from cdelib.experiments._evaluation import Evaluation, evaluation
+from cdelib.experiments._prediction import as_batch, ranked
 from cdelib.experiments._stored_run import StoredRun, with_columns
 from cdelib.tasks import ImageInputs, Scale, answers_of, labels_as_text, levels_of
-from cdelib.training import Activations, activations_of, encode
+from cdelib.training import Activations, activations_of, encode_any
+
+_AT_ONCE = 64
 
 
 class ImagePrediction(dict[str, Any]):
@@ -42,29 +47,54 @@ class ImageRun(StoredRun):
 
     def predict(self, image: Any) -> ImagePrediction:
         """The label of one image: a path, a PIL image or an array."""
-        output = self._levels(self._one(image))[2]
+        return self.predict_batch([image])[0]
+
+    def predict_batch(self, images: Any) -> list[ImagePrediction]:
+        """What `predict` gives for each picture of a list or a stack. No file is written."""
+        images, answers = as_batch(images, "images"), []
+        for start in range(0, len(images), _AT_ONCE):
+            output = self._levels(self._in_memory(images[start : start + _AT_ONCE]))[2]
+            if self._scale:
+                answers += [
+                    ImagePrediction(label=own, probabilities={}) for own in self._scale.answers(output).tolist()
+                ]
+                continue
+            shares = [ranked(self.labels, own) for own in output.double().softmax(dim=1).numpy()]
+            answers += [ImagePrediction(label=next(iter(own)), probabilities=own) for own in shares]
+        return answers
+
+    def evaluate(self, images: Any, **loading: Any) -> Evaluation:
+        """Score the run on a labelled table, and warn of pictures that it trained on.
+
+        `loading` goes to `load_images`.
+        """
         if self._scale:
-            return ImagePrediction(label=self._scale.answers(output)[0].tolist(), probabilities={})
-        shares = output[0].double().softmax(dim=0).tolist()
-        ranked = sorted(zip(self.labels, shares, strict=True), key=lambda entry: -entry[1])
-        return ImagePrediction(label=ranked[0][0], probabilities=dict(ranked))
+            raise CdelibError("evaluate scores classes, and this run's labels are numbers. Use `predict --images`.")
+        table: Any = load_images(images, **loading)
+        views, answers = self._answered(table)
+        names = {"action": "label", "object": "environment", "group": "group"}
+        return evaluation(self, table.name, {ours: table._column(own) for ours, own in names.items()}, views, answers)
 
     def embed(self, image: Any, *, level: str = "high") -> np.ndarray:
         """The image's representation at the `low` or the `high` level."""
         if level not in ("low", "high"):
             raise CdelibError(f"level is 'low' or 'high', not {level!r}.")
-        return self._levels(self._one(image))[level == "high"][0].numpy()
+        return self._levels(self._in_memory([image]))[level == "high"][0].numpy()
 
     def predict_images(self, images: Any) -> pd.DataFrame:
         """A table's rows, in order, with `predicted` and its `confidence`. It needs only the `image` column."""
-        images, backbone = load_images(images), self._method.backbone
+        return self._answered(load_images(images))[1]
+
+    def _answered(self, images: Images) -> tuple[list[tuple[View, ...]], pd.DataFrame]:
+        backbone = self._method.backbone
         if not isinstance(images, ImageTable):
             raise CdelibError(f"{images.name} has no table. The run's own answers on it are in its predictions.")
         store = ViewCache(backbone.spec.size)
-        output = self._levels(activations_of(images._views(store, labelled=False), store, backbone))[2]
+        views = images._views(store, labelled=False)
+        output = self._levels(activations_of(views, store, backbone))[2]
         confidence = np.nan if self._scale else output.softmax(dim=1).amax(dim=1).double().numpy().round(4)
         predicted = labels_as_text(answers_of(output, self._scale), self.labels)
-        return with_columns(images._table, {"predicted": predicted, "confidence": confidence})
+        return views, with_columns(images._table, {"predicted": predicted, "confidence": confidence})
 
     @property
     def _names(self) -> tuple[list[str], list[str]]:
@@ -74,9 +104,13 @@ class ImageRun(StoredRun):
     def _scale(self) -> Scale | None:
         return self._record["scale"] and Scale(**self._record["scale"])
 
-    def _one(self, image: Any) -> Activations:
+    def _in_memory(self, images: Sequence[Any]) -> Activations:
         backbone = self._method.backbone
-        return Activations(encode(backbone, [view(as_image(image), backbone.spec.size)]), torch.tensor([[0]]))
+        values = encode_any(backbone, [view(as_image(image), backbone.spec.size) for image in images])
+        return Activations(values, torch.arange(len(values))[:, None])
+
+    def _probabilities(self, samples: Sequence[Sequence[np.ndarray]]) -> np.ndarray:
+        return self._levels(self._in_memory([sample[0] for sample in samples]))[2].double().softmax(dim=1).numpy()
 
     def _levels(self, inputs: Activations) -> list[torch.Tensor]:
         method = self._method

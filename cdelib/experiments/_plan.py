@@ -56,7 +56,7 @@ class Plan:
     def flat_settings(self) -> dict[str, Any]:
         """Settings and options as they are recorded: without this machine's folders."""
         values = self.settings.model_dump(mode="json") | self.options.model_dump(mode="json")
-        for name in ("backbone", "weights"):
+        for name in ("backbone", "weights", "split_from"):
             if values[name] and Path(values[name]).exists():
                 values[name] = Path(values[name]).resolve().name
         return values
@@ -91,7 +91,7 @@ def make_plan(data: Pairs | Images, given: Mapping[str, Any], resources: SharedR
     # A local backbone cannot be found again by name, so its runs always keep it.
     keep = settings.keep_backbone or settings.weights is not None or Path(settings.backbone).exists()
     settings = settings.model_copy(update={"image_size": spec.size, "keep_backbone": keep})
-    return Plan(method, spec, network, task(data, settings, options, resources))
+    return Plan(method, spec, network, task(data, settings, options, method.cls, resources))
 
 
 def training_device(device: str, profile: str) -> torch.device:

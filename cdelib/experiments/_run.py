@@ -1,9 +1,8 @@
 """A stored run on pairs, ready to predict."""
 
-import copy
-import os
+import functools
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -11,40 +10,22 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
+from PIL import Image
 
 from cdelib import records
-from cdelib._util import CdelibError, CdelibWarning, progress
-from cdelib.analysis import best_two, draw_heat, enlarged, prototype, unit
-from cdelib.data import PairViews, as_image, box_region, load_pairs, parse_box, view
+from cdelib._util import CdelibError, CdelibWarning, Output, progress
+from cdelib.analysis import best_two, draw_heat, enlarged, prototype, sharpened, unit
+from cdelib.data import NO_CHANGE, Box, Pairs, PairViews, difference, load_pairs
+from cdelib.experiments._evaluation import Evaluation, evaluation
+from cdelib.experiments._prediction import Place, Prediction, as_batch, ranked, read_pair, refuse_drawing_over, views_of
 from cdelib.experiments._stored_run import StoredRun, with_columns
 from cdelib.experiments._taught import read_taught, refuse_known_names, write_taught
-from cdelib.experiments._timeline import NO_CHANGE, UNKNOWN, timeline, windows
+from cdelib.experiments._timeline import UNKNOWN, some_frames, timeline, windows
 from cdelib.methods import Batch, Method, as_model, with_taught
 from cdelib.tasks import PairInputs, boxes_for, masks_for
-from cdelib.training import Activations, activations, encode
+from cdelib.training import Activations, activations, encode_any
 
-Place = str | os.PathLike[str]
-
-
-class Prediction(dict[str, Any]):
-    """`action` and `probabilities`, as attributes and as keys: the dictionary that `predict --json` prints."""
-
-    @property
-    def action(self) -> str:
-        return self["action"]
-
-    @property
-    def probabilities(self) -> dict[str, float]:
-        """For every action, the likeliest first. Only those of `cde-plus` are calibrated."""
-        return self["probabilities"]
-
-    @property
-    def doubt(self) -> str | None:
-        """`no change` or `unknown action`, where `cde-plus` thinks that none of its actions may fit."""
-        return self.get("doubt")
-
-    def __str__(self) -> str:
-        return self.action
+_AT_ONCE = 32  # pairs in memory
 
 
 class Run(StoredRun):
@@ -65,11 +46,11 @@ class Run(StoredRun):
         Frames are floats from 0 to 1, [B, 3, H, W], and the logits follow `actions`. For `cde` this is a
         `GlobalDeltaModel`, and for `cde-patch` a `PatchDeltaModel`.
         """
-        plain = self._settings.model_copy(update={"fast": False, "precision": "fp32", "checkpointing": False})
-        method = self._rebuilt(plain, torch.device("cpu"))
+        method = self._plain_method()
         if "masks" in method.needs:
             raise CdelibError("This method needs the object's masks, so it has no model of two frames alone.")
-        method.backbone.network = copy.deepcopy(method.backbone.network)  # its frozen blocks are shared
+        if method._crops_to_change:
+            raise CdelibError("This method crops each pair to its change, which a module cannot do. Use predict_batch.")
         return as_model(method, self._taught_prototypes).eval()
 
     @property
@@ -93,16 +74,46 @@ class Run(StoredRun):
         With `cde-plus`, `abstain` answers with the doubt where there is one, and `draw` names a picture file
         in which to show where the change is. Only an unchanged earlier drawing is replaced, unless `overwrite`.
         """
-        shares, doubts = self._answers(self._one_pair(before, after, box), abstain)
-        ranked = sorted(zip(self.actions, shares[0].tolist(), strict=True), key=lambda entry: -entry[1])
+        images, region = read_pair(before, after, box)
+        inputs = self._in_memory([self._views(images, region)])
+        (answer,) = self._predictions(inputs, abstain)
         if draw is not None:
-            files = [Path(f).expanduser().resolve() for f in (draw, before, after) if isinstance(f, str | os.PathLike)]
-            if files[0] in files[1:]:
-                raise CdelibError(f"{draw} is one of the two frames. Draw into another file.")
-            draw_heat(as_image(before), as_image(after), self.locate(before, after, box=box), draw, overwrite=overwrite)
-        doubt = {} if doubts is None else {"doubt": doubts[0] or None}
-        action = (abstain and doubt["doubt"]) or ranked[0][0]
-        return Prediction(action=action, probabilities=dict(ranked), **doubt)
+            refuse_drawing_over(draw, before, after)
+            draw_heat(images[0], images[1], self._heat(inputs, images, region), draw, overwrite=overwrite)
+        return answer
+
+    def predict_batch(self, before: Any, after: Any, *, boxes: Any = None, abstain: bool = False) -> list[Prediction]:
+        """What `predict` gives for each of many pairs. No file is written, not even to the cache.
+
+        `before` and `after` are lists of pictures of any sizes, or stacks such as [B, H, W, 3]. `boxes` has a box
+        or None for each pair.
+        """
+        before, after = as_batch(before, "before"), as_batch(after, "after")
+        boxes = [None] * len(before) if boxes is None else list(boxes)
+        if not len(before) == len(after) == len(boxes):
+            sizes = f"{len(before):,} before frames, {len(after):,} after frames" + f" and {len(boxes):,} boxes" * (
+                len(boxes) != len(before)
+            )
+            raise CdelibError(f"There are {sizes}. Give one of each for every pair.")
+        answers = []
+        for start in progress(range(0, len(before), _AT_ONCE), "Predicting"):
+            views = []
+            for at in range(start, min(start + _AT_ONCE, len(before))):
+                try:
+                    views.append(self._views(*read_pair(before[at], after[at], boxes[at])))
+                except CdelibError as error:
+                    raise CdelibError(f"The pair at index {at}: {error}") from error
+            answers += self._predictions(self._in_memory(views), abstain)
+        return answers
+
+    def evaluate(self, pairs: Any, **loading: Any) -> Evaluation:
+        """Score the run on a labelled table, and warn of pictures that it trained on.
+
+        The result is a dictionary with `accuracy`, and prints as a report. `loading` goes to `load_pairs`.
+        """
+        pictures = self._pictures(pairs := load_pairs(pairs, **loading))
+        labels = {column: pairs._labels(column) for column in ("action", "object", "group")}
+        return evaluation(self, pairs.name, labels, pictures.views, self._answered(pictures, abstain=False))
 
     def embed(self, before: Any, after: Any, *, box: Any = None) -> np.ndarray:
         """The pair's representation as a vector: for CDE, the delta embedding."""
@@ -113,17 +124,11 @@ class Run(StoredRun):
 
         `cde-plus` adds `doubt`.
         """
-        pairs = load_pairs(pairs)
-        shares, doubts = self._answers(self._inputs(pairs), abstain)
-        names = [self.actions[at] for at in shares.argmax(axis=1)]
-        if abstain and doubts:
-            names = [doubt or name for doubt, name in zip(doubts, names, strict=True)]
-        added = {"predicted": names, "confidence": shares.max(axis=1).round(4)}
-        return with_columns(pairs.table, added if doubts is None else {"doubt": doubts} | added)
+        return self._answered(self._pictures(load_pairs(pairs)), abstain)
 
     def embed_pairs(self, pairs: Any) -> np.ndarray:
         """One row of `embed` for each pair of a table."""
-        return _each(self._inputs(load_pairs(pairs)), self._method.embed)
+        return _each(self._inputs(self._pictures(load_pairs(pairs))), self._method.embed)
 
     def search(self, before: Any, after: Any, among: Any, *, count: int = 5, box: Any = None) -> pd.DataFrame:
         """The `count` rows of the table `among` whose change is most like this pair's, with their `similarity`."""
@@ -137,9 +142,8 @@ class Run(StoredRun):
 
     def locate(self, before: Any, after: Any, *, box: Any = None) -> np.ndarray:
         """Where the change is: from 0 to 1 for each pixel of `before`. Needs `cde-plus`."""
-        method, (width, height) = self._method_with("locate_change", "Locating the change"), as_image(before).size
-        region = None if box is None else box_region(parse_box(box), width, height)
-        return enlarged(_each(self._one_pair(before, after, box), method.locate_change)[0], (height, width), region)
+        images, region = read_pair(before, after, box)
+        return self._heat(self._in_memory([self._views(images, region)]), images, region)
 
     def predict_two(self, before: Any, after: Any, *, box: Any = None) -> list[str]:
         """Two actions that both happened between the frames, in no order of time. Needs `cde-plus`."""
@@ -148,13 +152,25 @@ class Run(StoredRun):
         both = best_two(_each(pair, method._embed_two_changes), self._prototypes)[0]
         return [self.actions[at] for at in both]
 
-    def timeline(self, video: Place, *, every: float = 1.0) -> pd.DataFrame:
+    def timeline(
+        self, video: Place, *, every: float = 1.0, box: Any = None, draw: Place | None = None, overwrite: bool = False
+    ) -> pd.DataFrame:
         """The actions in a video, with `start` and `stop` in seconds. Needs `cde-plus`.
 
-        Frames `every` seconds apart are compared, so make that about as long as an action takes.
+        Frames `every` seconds apart are compared, so make that about as long as an action takes. `box` is the part
+        of the frames to look at, and `draw` names a picture file. `attrs["summary"]` says what was seen.
         """
         self._method_with("change_score", "A timeline")
-        return timeline(windows(video, every), self.predict_pairs)
+        if picture := draw and Output(draw, "timeline --draw", overwrite=overwrite):
+            refuse_drawing_over(draw, video)
+            file_format = picture.format({".png": "png", ".jpg": "jpeg", ".jpeg": "jpeg", ".pdf": "pdf", ".svg": "svg"})
+        steps = windows(video, every, box)
+        found = timeline(steps, lambda rows: self._answered(self._pictures(load_pairs(rows), crop=True), abstain=False))
+        if picture:
+            from cdelib.analysis import timeline_picture  # matplotlib is slow to import
+
+            picture.write(timeline_picture(found, some_frames(steps), file_format))
+        return found
 
     def teach(self, examples: Any, *, out: Place) -> "Run":
         """A copy of the run, in the new folder `out`, that also knows the actions of a small table of pairs.
@@ -189,6 +205,26 @@ class Run(StoredRun):
             raise CdelibError(f"{use} needs a run of cde-plus, and this one is {self.settings['method']}. Train one.")
         return self._method
 
+    def _predictions(self, inputs: PairInputs, abstain: bool) -> list[Prediction]:
+        (shares, doubts), answers = self._answers(inputs, abstain), []
+        for at, own in enumerate(shares):
+            probabilities, doubt = ranked(self.actions, own), {} if doubts is None else {"doubt": doubts[at] or None}
+            action = (abstain and doubt["doubt"]) or next(iter(probabilities))
+            answers.append(Prediction(action=action, probabilities=probabilities, **doubt))
+        return answers
+
+    def _answered(self, pictures: PairViews, abstain: bool) -> pd.DataFrame:
+        shares, doubts = self._answers(self._inputs(pictures), abstain)
+        names = [self.actions[at] for at in shares.argmax(axis=1)]
+        if abstain and doubts:
+            names = [doubt or name for doubt, name in zip(doubts, names, strict=True)]
+        added = {"predicted": names, "confidence": shares.max(axis=1).round(4)}
+        return with_columns(pictures.pairs.table, added if doubts is None else {"doubt": doubts} | added)
+
+    def _heat(self, inputs: PairInputs, images: list[Image.Image], region: Box | None) -> np.ndarray:
+        heat = _each(inputs, self._method_with("locate_change", "Locating the change").locate_change)[0]
+        return enlarged(sharpened(heat, *views_of(images, (224, 224), region)), images[0].size[::-1], region)
+
     def _answers(self, inputs: PairInputs, abstain: bool) -> tuple[np.ndarray, list[str] | None]:
         """Each pair's probabilities, and its doubt if the method can have any."""
         method, doubts = self._method, {}
@@ -206,26 +242,38 @@ class Run(StoredRun):
         return shares, np.select([*doubts.values()], [*doubts], "").tolist() if doubts else None
 
     def _one_pair(self, before: Any, after: Any, box: Any, *, needs_change: bool = False) -> PairInputs:
-        method, backbone = self._method, self._method.backbone
-        if "masks" in method.needs:
-            raise CdelibError("This method needs the object's masks. Predict from a table that has them, with --pairs.")
-        self._warn_of_missing_box(box is None)
-        images = [as_image(before), as_image(after)]
-        region = None if box is None else box_region(parse_box(box), *images[0].size)
-        views = [view(image, backbone.spec.size, region, self._bilinear) for image in images]
+        views = self._views(*read_pair(before, after, box))
         if needs_change and np.array_equal(views[0], views[1]):
             text = "The two frames are identical where the model looks, so the answer means nothing. Check their paths."
             warnings.warn(text, CdelibWarning, stacklevel=3)
-        values = encode(backbone, views)
-        return PairInputs(Activations(values, torch.tensor([[0, 1]])), None, backbone.mean.device).precomputed(method)
+        return self._in_memory([views])
 
-    def _inputs(self, pairs: Any) -> PairInputs:
-        method, backbone = self._method, self._method.backbone
+    def _views(self, images: list[Image.Image], region: Box | None) -> list[np.ndarray]:
+        if "masks" in self._method.needs:
+            raise CdelibError("This method needs the object's masks. Predict from a table that has them, with --pairs.")
+        self._warn_of_missing_box(region is None)
+        views = functools.partial(views_of, images, self._method.backbone.spec.size, bilinear=self._bilinear)
+        return views(difference(*views(region)).region(region) if self._method._crops_to_change else region)
+
+    def _in_memory(self, pairs: Sequence[Sequence[np.ndarray]]) -> PairInputs:
+        backbone = self._method.backbone
+        values = encode_any(backbone, [frame for pair in pairs for frame in pair])
+        frames = Activations(values, torch.arange(len(values)).view(-1, 2))
+        return PairInputs(frames, None, backbone.mean.device).precomputed(self._method)
+
+    def _probabilities(self, samples: Sequence[Sequence[np.ndarray]]) -> np.ndarray:
+        return self._answers(self._in_memory(samples), abstain=False)[0]
+
+    def _pictures(self, pairs: Pairs, *, crop: bool = False) -> PairViews:
         # A table's boxes crop as they would in training, unless this run was told to ignore its own.
-        crop = self._settings.crop or (pairs._crop and not self._record["data"]["boxes"])
+        crop = crop or self._settings.crop or (pairs._crop and not self._record["data"]["boxes"])
         boxes = boxes_for(pairs, self._settings.model_copy(update={"crop": crop}))
         self._warn_of_missing_box(boxes is None)
-        pictures = PairViews(pairs, backbone.spec.size, boxes, need_actions=False, bilinear=self._bilinear)
+        framing = {"bilinear": self._bilinear, "crop_to_change": self._method._crops_to_change}
+        return PairViews(pairs, self._method.backbone.spec.size, boxes, need_actions=False, **framing)
+
+    def _inputs(self, pictures: PairViews) -> PairInputs:
+        method, backbone = self._method, self._method.backbone
         masks = masks_for(type(method), pictures, backbone.grid)
         return PairInputs(activations(pictures, backbone), masks, backbone.mean.device).precomputed(method)
 
@@ -244,6 +292,7 @@ class Run(StoredRun):
 
 
 def _each(inputs: PairInputs, function: Callable[[Batch], torch.Tensor]) -> np.ndarray:
-    count = len(inputs)
+    if (count := len(inputs)) <= 256:  # a progress bar would cost a single pair a millisecond
+        return inputs.apply(function).numpy()
     chunks = np.array_split(np.arange(count), range(256, count, 256))
     return torch.cat([inputs.apply(function, chunk) for chunk in progress(chunks, "Predicting")]).numpy()

@@ -1,18 +1,20 @@
 """What every stored run has: its results, and its model built again from its files."""
 
+import copy
 import os
 import shutil
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 import torch
 
 from cdelib import records
-from cdelib._util import CdelibError, CdelibWarning, cannot_write, digest
+from cdelib._util import CdelibError, CdelibWarning, Output, cannot_write, digest
 from cdelib.analysis import heading, summary
 from cdelib.data import read_table
 from cdelib.experiments._assembly import assemble
@@ -20,6 +22,9 @@ from cdelib.methods import EVERY_METHOD, Method, MethodSpec, find_method
 from cdelib.models import NetworkSpec, build, pretrained, read_tensors
 from cdelib.settings import Settings, validated
 from cdelib.training import choose_device, compute_context
+
+if TYPE_CHECKING:
+    from cdelib.experiments._export import Export
 
 
 class StoredRun:
@@ -52,7 +57,8 @@ class StoredRun:
         sizes = self._record["split"].get("pairs") or self._record["split"]["images"] | {"train": 0}
         if "predicted" not in table or (table["predicted"] != "").sum() != sum(sizes.values()):  # without a checksum
             raise records.damaged(self.path / records.PREDICTIONS, "it does not have a row for each answer")
-        return table.astype({"confidence": float}) if "confidence" in table else table
+        numbers = [name for name in ("confidence", "row", "label_probability", "held_out_probability") if name in table]
+        return table.assign(**{name: pd.to_numeric(table[name]) for name in numbers})
 
     @property
     def history(self) -> pd.DataFrame:
@@ -75,6 +81,29 @@ class StoredRun:
                     shutil.copyfile(self.path / name, target / name)
         except OSError as error:
             raise cannot_write(target, error) from error
+
+    def export(
+        self, out: str | os.PathLike[str], *, int8: bool = False, data: Any = None, overwrite: bool = False
+    ) -> "Export":
+        """Write the model as one ONNX file, and check that it answers as the run does.
+
+        `int8` stores the weights in 8 bits, which is faster and may cost accuracy. The check uses the labelled table
+        `data`, or else the run's test pictures if the cache still has them. Printing the result says what it found.
+        """
+        from cdelib.experiments._export import export
+
+        return export(self, Output(out, "export", overwrite=overwrite), int8, data)
+
+    def _probabilities(self, samples: Sequence[Sequence[np.ndarray]]) -> np.ndarray:
+        """From each sample's views."""
+        raise NotImplementedError
+
+    def _plain_method(self) -> Method:
+        """A copy of its own, on the CPU and in fp32, that starts from the pixels."""
+        plain = self._settings.model_copy(update={"fast": False, "precision": "fp32", "checkpointing": False})
+        method = self._rebuilt(plain, torch.device("cpu"))
+        method.backbone.network = copy.deepcopy(method.backbone.network)  # its frozen blocks are shared
+        return method
 
     @property
     def _names(self) -> tuple[list[str], list[str]]:
@@ -143,7 +172,7 @@ class StoredRun:
         return network
 
     def _method_class(self) -> type[Method]:
-        name = self.settings["method"]
+        name = "cde-plus-1" if records.is_first_plus(self.settings) else self.settings["method"]
         if name in EVERY_METHOD:
             return self._checked_code(find_method(name))
         if self._named_method is None:  # a run folder must not be able to make us import anything

@@ -53,7 +53,16 @@ def _anchored(value: Any, key: str, folder: Path) -> Any:
         return {name: _anchored(member, name, folder) for name, member in value.items()}
     if isinstance(value, list):
         return [_anchored(member, key, folder) for member in value]
-    if not isinstance(value, str) or key not in ("data", "root", "method", "methods", "backbone", "weights"):
+    if not isinstance(value, str) or key not in (
+        "data",
+        "root",
+        "method",
+        "methods",
+        "backbone",
+        "weights",
+        "split_from",
+        "actions",
+    ):
         return value
     value = os.path.expandvars(value)
     place, colon, name = value.rpartition(":") if key.startswith("method") else (value, "", "")

@@ -5,6 +5,7 @@ from ._activations import (
     allocate as allocate,
     batch_size_for as batch_size_for,
     encode as encode,
+    encode_any as encode_any,
     encoding_key as encoding_key,
     mask_shares as mask_shares,
     sample_activations as sample_activations,

@@ -116,6 +116,12 @@ def encode(backbone: Backbone, images: list[np.ndarray]) -> Tensor:
     return _in_a_full_batch(backbone, backbone.frozen, torch.from_numpy(np.stack(images)))
 
 
+def encode_any(backbone: Backbone, images: list[np.ndarray]) -> Tensor:
+    """For views that never reach the cache. No batch is filled up, so the last digits may differ from `encode`'s."""
+    pixels = torch.from_numpy(np.stack(images)).split(batch_size_for(backbone))
+    return torch.cat([backbone.frozen(part.to(backbone.mean.device)).cpu() for part in pixels])
+
+
 def _encode_views(pictures: ViewCache, backbone: Backbone, views: list[View]) -> Tensor:
     if backbone.earlier_cut:
         earlier = encoding_key(backbone, backbone.earlier_cut)

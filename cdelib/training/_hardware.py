@@ -50,7 +50,8 @@ def can_compile_for(device: torch.device) -> bool:
 
 
 def _cpu_has_bf16() -> bool:
-    return torch.backends.mkldnn.is_available() and getattr(torch.cpu, "_is_avx512_bf16_supported", bool)()
+    allowed = torch.backends.cpu.get_cpu_capability() == "AVX512"  # ATEN_CPU_CAPABILITY can forbid it
+    return allowed and torch.backends.mkldnn.is_available() and getattr(torch.cpu, "_is_avx512_bf16_supported", bool)()
 
 
 def describe_hardware(device: torch.device, precision: str) -> dict[str, Any]:

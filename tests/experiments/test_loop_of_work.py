@@ -1,0 +1,156 @@
+"""Label, train, inspect, correct, and train again."""
+
+import json
+import re
+import shutil
+import warnings
+from html.parser import HTMLParser
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+from toy import BARELY_TRAINED, write_pairs
+
+import cdelib
+from cdelib.analysis._page import report_page
+from cdelib.data import split
+
+pytestmark = pytest.mark.filterwarnings(BARELY_TRAINED)
+SETTINGS = {"profile": "smoke", "epochs": 10, "precision": "fp32"}
+HOSTILE = '<img src=x onerror="alert(1)"> & {{ 7 * 7 }}'
+WRONG, BLANK = [2, 41, 78], [5, 60, 100]  # rows, as a spreadsheet counts them
+
+
+@pytest.fixture(scope="module")
+def table(toy, tmp_path_factory):
+    rows = cdelib.load_pairs(toy).table.drop(columns=["before_mask", "after_mask"]).replace({"dirty": HOSTILE})
+    rows.loc[WRONG, "action"], rows.loc[BLANK, ["action", "object"]] = HOSTILE, ""
+    folder = shutil.copytree(toy, tmp_path_factory.mktemp("labelled") / "photos")
+    rows.to_csv(folder / "pairs.csv", index=False)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def run(table, tmp_path_factory):
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", cdelib.CdelibWarning)
+        return cdelib.train(table, "linear", out=tmp_path_factory.mktemp("run"), **SETTINGS)
+
+
+def test_a_partly_labelled_table_trains_on_its_labels_and_predicts_the_rest(run, table):
+    rest = run.predictions.query("split == 'unlabelled'")
+    assert rest["row"].tolist() == BLANK
+    assert (
+        rest["predicted"].tolist()
+        == run.predict_pairs(table)["predicted"][BLANK].tolist()
+        == ["turn_on", "turn_off", HOSTILE]
+    )
+    assert "3 rows without an action" in str(run)
+    assert [(p["severity"], p["rows"]) for p in cdelib.check(table)["problems"]] == [("warning", BLANK)]
+    assert split(table).ood.table.index.tolist() == run.predictions.query("split == 'ood'")["row"].tolist()
+
+
+def test_predictions_have_the_row_and_the_labels_probability(run, table):
+    rows, given = run.predictions.query("action != ''"), cdelib.load_pairs(table).table
+    assert rows["before"].tolist() == given["before"][rows["row"]].tolist()
+    first = rows.iloc[0]
+    answer = run.predict(table / first["before"], table / first["after"])
+    assert first["label_probability"] == pytest.approx(answer.probabilities[first["action"]], abs=1e-3)
+    assert sorted(rows.nsmallest(3, "held_out_probability")["row"]) == WRONG
+
+
+class Page(HTMLParser):
+    def __init__(self, text):
+        super().__init__()
+        self.tags, self.text = [], ""
+        self.feed(text)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append((tag, dict(attributes)))
+
+    def handle_data(self, data):
+        self.text += data
+
+
+def test_the_page_stands_alone_keeps_text_as_text_and_lists_the_wrong_labels(run):
+    page = Page(source := (run.path / "report.html").read_text(encoding="utf-8"))
+    assert HOSTILE in page.text
+    assert all(found["src"].startswith("data:image/jpeg") for tag, found in page.tags if tag == "img")
+    ids = {f"#{found['id']}" for _, found in page.tags if "id" in found}
+    assert {found["href"] for _, found in page.tags if "href" in found} <= ids
+    assert sorted(map(int, re.findall(r'data-row="(\d+)"', source.partition('id="suspects"')[2])[:3])) == WRONG
+    cells = source.partition('class="cell"')[2].partition('id="errors"')[0]
+    assert {*map(int, re.findall(r'data-row="(\d+)"', cells))} == {
+        *run.predictions.query("split in ['iid', 'ood']")["row"]
+    }
+
+
+@pytest.mark.slow
+def test_the_page_stays_under_ten_megabytes(run):
+    rng, count = np.random.default_rng(0), 30_000
+    columns = {name: rng.integers(60, size=count).astype(str) for name in ("action", "predicted")}
+    rows = pd.DataFrame(columns | {"before": "x" * 300, "split": "ood", "row": range(count), "label_probability": 0.1})
+    rows.loc[::2, "split"] = "iid"
+    noise = rng.integers(256, size=(2, 112, 112, 3), dtype=np.uint8)  # the worst for JPEG
+    assert len(report_page(run._record, run.metrics, rows, rows, lambda _: noise).encode()) < 10e6
+
+
+@pytest.mark.filterwarnings("ignore:The data")
+@pytest.mark.parametrize("shift", ["systematic", "compositional", "none"])
+def test_old_rows_stay_where_they_were_although_files_were_renamed(toy, tmp_path, shift):
+    rows = cdelib.load_pairs(toy).table
+    first = cdelib.train(cdelib.load_pairs(rows.iloc[:80], root=toy), "linear", profile="smoke", shift=shift)
+    shutil.copytree(toy / "images", tmp_path / "moved")
+    grown = cdelib.load_pairs(rows.replace({"images/": "moved/"}, regex=True).iloc[::-1], root=tmp_path)
+    second = cdelib.train(grown, "linear", profile="smoke", split_from=first)
+    old, new = (one.predictions.set_index("row") for one in (first, second))
+    assert new["split"][old.index].tolist() == old["split"].tolist()
+    assert len(new) == 108
+    training, held_out = new.query("split == 'train'"), first._record["split"]["held_out"]
+    assert not {*training["object"], *(training["action"] + " / " + training["object"])} & {*held_out}
+    assert not {*training["group"]} & {*new.query("split in ['val', 'iid']")["group"]}
+    tested = new.loc[old.index].query("split == 'iid'")
+    assert second.metrics["iid"]["earlier_accuracy"] == (tested["action"] == tested["predicted"]).mean()
+    assert split(grown, split_from=first.path).iid.table.index.tolist() == new.query("split == 'iid'").index.tolist()
+
+
+def test_evaluate_scores_a_new_table_and_knows_the_pictures_that_it_trained_on(cli, run, table, tmp_path):
+    fresh = write_pairs(tmp_path / "fresh", count=18, seed=1)
+    with pytest.warns(cdelib.CdelibWarning, match="does not know the action 'dirty'"):
+        found = run.evaluate(fresh)
+    answers = run.predict_pairs(fresh)
+    assert found.accuracy == (answers["action"] == answers["predicted"]).mean() == pytest.approx(2 / 3)
+    assert (found["trained_on"], found["iid"]["n"], found["ood"]["n"]) == ([], 12, 6)
+    status, printed, warned = cli("evaluate", run.path, table / "pairs.csv", "--root", table, "--json")
+    assert (status, next(iter(json.loads(printed)))) == (0, "accuracy")
+    assert json.loads(printed)["trained_on"] == run.predictions.query("split == 'train'")["row"].tolist()
+    assert "trained on a picture" in warned
+    assert "3 rows without a label left out" in cli("evaluate", run.path, table)[1]
+
+
+def test_a_run_of_the_first_release_knows_its_pictures_by_name(toy):
+    stored = cdelib.load(Path(__file__).parents[1] / "stored/format-1/plus")
+    with pytest.warns(cdelib.CdelibWarning, match="matched by name"):
+        assert len(stored.evaluate(toy)["trained_on"]) == (stored.predictions["split"] == "train").sum()
+
+
+def test_a_batch_is_its_pairs_one_by_one_and_writes_nothing(run, toy, empty_cache):
+    before, after = (
+        [Image.open(toy / f"images/{n}_{side}.png").copy() for n in range(40)] for side in ("before", "after")
+    )
+    boxes = [None, (4, 4, 28, 28)] * 20
+    alone = [run.predict(*pair, box=box).probabilities for *pair, box in zip(before, after, boxes, strict=True)]
+    for given in ((before, after), (np.stack(before), np.stack(after))):
+        assert [one.probabilities for one in run.predict_batch(*given, boxes=boxes)] == [
+            pytest.approx(p, abs=1e-4) for p in alone
+        ]
+    assert (run.predict_batch([], []), empty_cache.exists()) == ([], False)
+    for wrong, cause in (
+        ((before, after[:3]), "3 after frames"),
+        ((np.asarray(before[0]),) * 2, "one picture"),
+        (([1], [2]), "index 0"),
+    ):
+        with pytest.raises(cdelib.CdelibError, match=cause):
+            run.predict_batch(*wrong)
