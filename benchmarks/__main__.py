@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 import sys
 import tempfile
 from pathlib import Path
@@ -9,12 +10,14 @@ from typing import Any
 
 import torch
 
+from benchmarks.answers import asking, one_pair
 from benchmarks.cases import ON_A_CPU, ON_A_GPU, Setup
 from cdelib._util.console import silenced
 from cdelib._util.files import read_json, write_json
 from cdelib.training._hardware import choose_device, choose_precision, describe_hardware
 
-cases = {case.__name__: case for case in (*ON_A_CPU, *ON_A_GPU)}
+on_a_cpu = (one_pair, asking, *ON_A_CPU)
+cases = {case.__name__: case for case in (*on_a_cpu, *ON_A_GPU)}
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("--device", default="auto", help="a GPU runs paper_recipe, and a CPU all the others")
 parser.add_argument("--only", nargs="+", choices=cases)
@@ -28,12 +31,13 @@ if arguments.smoke and arguments.publish:
 
 device = choose_device(arguments.device)
 hardware = describe_hardware(device, choose_precision("auto", device)) | {"torch": torch.__version__}
+restricted = "ATEN_CPU_CAPABILITY=avx2 ONEDNN_MAX_CPU_ISA=AVX2 " * (os.environ.get("ATEN_CPU_CAPABILITY") == "avx2")
 figures, published = {}, Path("results/measures/benchmarks.json")
 with tempfile.TemporaryDirectory() as scratch, silenced():
     setup = Setup(Path(scratch), str(device), arguments.pairs, arguments.epochs, arguments.smoke)
-    for name in arguments.only or [case.__name__ for case in (ON_A_CPU if device.type == "cpu" else ON_A_GPU)]:
+    for name in arguments.only or [case.__name__ for case in (on_a_cpu if device.type == "cpu" else ON_A_GPU)]:
         print(f"Measuring {name}.", file=sys.stderr)
-        command = f"python -m benchmarks --only {name}"
+        command = f"{restricted}python -m benchmarks --only {name}"
         for flag in ("pairs", "epochs"):
             if (value := getattr(arguments, flag)) != parser.get_default(flag):
                 command += f" --{flag} {value}"

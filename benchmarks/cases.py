@@ -1,8 +1,6 @@
 """The measurements. Each returns plain numbers; `Setup` says how large they are."""
 
 import statistics
-import time
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -12,7 +10,7 @@ from torch.nn import functional as F
 
 import cdelib
 from benchmarks.baseline import Baseline, estimated_seconds
-from benchmarks.measuring import generated_pairs, timed, timed_run
+from benchmarks.measuring import generated_pairs, median_seconds, timed, timed_run
 from cdelib.experiments._plan import Plan, make_plan
 from cdelib.tasks._resources import SharedResources
 from cdelib.training._activations import batch_size_for
@@ -23,7 +21,7 @@ from cdelib.training._hardware import choose_device, compute_context
 class Setup:
     scratch: Path
     device: str
-    pairs: int = 3000
+    pairs: int = 2000
     epochs: int = 50
     smoke: bool = False  # a tiny network on generated images, to test the benchmark itself
     made: dict[tuple[int, int], Path] = field(default_factory=dict)
@@ -46,23 +44,34 @@ class Setup:
 
 
 def training(setup: Setup) -> dict[str, Any]:
-    """In this order and on one cache, so that only the first run finds it empty."""
+    """Global CDE, first from an empty cache and then again."""
+    found: dict[str, Any] = {"epochs": setup.epochs}
+    for name in ("world", "hands"):
+        data = setup.world(setup.pairs) if name == "world" or setup.smoke else name
+        settings, cache = setup.settings(method="cde"), setup.scratch / f"{name}-cache"
+        plan = _plan(data, settings)
+        baseline = {"baseline_seconds": round(estimated_seconds(plan, choose_device(setup.device), batches=2), 1)}
+        found[name] = {"pairs": len(plan.task.data)}
+        found[name] |= {state: timed_run(data, cache, **settings) | baseline for state in ("cold", "warm")}
+    return found
+
+
+def patch_training(setup: Setup) -> dict[str, Any]:
     data, cache, device = setup.world(setup.pairs), setup.scratch / "training-cache", choose_device(setup.device)
-    recipes: dict[str, dict[str, Any]] = {
-        "global": {"method": "cde"},
-        "patch_tuned": {"method": "cde-patch", "tuned_blocks": 1},
-        "patch_frozen": {"method": "cde-patch"},
-    }
     found: dict[str, Any] = {"pairs": setup.pairs, "epochs": setup.epochs}
-    for name, recipe in recipes.items():
-        settings = setup.settings(**recipe)
+    for name, blocks in (("patch_tuned", 1), ("patch_frozen", 0)):
+        settings = setup.settings(method="cde-patch", tuned_blocks=blocks)
         baseline = {"baseline_seconds": round(estimated_seconds(_plan(data, settings), device, batches=3), 1)}
-        if name == "global":
-            found["global_cold"] = timed_run(data, cache, **settings) | baseline
-        elif name == "patch_frozen":
-            timed_run(data, cache, **settings | {"epochs": 1})  # caches the patch features
+        timed_run(data, cache, **settings | {"epochs": 1})  # fills the cache
         found[name] = timed_run(data, cache, **settings) | baseline
     return found
+
+
+def plus_cold(setup: Setup) -> dict[str, Any]:
+    """The whole command, with its report, from an empty cache."""
+    words = ["train", str(setup.world(setup.pairs)), "--method", "cde-plus", "--out", str(setup.scratch / "plus")]
+    words += ["--profile", setup.settings()["profile"], "--device", setup.device]
+    return timed(["-m", "cdelib", *words], setup.scratch / "plus-cache") | {"pairs": setup.pairs}
 
 
 def accuracy(setup: Setup) -> dict[str, Any]:
@@ -107,7 +116,7 @@ def _rates(backbone: Any) -> dict[str, float]:
     left, right = torch.randn(2, 2048, 2048).to(dtype)
     calls = {"product": lambda: F.linear(left, right), "cdelib": lambda: backbone.frozen(pixels), "timm": plain}
     operations = {"product": 2 * 2048**3, "cdelib": work, "timm": work}
-    seconds = _median_seconds(calls)
+    seconds = median_seconds(calls)
     rates = {name: round(operations[name] / seconds[name] / 1e9, 1) for name in calls}
     return rates | {"images_a_second": round(count / seconds["cdelib"], 1)}
 
@@ -142,20 +151,9 @@ def paper_recipe(setup: Setup) -> dict[str, Any]:
     return found | {"baseline_seconds": round(baseline, 1), "epochs": setup.epochs}
 
 
-ON_A_CPU = (commands, frozen_blocks, training, accuracy, scaling)
+ON_A_CPU = (commands, frozen_blocks, training, patch_training, plus_cold, accuracy, scaling)
 ON_A_GPU = (paper_recipe,)
 
 
-def _plan(data: Path, settings: dict[str, Any]) -> Plan:
+def _plan(data: Path | str, settings: dict[str, Any]) -> Plan:
     return make_plan(cdelib.load_pairs(data), settings, SharedResources())
-
-
-def _median_seconds(calls: dict[str, Callable[[], Any]]) -> dict[str, float]:
-    """The calls take turns, so that a change in the machine's speed meets them all."""
-    seconds: dict[str, list[float]] = {name: [] for name in calls}
-    for _ in range(9):
-        for name, call in calls.items():
-            started = time.perf_counter()
-            call()
-            seconds[name].append(time.perf_counter() - started)
-    return {name: statistics.median(found) for name, found in seconds.items()}

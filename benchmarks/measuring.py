@@ -2,10 +2,12 @@
 
 import json
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -33,28 +35,40 @@ def generated_pairs(folder: Path, count: int, size: int) -> Path:
 
 
 def timed(arguments: list[str], cache: Path) -> dict[str, Any]:
-    """A Python process's seconds, start-up included, and on Linux the peak of the memory that maps no file."""
+    """A Python process's seconds, start-up included, and on Linux its peak memory without and with mapped files."""
     environment = os.environ | {"CDELIB_CACHE": str(cache), "CDELIB_QUIET": "1"}
-    started, peak = time.perf_counter(), 0
+    started, own, whole = time.perf_counter(), 0, 0
     with subprocess.Popen([sys.executable, *arguments], env=environment, stdout=subprocess.DEVNULL) as process:
         while process.poll() is None:
-            peak = max(peak, _own_kilobytes(process.pid))
+            own, whole = max(own, _kilobytes(process.pid, "RssAnon")), max(whole, _kilobytes(process.pid, "VmHWM"))
             time.sleep(0.02)
     if process.returncode:
         raise SystemExit(f"The benchmark failed: python {' '.join(arguments)}")
-    return {"seconds": round(time.perf_counter() - started, 2), "own_gb": round(peak / 1e6, 2) or None}
+    memory = {"own_gb": round(own / 1e6, 2) or None, "peak_gb": round(whole / 1e6, 2) or None}
+    return {"seconds": round(time.perf_counter() - started, 2)} | memory
 
 
-def timed_run(data: Path, cache: Path, **settings: Any) -> dict[str, Any]:
+def timed_run(data: Path | str, cache: Path, **settings: Any) -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as out:
         measured = timed(["-c", _ONE_RUN, json.dumps({"data": str(data), "out": out} | settings)], cache)
         (metrics,) = Path(out).glob("runs/*/metrics.json")
         return measured | {"accuracy": json.loads(metrics.read_bytes())["iid"]["accuracy"]}
 
 
-def _own_kilobytes(process: int) -> int:
+def _kilobytes(process: int, field: str) -> int:
     try:
         status = Path(f"/proc/{process}/status").read_text()
-        return int(status.partition("RssAnon:")[2].split()[0])
+        return int(status.partition(f"{field}:")[2].split()[0])
     except (OSError, IndexError):
         return 0
+
+
+def median_seconds(calls: dict[str, Callable[[], Any]], repeats: int = 9) -> dict[str, float]:
+    """The calls take turns, so that a change in the machine's speed meets them all."""
+    seconds: dict[str, list[float]] = {name: [] for name in calls}
+    for _ in range(repeats):
+        for name, call in calls.items():
+            started = time.perf_counter()
+            call()
+            seconds[name].append(time.perf_counter() - started)
+    return {name: statistics.median(found) for name, found in seconds.items()}
