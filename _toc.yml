@@ -3,6 +3,7 @@ root: book/index
 parts:
   - caption: Start
     chapters:
+      - file: notebooks/words
       - file: notebooks/quickstart
       - file: notebooks/your_own_data
       - file: notebooks/how_much_data
@@ -50,8 +51,11 @@ parts:
   - caption: Manual
     chapters:
       - file: book/manual/install
+      - file: book/manual/ask
       - file: book/manual/data
       - file: book/manual/training
+      - file: book/manual/correct
+      - file: book/manual/deploy
       - file: book/manual/plus
       - file: book/manual/images
       - file: book/manual/settings

@@ -20,7 +20,7 @@ _ORDER = [
     *("single_object", "ablation_losses", "real_world", "geometry", "properties", "ablation_backbone"),
     *("ablation_alpha", "ablation_topk", "multi_object", "protocol", "datasets"),
 ]
-_TUTORIALS = ["quickstart", "from_scratch"]
+_TUTORIALS = ["quickstart", "from_scratch", "words"]  # and words, which has no recipe to run
 _HEADLINE = ["Vanilla-V", "cde"]
 
 

@@ -3,13 +3,13 @@
 A generated part lies between `<!-- begin NAME ARGUMENTS -->` and `<!-- end -->`.
 """
 
-import json
 import re
 import shlex
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
 import cdelib
+from book.benchmark_tables import benchmark
 from book.catalog import ROOT, markdown_table
 from cdelib.analysis._formats import as_markdown
 from cdelib.analysis._summary import machine_name
@@ -17,7 +17,8 @@ from cdelib.methods._environment_options import EVERY_METHOD, EnvironmentOptions
 from cdelib.records import read_entries
 from cdelib.settings import PROFILES, Settings, shown_as
 from cdelib.study._claims import claims_sheet
-from cdelib.study._stored import StoredResults
+from cdelib.study._claims_plus import readers_sheet
+from cdelib.study._stored import StoredResults, as_frame
 
 _PART = re.compile(r"(<!-- begin (.+?) -->\n).*?(<!-- end -->)", re.DOTALL)
 
@@ -47,8 +48,25 @@ def headline() -> str:
 
 
 def plus_headline() -> str:
-    methods = {method: f"`{method}`" for method in ("cde", "cde-patch", "cde-plus")}
-    return _by_data_and_shift(["cde_plus"], _ONE_FRAME | methods, with_iid=True)
+    controls = {"Before-only frozen": "Before alone", "After-only frozen": "After alone"}
+    methods = {method: f"`{method}`" for method in ("cde", "cde-plus-1", "cde-plus")}
+    return _by_data_and_shift(["cde_plus"], controls | methods, with_iid=True)
+
+
+def plus_readers(kind: str) -> str:
+    return as_markdown(readers_sheet(cdelib.report(ROOT / "results/cde_plus.json")._tables, kind))
+
+
+def words_headline() -> str:
+    found = as_frame(StoredResults("words", "laptop", ROOT).measurements)
+    columns = {
+        "majority class": "Majority class",
+        "after alone": "After alone",
+        "words": "Words",
+        "5-shot": "With 5 examples of each",
+    }
+    rows = [[f"`{row['data']}`", str(row["pairs"]), *(f"{row[n]:.2f}" for n in columns)] for _, row in found.iterrows()]
+    return markdown_table(["Data", "Pairs", *columns.values()], rows)
 
 
 def acia_headline() -> str:
@@ -122,91 +140,20 @@ def _methods_with(option: str) -> str:
     return ", ".join(f"`{method}`" for method, (_, own) in EVERY_METHOD.items() if option in own.model_fields)
 
 
-def benchmark(case: str) -> str:
-    parts = []
-    for found in json.loads((ROOT / "results/measures/benchmarks.json").read_bytes()).get(case, {}).values():
-        source = f"`{found['command']}` on {machine_name(found['hardware'])}, PyTorch {found['hardware']['torch']}."
-        parts.append(f"{markdown_table(*_BENCHMARKS[case](found))}\n\n{source}")
-    return "\n\n".join(parts) or "**Not run.** We had no machine for it."
-
-
-def _verdict(met: bool) -> str:
-    return "met" if met else "**missed**"
-
-
-def _training(found: Any) -> tuple[list[str], list[list[str]]]:
-    work = {
-        "global_cold": ("Global CDE, last block tuned, empty cache", 20),
-        "global": ("The same with a warm cache", 80),
-        "patch_frozen": ("Patch-wise CDE, frozen, warm cache", 30),
-        "patch_tuned": ("Patch-wise CDE, last block tuned, warm cache", 8),
-    }
-    rows = []
-    for name, (title, target) in work.items():
-        ours, theirs = found[name]["seconds"], found[name]["baseline_seconds"]
-        verdict = f"{target}×, {_verdict(theirs / ours >= target)}"
-        rows.append([title, f"{ours:.0f} s", f"{theirs:,.0f} s", f"{theirs / ours:.0f}×", verdict])
-    return [
-        f"{found['epochs']} epochs, {found['pairs']:,} pairs",
-        "cdelib",
-        "Baseline (scaled)",
-        "Ratio",
-        "Target",
-    ], rows
-
-
-def _accuracy(found: Any) -> tuple[list[str], list[list[str]]]:
-    title = f"{found['epochs']} epochs on {found['training_pairs']} pairs, tested on {found['test_pairs']}"
-    rows = [[name, *(f"{value:.3f}" for value in found[name])] for name in ("cdelib", "baseline")]
-    return [title, *(f"Seed {seed}" for seed in range(len(found["cdelib"])))], rows
-
-
-def _frozen_blocks(found: Any) -> tuple[list[str], list[list[str]]]:
-    rows = []
-    for precision in sorted(found.keys() - {"hardware", "command"}):
-        rates = found[precision]
-        shares = [f"{rates[name]:.0f} ({rates[name] / rates['product']:.0%})" for name in ("timm", "cdelib")]
-        verdict = f"85%, {_verdict(rates['cdelib'] >= 0.85 * rates['product'])}"
-        rows.append([precision, f"{rates['product']:.0f}", *shares, f"{rates['images_a_second']:.0f}", verdict])
-    return ["GFLOP/s", "Matrix product", "timm", "cdelib", "Images a second", "Target"], rows
-
-
-def _commands(found: Any) -> tuple[list[str], list[list[str]]]:
-    work = {"help": ("`cdelib --help`", 0.5), "check": ("`cdelib check` on 1,000 pairs at 100 px", 3)}
-    rows = [
-        [title, f"{found[n]:.2f} s", f"{limit} s, {_verdict(found[n] < limit)}"] for n, (title, limit) in work.items()
-    ]
-    return ["Command", "Median of 5", "Target"], rows
-
-
-def _scaling(found: Any) -> tuple[list[str], list[list[str]]]:
-    small, large = found["small"], found["large"]
-    ratio = large["seconds"] / small["seconds"]
-    rows = [
-        [
-            "Time",
-            f"{small['seconds']:.0f} s",
-            f"{large['seconds']:.0f} s ({ratio:.1f}×)",
-            f"11×, {_verdict(ratio <= 11)}",
-        ],
-        ["Own memory", f"{small['own_gb']} GB", f"{large['own_gb']} GB", f"3 GB, {_verdict(large['own_gb'] < 3)}"],
-    ]
-    return [f"{found['epochs']} epochs", f"{small['pairs']:,} pairs", f"{large['pairs']:,} pairs", "Target"], rows
-
-
-def _paper_recipe(found: Any) -> tuple[list[str], list[list[str]]]:
-    ours, theirs = found["seconds"], found["baseline_seconds"]
-    row = [f"{found['epochs']} epochs", f"{ours:.0f} s", f"{theirs:.0f} s", f"{theirs / ours:.1f}×"]
-    return ["Work", "cdelib", "Baseline (scaled)", "Ratio"], [row]
-
-
-_BENCHMARKS = {
-    case.__name__.removeprefix("_"): case
-    for case in (_training, _accuracy, _frozen_blocks, _commands, _scaling, _paper_recipe)
-}
 _WRITERS: dict[str, Any] = {
     writer.__name__: writer
-    for writer in (headline, plus_headline, acia_headline, claims, training_time, paper_status, settings, benchmark)
+    for writer in (
+        headline,
+        plus_headline,
+        plus_readers,
+        words_headline,
+        acia_headline,
+        claims,
+        training_time,
+        paper_status,
+        settings,
+        benchmark,
+    )
 }
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 _CACHE = tempfile.TemporaryDirectory()
+_MODELS = {"your_own_data": "facebook/dinov2-small", "words": "google/siglip-base-patch16-224"}
 
 
 def pytest_itemcollected(item):
@@ -14,8 +15,8 @@ def pytest_itemcollected(item):
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_setup(item):
-    if item.path.stem == "your_own_data" and not _has_the_backbone():
-        pytest.skip("facebook/dinov2-small cannot be downloaded here")
+    if (model := _MODELS.get(item.path.stem)) and not _is_at_hand(model):
+        pytest.skip(f"{model} cannot be downloaded here")
     with pytest.MonkeyPatch.context() as patch:  # the kernel starts during the first cell's set-up
         patch.setenv("CDELIB_CACHE", _CACHE.name)
         patch.setenv("CDELIB_QUIET", "1")
@@ -28,10 +29,10 @@ def pytest_unconfigure():
     _CACHE.cleanup()
 
 
-def _has_the_backbone():
+def _is_at_hand(model):
     from cdelib.models._hub import MissingWeightsError, model_file
 
     try:
-        return all(model_file("facebook/dinov2-small", name) for name in ("config.json", "model.safetensors"))
+        return all(model_file(model, name) for name in ("config.json", "model.safetensors"))
     except MissingWeightsError:
         return False

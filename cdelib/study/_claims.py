@@ -8,6 +8,7 @@ from cdelib.analysis import Table, TextTable, over_splits, tables
 from cdelib.records import Entry
 from cdelib.study._claims_acia import ACIA_CLAIMS
 from cdelib.study._claims_plus import PLUS_CLAIMS
+from cdelib.study._claims_words import WORD_CLAIMS
 from cdelib.study._stored import Measurement
 from cdelib.study._verdicts import NOT_TESTED, Claim, Evaluator, Finding, beats, measured, only, signed, verdict
 
@@ -143,4 +144,5 @@ CLAIMS = {
     ],
     **ACIA_CLAIMS,
     **PLUS_CLAIMS,
+    **WORD_CLAIMS,
 }

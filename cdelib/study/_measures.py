@@ -1,5 +1,6 @@
 """What can be measured in a run, each with its control. A measure returns the rows of a table."""
 
+import copy
 from collections import Counter
 from collections.abc import Callable
 from typing import Any
@@ -20,11 +21,14 @@ from cdelib.analysis import (
 )
 from cdelib.study._measured_run import MeasuredPairRun
 from cdelib.study._steps import steps
-from cdelib.study._uses import uses
+from cdelib.study._uses import motions, uses
+from cdelib.study._word_measures import words
+from cdelib.tasks import held_out_probabilities
 from cdelib.world import FACTORS
 
 Rows = list[dict[str, Any]]
 _MOST_POINTS = 600  # in a picture, and in a stored record
+_PLANTINGS = 3
 _MOST_COMPARED = 2000  # a table of their cosines stays small
 _TWINNED = {"smoke": 4, "laptop": 48, "paper": 48}  # pairs; each is rendered four times
 
@@ -158,6 +162,20 @@ def _some(positions: np.ndarray, most: int) -> np.ndarray:
     return np.sort(np.random.default_rng(0).permutation(positions)[:most])
 
 
+def wrong_labels(run: MeasuredPairRun) -> Rows:
+    """Gives one pair in twenty another action. How many of those are in the tenth that the report would list?"""
+    task: Any = run.plan.task
+    probes = task.label_probes(run.trained, task.controls(run.untrained, task.splits[0])["pretrained"])
+    size, count, found = run.index.size, len(run.index.action_names), []
+    for seed in range(_PLANTINGS):
+        rng, index = np.random.default_rng(seed), copy.copy(run.index)
+        planted, index.action = rng.choice(size, -(-size // 20), replace=False), index.action.copy()
+        index.action[planted] = (index.action[planted] + rng.integers(1, count, len(planted))) % count
+        shares = held_out_probabilities(probes, index).numpy()[np.arange(size), index.action]
+        found.append(np.isin(planted, shares.argsort()[: -(-size // 10)]).mean())
+    return [{"found in the top tenth": float(np.mean(found))}]
+
+
 MEASURES: dict[str, Callable[[MeasuredPairRun], Rows]] = {
     measure.__name__: measure
     for measure in (
@@ -172,6 +190,9 @@ MEASURES: dict[str, Callable[[MeasuredPairRun], Rows]] = {
         objects,
         uses,
         steps,
+        motions,
+        wrong_labels,
+        words,
     )
 }
-WITHOUT_TRAINING = ("cells", "examples", "images")
+WITHOUT_TRAINING = ("cells", "examples", "images", "words")

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
-from cdelib.analysis import enlarged, without_glyph_warnings
+from cdelib.analysis import enlarged, sharpened, without_glyph_warnings
 from cdelib.data import read_frame, view
 from cdelib.study._measured_run import MeasuredPairRun
 from cdelib.study._plots import WIDTH, YELLOW, write_title
@@ -41,9 +41,9 @@ def patches(run: MeasuredPairRun) -> bytes:
 
 def changes(run: MeasuredPairRun) -> bytes:
     method = plus_of(run)
-    figure, panels, shown = _answered(run, "attention")
-    for axes, heat in zip(panels, run.apply(method, method.locate_change, shown), strict=True):
-        outline_attention(axes, heat)
+    figure, panels, shown = _answered(run, "map of the change")
+    for axes, at, heat in zip(panels, shown, run.apply(method, method.locate_change, shown), strict=True):
+        outline_attention(axes, sharpened(heat, *run.plan.task.pixels(at)))
     return as_jpeg(figure)
 
 

@@ -21,6 +21,7 @@ from cdelib.methods import EVERY_METHOD, find_method
 from cdelib.records import Entry
 from cdelib.study import _plots, _published, _published_acia
 from cdelib.study._claims import CLAIMS, claims_sheet
+from cdelib.study._claims_plus import readers_sheet
 from cdelib.study._collector import EVERY_MEASURE, EVERY_PICTURE, ResultCollector
 from cdelib.study._coverage import coverage
 from cdelib.study._image_measures import IMAGE_MEASURES, IMAGE_PICTURES
@@ -108,6 +109,10 @@ class Study:
         self._entries += entries
         return Report(entries, baseline if any(entry.label == baseline for entry in entries) else None)
 
+    def readers(self, report: Report, kind: str) -> Any:
+        """cde-plus's readers in a sweep: their `share`, or the accuracy with each `alone` or `without` it."""
+        return _DisplayedTable(readers_sheet(report._tables, kind))
+
     def interval_coverage(self, data_sets: int = 1000, seed: int = 0) -> pd.DataFrame:
         """How often each kind of interval over splits covers a known difference, in this many simulated data sets."""
         return coverage(data_sets, seed)
@@ -116,7 +121,8 @@ class Study:
         """A measure of every run of the grid, as rows that begin with `data`, `method`, `split_seed` and `seed`.
 
         The measures are `cells`, `prototypes`, `projection`, `neighbours`, `outcome`, `independence`, `sparsity`,
-        `invariance` and `objects`; for cde-plus, `uses` and `steps`; for single images, `levels`.
+        `invariance`, `objects` and `wrong_labels`; for cde-plus, `uses`, `steps` and `motions`; for words, `words`; for
+        single images, `levels`.
         """
         return as_frame(self._measured(name, EVERY_MEASURE, grid))
 

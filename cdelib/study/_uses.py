@@ -3,6 +3,7 @@
 import tempfile
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +13,11 @@ from scipy.ndimage import gaussian_filter
 from scipy.special import softmax
 
 from cdelib._util import CdelibError
-from cdelib.analysis import calibration_error, enlarged, prototype, unit
+from cdelib.analysis import calibration_error, prototype, sharpened, unit
 from cdelib.data import UNUSED, mask_view
 from cdelib.experiments import fit_split
 from cdelib.methods import Method, with_taught
+from cdelib.models import OFFSETS, REACH, reader_weights
 from cdelib.study._measured_run import MeasuredPairRun
 from cdelib.tasks import Inputs, still_pairs, still_views
 
@@ -30,6 +32,22 @@ def uses(run: MeasuredPairRun) -> list[dict[str, Any]]:
     rows = [row for part in (_located, _calibrated, _still, _searched) for row in part(run, method, inputs)]
     names = ("use", "figure", "cde-plus", "control")
     return [dict(zip(names, (*row[:2], *map(float, row[2:])), strict=True)) for row in (*rows, *_new_action(run))]
+
+
+def motions(run: MeasuredPairRun) -> list[dict[str, Any]]:
+    """The motion reader's map for each action: of its first tested pair, and the mean of them all."""
+    method: Any = plus_of(run)
+    if "motion" not in getattr(method, "names", ()):
+        raise CdelibError(f"This run of {run.plan.method.name} has no motion reader.")
+    tested, shifts, rows = run.positions(run.test_parts[-1]), np.linspace(-REACH, REACH, OFFSETS), []
+    maps = run.apply(method, lambda batch: method.finder.unpacked(batch.frames).motion, tested)
+    for action in np.unique(run.index.action[tested])[:6]:
+        own = maps[run.index.action[tested] == action].astype(float)
+        for (down, right), first, mean in zip(product(shifts, shifts), own[0], own.mean(axis=0), strict=True):
+            rows.append(
+                {"action": method.actions[action], "down": down, "right": right, "one pair": first, "mean": mean}
+            )
+    return rows
 
 
 def plus_of(run: MeasuredPairRun) -> Method:
@@ -61,7 +79,10 @@ def _located(run: MeasuredPairRun, method: Method, inputs: Inputs) -> Iterator[R
         truth = np.any([mask_view(mask, size, region) > 127 for mask in (masks or [])[at] or ()], axis=0)[
             ::2, ::2
         ].ravel()
-        maps = [found[::2, ::2].ravel() for found in (enlarged(heat, size), pixel_difference(*_pixels(run, at)))]
+        maps = [
+            found[::2, ::2].ravel()
+            for found in (sharpened(heat, *_pixels(run, at)), pixel_difference(*_pixels(run, at)))
+        ]
         if truth.any():
             scores.append([[truth[found.argmax()], average_precision_score(truth, found)] for found in maps])
     for figure, both in (
@@ -71,11 +92,15 @@ def _located(run: MeasuredPairRun, method: Method, inputs: Inputs) -> Iterator[R
 
 
 def _calibrated(run: MeasuredPairRun, method: Method, inputs: Inputs) -> Iterator[Row]:
-    learnt = run.stored.metrics.get("calibration", {}).get("scale", 1)
+    """The control has the one temperature that suits the validation pairs best, as is usual."""
+    action, validation = torch.from_numpy(run.index.action), run.positions("val")
+    usual = 1.0
+    if len(validation):
+        usual = reader_weights(inputs.apply(method.predict, validation)[:, None], action[validation], [1.0]).item()
     for part in run.test_parts:
         logits = inputs.apply(method.predict, tested := run.positions(part)).numpy()
         right = logits.argmax(axis=1) == run.index.action[tested]
-        ours, plain = (softmax(logits / scale, axis=1).max(axis=1) for scale in (1, learnt))
+        ours, plain = (softmax(logits * scale, axis=1).max(axis=1) for scale in (1, usual))
         yield "calibration", f"error, {part.upper()}", calibration_error(ours, right), calibration_error(plain, right)
         yield "calibration", f"overconfidence, {part.upper()}", ours.mean() - right.mean(), plain.mean() - right.mean()
 

@@ -41,6 +41,10 @@ def signed(mean: float | None, low: float | None, high: float | None) -> str:
     return f"{mean:+z.3f}" + (f" ({low:+.3f} to {high:+.3f})" if low is not None else "")
 
 
+def against_target(score: float, least: float) -> tuple[str, str]:
+    return f"{score:.3f}; the target is {least:.3f}", "met" if score >= least else "missed"
+
+
 def _title(table: Table) -> str:
     unusual = {
         f"profile {table.profile}": table.profile != "laptop",
@@ -114,13 +118,15 @@ def reaches(label: str, part: str, least: float = 0, most: float = 1, data: str 
     return only(lambda table: table.data.startswith(data), on_rows([label], part, "accuracy", rule))
 
 
-def measured(measure: str, rule: Callable[[pd.DataFrame], tuple[str, str] | None]) -> Evaluator:
-    """A rule on the rows of cde, or else of cde-patch, for each data set."""
+def measured(
+    measure: str, rule: Callable[[pd.DataFrame], tuple[str, str] | None], methods: Sequence[str] = ("cde", "cde-patch")
+) -> Evaluator:
+    """A rule on the rows of the first of `methods` that has any, for each data set."""
 
     def evaluate(_: Sequence[Table], measurements: Sequence[Measurement]) -> Iterator[Finding]:
         frame = as_frame(one for one in measurements if one.measure == measure)
         for data, rows in frame.groupby("data", sort=False) if len(frame) else ():
-            own = rows[rows["method"] == ("cde" if (rows["method"] == "cde").any() else "cde-patch")]
+            own = rows[rows["method"] == next((name for name in methods if name in set(rows["method"])), "")]
             if len(own) and (found := rule(own)):
                 yield Finding(str(data), *found)
 
