@@ -41,7 +41,7 @@ $(BIN)/pip:
 	$(PYTHON) -m venv .venv
 
 .venv/installed: pyproject.toml constraints.txt | $(BIN)/pip
-	$(INSTALL) .
+	$(INSTALL) '.[export,transformers]'
 	$(COMPILE)
 	touch $@
 
