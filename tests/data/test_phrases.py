@@ -57,3 +57,9 @@ def test_the_built_in_phrases_name_no_class_of_the_world_and_have_their_opposite
     text = " ".join(phrase for states in actions.values() for state in states for phrase in state)
     assert not {kind.split("_")[-1] for kind in KINDS} & set(text.replace(",", "").split())
     assert actions["open"] == actions["close"][::-1]
+
+
+def test_an_empty_file_is_refused_by_name(tmp_path):
+    (tmp_path / "a.yml").touch()
+    with pytest.raises(CdelibError, match=r"a\.yml"):
+        read_actions(tmp_path / "a.yml")

@@ -23,7 +23,7 @@ _ENCODINGS = (
 
 
 def encoding_of(content: bytes) -> str:
-    return chardet.detect(content, max_bytes=len(content), include_encodings=_ENCODINGS)["encoding"] or "utf-8"
+    return chardet.detect(content, max_bytes=len(content) + 1, include_encodings=_ENCODINGS)["encoding"] or "utf-8"
 
 
 def is_unicode(encoding: str) -> bool:
