@@ -115,4 +115,5 @@ def test_no_method_puts_float64_on_the_device(toy, monkeypatch, device, method):
     run = cdelib.train(
         data, method, profile="smoke", device=device, precision="fp32", train_size=16, overwrite=True, **length
     )
-    assert run.history["loss"].notna().all()
+    figures = run.predictions["confidence"] if method == "words" else run.history["loss"]  # words has no loss
+    assert figures.notna().all()
