@@ -40,12 +40,7 @@ def report_page(
     doubtful = None if suspects is None else cards.of(suspects.head(min(_MOST_SUSPECTS, -(-len(suspects) // 10))))
     matrices = [_matrix(part, rows) for part, rows in tested.groupby("split")]
     cells = [cell for matrix in matrices for line in matrix["lines"].values() for cell in line if cell]
-    # The cells take turns, so that each has its first pictures before the budget runs out.
-    queues = ([(cell, row) for row in _records(cell["rows"].head(_MOST_IN_A_CELL))] for cell in cells)
-    for cell, row in [turn for turns in zip_longest(*queues) for turn in turns if turn][:_MOST_CARDS]:
-        cell["cards"].append(cards.one(row))
-    for cell in cells:
-        cell["more"] = cell["rows"].get("row", pd.Series()).iloc[len(cell["cards"]) :].head(_MOST_NUMBERS).tolist()
+    cards.deal(cells)
 
     pages = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
     pages.filters["text"] = lambda text: printable(text if len(text) <= _LONGEST_TEXT else f"{text[:_LONGEST_TEXT]}…")
@@ -71,6 +66,14 @@ class _Cards:
 
     def of(self, rows: pd.DataFrame) -> list[dict[str, Any]]:
         return [self.one(row) for row in _records(rows)]
+
+    def deal(self, cells: list[dict[str, Any]]) -> None:
+        """The cells take turns, so that each has its first pictures before the budget runs out."""
+        queues = ([(cell, row) for row in _records(cell["rows"].head(_MOST_IN_A_CELL))] for cell in cells)
+        for cell, row in [turn for turns in zip_longest(*queues) for turn in turns if turn][:_MOST_CARDS]:
+            cell["cards"].append(self.one(row))
+        for cell in cells:
+            cell["more"] = cell["rows"].get("row", pd.Series()).iloc[len(cell["cards"]) :].head(_MOST_NUMBERS).tolist()
 
     def one(self, row: dict[str, Any]) -> dict[str, Any]:
         if self._left <= 0:
