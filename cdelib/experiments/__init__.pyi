@@ -1,4 +1,5 @@
 from ._ask import WordReader as WordReader, ask as ask
+from ._evaluation import EvaluationWarning as EvaluationWarning
 from ._fit import fit_split as fit_split
 from ._grid import Cell as Cell, Grid as Grid, cells as cells, read_grid as read_grid
 from ._image_run import ImageRun as ImageRun

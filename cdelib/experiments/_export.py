@@ -7,8 +7,9 @@ import numpy as np
 from PIL import Image
 
 from cdelib._util import Cache, CdelibError, Output, counted, progress
-from cdelib.data import ViewCache, load_images, load_pairs, read_used
-from cdelib.experiments._onnx import FromImages, FromPairs, onnx_bytes
+from cdelib.data import read_used
+from cdelib.experiments._onnx import onnx_bytes
+from cdelib.experiments._stored_run import StoredRun
 
 _MOST_CHECKED, _MOST_FOR_INT8, _AT_ONCE = 16, 256, 8
 _TOLERANCE = {"fp32": 0.01, "reduced": 0.1}  # in probability; a run in bf16 or fp16 rounds more than the file
@@ -39,27 +40,20 @@ class Export(dict[str, Any]):
         return "\n".join(lines)
 
 
-def export(run: Any, output: Output, int8: bool, data: Any) -> Export:
+def export(run: StoredRun, output: Output, int8: bool, data: Any) -> Export:
     if not all(map(find_spec, ("onnx", "onnxruntime"))):
         raise CdelibError('Exporting needs the extra cdelib[export]. In the clone: pip install ".[export]".')
     import onnxruntime
 
     output.format({".onnx": "onnx"})
     output.check(b"")
-    on_pairs, size = hasattr(run, "actions"), run._method.backbone.spec.size
-    if run._method._crops_to_change or not (on_pairs or run._scale is None):
-        what = "The method words crops each pair itself" if on_pairs else "This run's labels are numbers, not classes"
-        raise CdelibError(f"{what}, so it cannot be exported. Use `cdelib predict`.")
+    model, size = run._graph(), run._method.backbone.spec.size
     if int8 and not hasattr(run._method.backbone.network, "blocks"):
         raise CdelibError("int8 is for a transformer backbone, and this run has none. Leave it out.")
-    inputs, names = (["before", "after"], run.actions) if on_pairs else (["image"], run.labels)
+    inputs, names = model.inputs, model.about["actions"]
     most = _MOST_FOR_INT8 if int8 or data is not None else _MOST_CHECKED
     samples = (_tested(run, most) if data is None else _from_table(run, data, most)) or _generated(size, len(inputs))
-    model = FromPairs(run.model) if on_pairs else FromImages(run._plain_method())
-    about = {"actions": names, "size": list(size), "crop": run.settings["crop"]} | (
-        {} if on_pairs else {"labels": names}
-    )
-    content = onnx_bytes(model, inputs, size, about, int8)
+    content = onnx_bytes(model, size, run.settings["crop"], int8)
 
     session, ours, theirs = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"]), [], []
     for start in progress([0, *range(1, len(samples), _AT_ONCE)], "Checking the file"):  # a batch of one, then larger
@@ -82,11 +76,11 @@ def export(run: Any, output: Output, int8: bool, data: Any) -> Export:
     return found
 
 
-def _tested(run: Any, most: int) -> list[Sample]:
+def _tested(run: StoredRun, most: int) -> list[Sample]:
     """The run's test samples, as far as the cache still has their pictures."""
     table, cache, found = run.predictions.query("split in ['iid', 'ood']"), Cache(), []
     used = [sample for sample in read_used(run.path) if sample.part in ("iid", "ood") and sample.views]
-    *names, label = ("before", "after", "action") if "action" in table else ("image", "label")
+    *names, label = ("before", "after", "action") if run._on_pairs else ("image", "label")
     by_name = dict(zip(table[names].itertuples(index=False, name=None), table[label], strict=True))
     for at in np.random.default_rng(0).permutation(len(used))[:most]:
         if all(stored := [cache.get(key) for key in used[at].views]):
@@ -100,15 +94,8 @@ def _tested(run: Any, most: int) -> list[Sample]:
     return found
 
 
-def _from_table(run: Any, data: Any, most: int) -> list[Sample]:
-    if hasattr(run, "actions"):
-        store = run._pictures(pairs := load_pairs(data))
-        views, labels = store.views, pairs._labels("action") or [""] * len(pairs)
-    else:
-        store, table = ViewCache(run._method.backbone.spec.size), load_images(data)
-        if not hasattr(table, "_table"):
-            raise CdelibError(f"{table.name} has no table. Leave data out.")
-        views, labels = table._views(store, labelled=False), table._column("label")  # type: ignore[attr-defined]
+def _from_table(run: StoredRun, data: Any, most: int) -> list[Sample]:
+    store, views, labels = run._labelled_views(data)
     if not (labelled := np.flatnonzero(labels)).size:
         raise CdelibError("No row of the table for the check has a label. Fill some in, or leave the table out.")
     chosen = np.random.default_rng(0).permutation(labelled)[:most]

@@ -10,6 +10,7 @@ import torch
 from cdelib._util import CdelibError
 from cdelib.data import Images, ImageTable, View, ViewCache, as_image, load_images, view
 from cdelib.experiments._evaluation import Evaluation, evaluation
+from cdelib.experiments._onnx import FromImages, Graph
 from cdelib.experiments._prediction import as_batch, ranked
 from cdelib.experiments._stored_run import StoredRun, with_columns
 from cdelib.tasks import ImageInputs, Scale, answers_of, labels_as_text, levels_of
@@ -40,6 +41,8 @@ class ImageRun(StoredRun):
 
     `settings`, `metrics` and `predictions` are what its folder, `path`, holds; `labels` are its answers.
     """
+
+    _on_pairs = False
 
     @property
     def labels(self) -> list[str]:
@@ -108,6 +111,19 @@ class ImageRun(StoredRun):
         backbone = self._method.backbone
         values = encode_any(backbone, [view(as_image(image), backbone.spec.size) for image in images])
         return Activations(values, torch.arange(len(values))[:, None])
+
+    def _graph(self) -> Graph:
+        if self._scale:
+            raise CdelibError(
+                "This run's labels are numbers, not classes, so it cannot be exported. Use `cdelib predict`."
+            )
+        return FromImages(self._plain_method(), self.labels)
+
+    def _labelled_views(self, data: Any) -> tuple[ViewCache, Sequence[Sequence[View]], list[str]]:
+        store, table = ViewCache(self._method.backbone.spec.size), load_images(data)
+        if not isinstance(table, ImageTable):
+            raise CdelibError(f"{table.name} has no table. Leave data out.")
+        return store, table._views(store, labelled=False), table._column("label")
 
     def _probabilities(self, samples: Sequence[Sequence[np.ndarray]]) -> np.ndarray:
         return self._levels(self._in_memory([sample[0] for sample in samples]))[2].double().softmax(dim=1).numpy()

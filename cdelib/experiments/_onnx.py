@@ -18,30 +18,36 @@ OUTPUTS = ["probabilities", "embedding"]
 _FORMAT, _OPSET = 1, 18
 
 
-class FromPairs(nn.Module):
-    def __init__(self, model: nn.Module) -> None:
+class Graph(nn.Module):
+    inputs: tuple[str, ...]
+    about: dict[str, list[str]]  # the names of its answers, for the metadata
+
+
+class FromPairs(Graph):
+    def __init__(self, model: nn.Module, actions: list[str]) -> None:
         super().__init__()
-        self.model = model
+        self.model, self.inputs, self.about = model, ("before", "after"), {"actions": actions}
 
     def forward(self, before: Tensor, after: Tensor) -> tuple[Tensor, Tensor]:
         logits, embedding = self.model(*(frames.permute(0, 3, 1, 2).float() / 255 for frames in (before, after)))
         return logits.softmax(dim=1), embedding
 
 
-class FromImages(nn.Module):
-    def __init__(self, method: Method) -> None:
+class FromImages(Graph):
+    def __init__(self, method: Method, labels: list[str]) -> None:
         super().__init__()
         self.method: Any = method
+        self.inputs, self.about = ("image",), {"actions": labels, "labels": labels}
 
     def forward(self, image: Tensor) -> tuple[Tensor, Tensor]:
         _, high, logits = self.method.levels(ImageBatch(self.method.precompute_frames(image)))
         return logits.softmax(dim=1), high.flatten(1)
 
 
-def onnx_bytes(model: nn.Module, inputs: list[str], size: tuple[int, int], about: dict[str, Any], int8: bool) -> bytes:
-    """`about` becomes the metadata, each value as JSON."""
+def onnx_bytes(model: Graph, size: tuple[int, int], crop: bool, int8: bool) -> bytes:
     import onnx
 
+    inputs = list(model.inputs)
     example = tuple(torch.randint(256, (3, *size, 3), dtype=torch.uint8, generator=torch.Generator()) for _ in inputs)
     content: Any = io.BytesIO()
     axes = {name: {0: "batch"} for name in (*inputs, *OUTPUTS)}
@@ -55,9 +61,8 @@ def onnx_bytes(model: nn.Module, inputs: list[str], size: tuple[int, int], about
             raise CdelibError(f"This model cannot be written as ONNX: {str(error).splitlines()[0]}") from error
         graph = onnx.load_from_string(content.getvalue())
         graph = _quantised(graph) if int8 else graph
-    onnx.helper.set_model_props(
-        graph, {name: json.dumps(value) for name, value in (about | {"format": _FORMAT}).items()}
-    )
+    about = {**model.about, "size": list(size), "crop": crop, "format": _FORMAT}
+    onnx.helper.set_model_props(graph, {name: json.dumps(value) for name, value in about.items()})
     return graph.SerializeToString()
 
 

@@ -15,8 +15,9 @@ from PIL import Image
 from cdelib import records
 from cdelib._util import CdelibError, CdelibWarning, Output, progress
 from cdelib.analysis import best_two, draw_heat, enlarged, prototype, sharpened, unit
-from cdelib.data import NO_CHANGE, Box, Pairs, PairViews, difference, load_pairs
+from cdelib.data import NO_CHANGE, Box, Pairs, PairViews, View, ViewCache, difference, load_pairs
 from cdelib.experiments._evaluation import Evaluation, evaluation
+from cdelib.experiments._onnx import FromPairs, Graph
 from cdelib.experiments._prediction import Place, Prediction, as_batch, ranked, read_pair, refuse_drawing_over, views_of
 from cdelib.experiments._stored_run import StoredRun, with_columns
 from cdelib.experiments._taught import read_taught, refuse_known_names, write_taught
@@ -34,6 +35,8 @@ class Run(StoredRun):
     `settings`, `metrics` and `predictions` are what its folder, `path`, holds; `actions` are its answers.
     """
 
+    _on_pairs = True
+
     def __init__(self, *args: Any) -> None:
         super().__init__(*args)
         has_taught = records.TAUGHT in self._checksums or (self.path / records.TAUGHT).exists()
@@ -50,7 +53,10 @@ class Run(StoredRun):
         if "masks" in method.needs:
             raise CdelibError("This method needs the object's masks, so it has no model of two frames alone.")
         if method._crops_to_change:
-            raise CdelibError("This method crops each pair to its change, which a module cannot do. Use predict_batch.")
+            raise CdelibError(
+                "This method crops each pair to its change, which neither a module nor an exported file can do. "
+                "Use predict_batch, or `cdelib predict`."
+            )
         return as_model(method, self._taught_prototypes).eval()
 
     @property
@@ -74,11 +80,12 @@ class Run(StoredRun):
         With `cde-plus`, `abstain` answers with the doubt where there is one, and `draw` names a picture file
         in which to show where the change is. Only an unchanged earlier drawing is replaced, unless `overwrite`.
         """
+        if draw is not None:
+            refuse_drawing_over(draw, before, after)
         images, region = read_pair(before, after, box)
         inputs = self._in_memory([self._views(images, region)])
         (answer,) = self._predictions(inputs, abstain)
         if draw is not None:
-            refuse_drawing_over(draw, before, after)
             draw_heat(images[0], images[1], self._heat(inputs, images, region), draw, overwrite=overwrite)
         return answer
 
@@ -263,6 +270,13 @@ class Run(StoredRun):
 
     def _probabilities(self, samples: Sequence[Sequence[np.ndarray]]) -> np.ndarray:
         return self._answers(self._in_memory(samples), abstain=False)[0]
+
+    def _graph(self) -> Graph:
+        return FromPairs(self.model, self.actions)
+
+    def _labelled_views(self, data: Any) -> tuple[ViewCache, Sequence[Sequence[View]], list[str]]:
+        pictures = self._pictures(pairs := load_pairs(data))
+        return pictures, pictures.views, pairs._labels("action") or [""] * len(pairs)
 
     def _pictures(self, pairs: Pairs, *, crop: bool = False) -> PairViews:
         # A table's boxes crop as they would in training, unless this run was told to ignore its own.

@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -16,8 +16,9 @@ import torch
 from cdelib import records
 from cdelib._util import CdelibError, CdelibWarning, Output, cannot_write, digest
 from cdelib.analysis import heading, summary
-from cdelib.data import read_table
+from cdelib.data import View, ViewCache, read_table
 from cdelib.experiments._assembly import assemble
+from cdelib.experiments._onnx import Graph
 from cdelib.methods import EVERY_METHOD, Method, MethodSpec, find_method
 from cdelib.models import NetworkSpec, build, pretrained, read_tensors
 from cdelib.settings import Settings, validated
@@ -28,6 +29,8 @@ if TYPE_CHECKING:
 
 
 class StoredRun:
+    _on_pairs: ClassVar[bool]
+
     def __init__(
         self,
         path: Path,
@@ -93,6 +96,13 @@ class StoredRun:
         from cdelib.experiments._export import export
 
         return export(self, Output(out, "export", overwrite=overwrite), int8, data)
+
+    def _graph(self) -> Graph:
+        raise NotImplementedError
+
+    def _labelled_views(self, data: Any) -> tuple[ViewCache, Sequence[Sequence[View]], list[str]]:
+        """A table's pictures as the model sees them: where they are kept, each row's views, and its label."""
+        raise NotImplementedError
 
     def _probabilities(self, samples: Sequence[Sequence[np.ndarray]]) -> np.ndarray:
         """From each sample's views."""

@@ -10,7 +10,7 @@ from PIL import Image
 from toy import BARELY_TRAINED
 
 import cdelib
-from cdelib.experiments import _export
+from cdelib.experiments import _onnx
 
 pytestmark = pytest.mark.filterwarnings(BARELY_TRAINED)
 ROOT = Path(__file__).parents[2]
@@ -47,6 +47,13 @@ def test_the_file_answers_as_the_run_for_any_batch(cli, toy, tmp_path, source):
         assert embedding[-1] == pytest.approx(run.embed(*pair), abs=5e-3)
 
 
+@pytest.mark.parametrize(("data", "method", "cause"), [(None, "words", "crops each pair"), ("ball", "erm", "numbers")])
+def test_what_no_file_can_do_is_refused(cli, toy, tmp_path, data, method, cause):
+    run = cdelib.train(data or toy, method, profile="smoke")
+    status, _, error = cli("export", run.path, "--out", tmp_path / "m.onnx")
+    assert (status, cause in error, (tmp_path / "m.onnx").exists()) == (1, True, False)
+
+
 def test_single_images_are_exported_evaluated_and_answered_in_batches(toy, tmp_path):
     rows = cdelib.load_pairs(toy).table.rename(columns={"after": "image", "action": "label", "object": "environment"})
     images = cdelib.load_images(rows[["image", "label", "environment"]], root=toy)
@@ -74,11 +81,11 @@ def test_int8_says_what_it_costs_or_that_it_cannot(cli, toy, tmp_path, monkeypat
 
 
 def test_a_file_that_answers_otherwise_is_not_written_and_no_other_is_replaced(toy, tmp_path, monkeypatch):
-    run, forward = trained(toy, "linear", epochs=10), _export.FromPairs.forward
+    run, forward = trained(toy, "linear", epochs=10), _onnx.FromPairs.forward
     (tmp_path / "mine.onnx").write_text("mine")
     with pytest.raises(cdelib.CdelibError, match="--overwrite"):
         run.export(tmp_path / "mine.onnx")
-    monkeypatch.setattr(_export.FromPairs, "forward", lambda self, before, after: forward(self, after, before))
+    monkeypatch.setattr(_onnx.FromPairs, "forward", lambda self, before, after: forward(self, after, before))
     with pytest.raises(cdelib.CdelibError, match="does not answer as the run does"):
         run.export(tmp_path / "m.onnx")
     assert not (tmp_path / "m.onnx").exists()
