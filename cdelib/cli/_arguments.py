@@ -9,7 +9,6 @@ if TYPE_CHECKING:
     from cdelib.data import Pairs
 
 DATA_HELP = "a table of pairs or of images, its folder, a benchmark's folder, or a name such as chop or cmnist"
-BOX: dict[str, Any] = {"nargs": "+", "metavar": "N", "help": "look only at xmin,ymin,xmax,ymax, in pixels"}
 
 
 class Parser(argparse.ArgumentParser):
@@ -33,6 +32,17 @@ def add_data_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--min-score", type=float, metavar="X", help="EPIC: the detector's threshold; the paper's is 0.45"
     )
+
+
+class _Joined(argparse.Action):
+    def __call__(self, _: Any, namespace: argparse.Namespace, values: Any, __: Any = None) -> None:
+        setattr(namespace, self.dest, " ".join(values))
+
+
+def add_box(parser: argparse.ArgumentParser) -> None:
+    """Its numbers may come as one word or as four."""
+    text = "look only at xmin,ymin,xmax,ymax, in pixels"
+    parser.add_argument("--box", action=_Joined, nargs="+", metavar="N", help=text)
 
 
 def pairs_from(data: str, arguments: argparse.Namespace) -> "Pairs":

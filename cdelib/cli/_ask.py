@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from cdelib._util import CdelibError, Output, counted, printable, say, show, tell
-from cdelib.cli._arguments import BOX, add_command, add_data_options, pairs_from
+from cdelib.cli._arguments import add_box, add_command, add_data_options, pairs_from
 
 _NOT_CALIBRATED = "The scores rank the actions. They are no probabilities of being right."
 
@@ -18,7 +18,7 @@ def add_commands(commands: Any, chosen: str) -> None:
     parser.add_argument("before", metavar="BEFORE", nargs="?", help="the image before, or a frame: clip.mp4#t=1.5")
     parser.add_argument("after", metavar="AFTER", nargs="?", help="the image after")
     add_word_options(parser)
-    parser.add_argument("--box", **BOX)
+    add_box(parser)
     parser.add_argument("--draw", metavar="FILE", help="a picture of where the change is: png, jpg, pdf or -")
     parser.add_argument("--json", action="store_true", help="print the answer and all scores as JSON")
     parser.add_argument("--pairs", metavar="DATA", help="a table of pairs, or its folder")
@@ -38,7 +38,7 @@ def add_word_options(parser: Any) -> None:
 
 
 def _ask(arguments: Namespace) -> None:
-    for_one = arguments.before or arguments.box or arguments.draw or arguments.json
+    for_one = arguments.before or arguments.box is not None or arguments.draw or arguments.json
     if arguments.pairs and arguments.out and not for_one:
         return _ask_table(arguments)
     if not arguments.after or arguments.pairs or arguments.out:
@@ -46,9 +46,8 @@ def _ask(arguments: Namespace) -> None:
     reply = tell if arguments.draw and Output(arguments.draw, "ask --draw").is_stdout else show
     from cdelib.experiments import ask
 
-    names = ("actions", "object", "examples", "model", "draw", "overwrite", "device")
-    box = arguments.box and " ".join(arguments.box)
-    answer = ask(arguments.before, arguments.after, box=box, **{name: getattr(arguments, name) for name in names})
+    names = ("actions", "object", "examples", "model", "box", "draw", "overwrite", "device")
+    answer = ask(arguments.before, arguments.after, **{name: getattr(arguments, name) for name in names})
     reply(json.dumps(answer) if arguments.json else printable(answer.action))
     if any(answer.scores.values()) and not arguments.json:
         best = [f"  {score:+.3f}  {printable(name)}" for name, score in list(answer.scores.items())[:3]]
