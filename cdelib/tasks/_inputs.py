@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from itertools import takewhile
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -55,12 +56,9 @@ class Inputs:
 
     @torch.no_grad()
     def for_training(self, method: Method, positions: np.ndarray) -> Self:
-        """The same inputs, valid at `positions` only, in the form that makes a step cheapest.
-
-        A user's method may read the frames itself, so it gets them as they are.
-        """
+        """The same inputs, valid at `positions` only, in the form that makes a step cheapest."""
         backbone, (values, rows) = method.backbone, (self.frames.values, self.frames.rows)
-        if not (backbone.prepares and type(method).__module__.startswith("cdelib.") and values.is_cpu):
+        if not (backbone.prepares and values.is_cpu) or _user_may_read_frames(method):
             return self
         used = rows[self.indices(positions)].unique()
         first = backbone.prepared(values[:1])
@@ -68,6 +66,12 @@ class Inputs:
         for part, chunk in zip(prepared.split(self.at_once), used.split(self.at_once), strict=True):
             part.copy_(backbone.prepared(values[chunk]))
         return replace(self, frames=Activations(prepared, torch.searchsorted(used, rows.contiguous())))
+
+
+def _user_may_read_frames(method: Method) -> bool:
+    """Any of a user's own functions may, except `losses`, which is handed only what the model made of them."""
+    own = takewhile(lambda base: not base.__module__.startswith("cdelib."), type(method).__mro__)
+    return any(hasattr(value, "__get__") and name != "losses" for base in own for name, value in vars(base).items())
 
 
 class PairInputs(Inputs):

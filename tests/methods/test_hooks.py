@@ -33,6 +33,21 @@ def test_a_subclass_adds_a_term_and_is_cde_without_it(toy):
     assert cdelib.train(toy, CDE, profile="smoke", epochs=5).path == plain.path
 
 
+def test_a_subclass_that_reads_the_frames_gets_them_alike_in_training_and_testing(toy):
+    shapes = set()
+
+    class Reading(Short):
+        def embed(self, batch):
+            shapes.add(batch.frames.shape[1:])
+            return super().embed(batch)
+
+        def predict(self, batch):
+            return self.model.classifier(self.embed(batch))
+
+    cdelib.train(toy, Reading, profile="smoke")
+    assert len(shapes) == 1
+
+
 def test_options_must_extend_those_of_the_base(toy):
     class Mine(CDE):
         class Options(cdelib.Options):
