@@ -2,6 +2,7 @@
 
 import io
 import textwrap
+import zlib
 from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
@@ -44,7 +45,8 @@ def sheet_png(items: Sequence[Item]) -> bytes:
             sheet.paste(small, (x + (THUMBNAIL - small.width) // 2, top + (height - small.height) // 2))
         for number, (line, font) in enumerate(wrapped[at]):
             draw.text((left, top + height + _GAP + number * _LINE), line, fill="black", font=font)
-    sheet.save(content := io.BytesIO(), format="PNG")
+    # Photographs have few exact repeats, and the default compression spends most of its time looking for them.
+    sheet.save(content := io.BytesIO(), format="PNG", compress_type=zlib.Z_RLE)
     return content.getvalue()
 
 
