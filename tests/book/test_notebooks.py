@@ -42,9 +42,8 @@ def outputs_of(notebook):
     return "\n".join(o.get("text") or o.get("evalue") or o.get("data", {}).get("text/plain", "") for o in outputs)
 
 
-@pytest.mark.parametrize(
-    "name", [pytest.param(name, marks=() if name == "quickstart" else pytest.mark.slow) for name in NOTEBOOKS]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("name", NOTEBOOKS)
 def test_every_notebook_trains_from_nothing(papermill, name):
     shutil.rmtree(cache_folder() / "notebooks", ignore_errors=True)  # the rendered worlds may stay
     status, said = papermill(name, "-p", "profile", "smoke")
