@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from itertools import takewhile
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -70,7 +69,11 @@ class Inputs:
 
 def _user_may_read_frames(method: Method) -> bool:
     """Any of a user's own functions may, except `losses`, which is handed only what the model made of them."""
-    own = takewhile(lambda base: not base.__module__.startswith("cdelib."), type(method).__mro__)
+    own = [
+        base
+        for base in type(method).__mro__
+        if base not in Method.__mro__ and not base.__module__.startswith("cdelib.")
+    ]
     return any(hasattr(value, "__get__") and name != "losses" for base in own for name, value in vars(base).items())
 
 

@@ -9,6 +9,7 @@ from toy import BARELY_TRAINED
 
 import cdelib
 from cdelib.methods import CDE, ERM, ImageMethod
+from cdelib.methods.cde import Delta
 
 pytestmark = pytest.mark.filterwarnings(BARELY_TRAINED)
 
@@ -33,10 +34,11 @@ def test_a_subclass_adds_a_term_and_is_cde_without_it(toy):
     assert cdelib.train(toy, CDE, profile="smoke", epochs=5).path == plain.path
 
 
-def test_a_subclass_that_reads_the_frames_gets_them_alike_in_training_and_testing(toy):
+@pytest.mark.parametrize("second_base", [False, True])
+def test_a_subclass_that_reads_the_frames_gets_them_alike_in_training_and_testing(toy, second_base):
     shapes = set()
 
-    class Reading(Short):
+    class Reading(Delta if second_base else Short):
         def embed(self, batch):
             shapes.add(batch.frames.shape[1:])
             return super().embed(batch)
@@ -44,7 +46,7 @@ def test_a_subclass_that_reads_the_frames_gets_them_alike_in_training_and_testin
         def predict(self, batch):
             return self.model.classifier(self.embed(batch))
 
-    cdelib.train(toy, Reading, profile="smoke")
+    cdelib.train(toy, type("Both", (CDE, Reading), {}) if second_base else Reading, profile="smoke")
     assert len(shapes) == 1
 
 
