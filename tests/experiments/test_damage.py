@@ -133,6 +133,13 @@ def test_train_mends_a_run_that_lost_a_file_and_keeps_the_rest(run, toy, cli, or
     assert (run / "earlier/1/predictions.csv").is_file()
 
 
+def test_train_names_the_whole_path_of_a_run_that_it_mends(run, toy, cli):
+    moved = run.rename(run.with_name("Photos Restored"))
+    (moved / "weights.safetensors").unlink()
+    _, _, said = cli("train", toy, "--profile", "smoke", "--out", moved)
+    assert f"{moved} is damaged: it lacks weights.safetensors. It is trained again" in said
+
+
 def test_a_sweep_trains_a_damaged_run_again(toy, tmp_path):
     cdelib.sweep(data=toy, methods="linear", profile="smoke", out=tmp_path)
     (weights,) = tmp_path.glob("runs/*/weights.safetensors")
