@@ -55,6 +55,11 @@ class CheckReport:
     near_copies: list[NearCopy] = field(default_factory=list, repr=False)
     unlisted: list[str] = field(default_factory=list, repr=False)  # photos beside the table that it lacks
 
+    @property
+    def copy_links(self) -> list[list[int]]:
+        """For each near copy, the positions of the rows that show either picture."""
+        return [[use.position for use in one + other] for one, other in self.near_copies]
+
     def to_json(self) -> dict[str, Any]:
         problems = [
             {

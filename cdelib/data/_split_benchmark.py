@@ -37,8 +37,10 @@ def benchmark_split(index: PairIndex, shift: str, seed: int, opposites: Sequence
     parts[rest[:tested]] = "iid"
     parts[rest[tested:]] = "train"
     notes = []
-    if leaky := int((np.isin(parts, ["iid", "ood"]) & index.shares_image(parts == "train")).sum()):
-        notes.append(f"The benchmark's split leaks: {counted(leaky, 'test pair')} share an image with training.")
+    if leaky := int((np.isin(parts, ["iid", "ood"]) & index.linked_to(parts == "train")).sum()):
+        notes.append(
+            f"The benchmark's split leaks: {counted(leaky, 'test pair')} share a group or a picture with training."
+        )
     return Split(shift, parts, names, notes)
 
 

@@ -34,7 +34,8 @@ def earlier_split(pairs: Pairs, infos: Mapping[Frame, FrameInfo], index: PairInd
         (index.cell, index.cell_name) if shift == "compositional" else (index.object, index.object_names.__getitem__)
     )
     held = np.array([key >= 0 and names(key) in held_out for key in keys])
-    unit = (index.without_groups() if shift != "none" and index.groups_are_objects else index).unit
+    index = index.without_groups() if shift != "none" and index.groups_are_objects else index
+    unit = index.unit
     parts[new] = "train"
     for part in ("val", "iid"):
         parts[new & np.isin(unit, unit[~new & (parts == part)])] = part
@@ -43,7 +44,7 @@ def earlier_split(pairs: Pairs, infos: Mapping[Frame, FrameInfo], index: PairInd
         named = new & np.isin(own, PARTS)
         parts[named] = np.array(own)[named]
     for mine, others in ((["train"], PARTS[1:]), (["val"], ["train", "iid", "ood"]), (["iid", "ood"], PARTS[:2])):
-        parts[new & np.isin(parts, mine) & index.shares_image(np.isin(parts, others))] = UNUSED
+        parts[new & np.isin(parts, mine) & index.linked_to(np.isin(parts, others))] = UNUSED
     untaught = (parts != UNUSED) & ~np.isin(index.action, index.action[parts == "train"])
     parts[untaught] = UNUSED
 

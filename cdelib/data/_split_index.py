@@ -1,7 +1,8 @@
 """What a split is drawn from, and what it yields."""
 
 import copy
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -11,12 +12,13 @@ from scipy.sparse.csgraph import connected_components
 
 from cdelib._util import CdelibError, did_you_mean, listed
 from cdelib.data._pairs import Pairs
-from cdelib.data._problems import FrameInfo
-from cdelib.data.media._frames import Frame
+from cdelib.data._problems import CheckReport
+from cdelib.data.media._frames import Frame, content_key
 
 DRAWS = 100  # tries at a split that fills every part
 PARTS = ("train", "val", "iid", "ood")
 UNUSED = ""
+Links = tuple[np.ndarray, np.ndarray]  # positions of pairs, and beside each the number of a link that holds it
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,11 @@ def no_parts(count: int) -> np.ndarray:
 
 
 class PairIndex:
-    """Each pair's labels and images, as whole numbers. -1 stands for an empty label."""
+    """Each pair's labels and links, as whole numbers. -1 stands for an empty label.
+
+    Two pairs are linked if they share a group, a video file or a picture, or if their pictures are near copies.
+    `videos` and `copies` list the positions of the pairs that each video, and each near copy, links.
+    """
 
     def __init__(
         self,
@@ -50,12 +56,15 @@ class PairIndex:
         objects: Sequence[str] | None,
         groups: Sequence[str] | None,
         images: Sequence[tuple[str, str]],
+        videos: Sequence[Sequence[int]] = (),
+        copies: Sequence[Sequence[int]] = (),
     ) -> None:
         self.size = len(actions)
         self.action_names, self.action = _coded(actions)
         self.object_names, self.object = _coded(objects or [""] * self.size)
         _, self.group = _coded(groups or [""] * self.size)
         self.images = _coded([image for pair in images for image in pair])[1].reshape(-1, 2)
+        self.videos, self.copies = videos, copies
         self.cell = np.where(self.object < 0, -1, self.object * len(self.action_names) + self.action)
 
     def cell_name(self, cell: int) -> str:
@@ -87,34 +96,39 @@ class PairIndex:
     def without_groups(self) -> "PairIndex":
         plain = copy.copy(self)
         plain.group = np.full(self.size, -1)
-        vars(plain).pop("unit", None)
+        for cached in ("unit", "_links"):
+            vars(plain).pop(cached, None)
         return plain
 
     @cached_property
-    def images_recur(self) -> bool:
-        """Whether sharing an image is usual among the pairs. A few stray copies do not count."""
-        distinct = np.unique(np.column_stack([np.arange(self.size).repeat(2), self.images.ravel()]), axis=0)
-        return bool((np.bincount(distinct[:, 1])[self.images] > 1).any(axis=1).mean() > 0.05)
-
-    @cached_property
     def unit(self) -> np.ndarray:
-        """For each pair, the set of pairs that must stay with it: linked by a group or by an image."""
-        own = np.arange(self.size)
-        grouped = self.group >= 0
-        first_group = self.size + self.images.max() + 1
-        starts = np.concatenate([own, own, own[grouped]])
-        ends = np.concatenate([*(self.size + self.images.T), first_group + self.group[grouped]])
-        links = coo_array((np.ones(len(starts)), (starts, ends)), shape=(ends.max() + 1,) * 2)
-        linked = connected_components(links, directed=False)[1][: self.size]
+        """For each pair, the number of the set of pairs that links join it to, directly or through others."""
+        linked = _components(self._links, self.size)
         if np.bincount(linked).max() <= 0.7 * self.size:
             return linked
-        # Shared images chain nearly everything, as with consecutive frames of one video. Cut the chain between
-        # groups, or between stretches of rows; the pairs at the cuts are dropped later.
-        return np.where(grouped, self.group, self.group.max() + 1 + own * 20 // self.size)
+        # Shared pictures chain nearly everything, as with the frames of a time lapse. Cut the chain between groups
+        # and videos, or else between stretches of rows. The pairs at the cuts are dropped later.
+        members, sources = self._sources
+        stretch = np.arange(self.size) * 20 // self.size
+        return np.where(
+            np.isin(np.arange(self.size), members), _components((members, sources), self.size), self.size + stretch
+        )
 
-    def shares_image(self, chosen: np.ndarray) -> np.ndarray:
-        """Which pairs have an image of the `chosen` ones."""
-        return np.isin(self.images, self.images[chosen]).max(axis=1)
+    def linked_to(self, chosen: np.ndarray) -> np.ndarray:
+        """Which pairs are among the `chosen` ones, or directly linked to one of them."""
+        members, links = self._links
+        return np.isin(np.arange(self.size), members[np.isin(links, links[chosen[members]])])
+
+    @property
+    def _sources(self) -> Links:
+        grouped = np.flatnonzero(self.group >= 0)
+        return _with_sets((grouped, self.group[grouped]), self.videos)
+
+    @cached_property
+    def _links(self) -> Links:
+        (members, sources), own = self._sources, np.arange(self.size).repeat(2)
+        both = np.concatenate([own, members]), np.concatenate([self.images.ravel(), 2 * self.size + sources])
+        return _with_sets(both, self.copies)
 
     def partition(self, among: np.ndarray, shares: Sequence[float], rng: np.random.Generator) -> np.ndarray:
         """A part's number for each of the pairs `among`, in about these shares, with units kept whole. Others: -1."""
@@ -133,18 +147,31 @@ class PairIndex:
         return np.where(among, part_of[self.unit], -1)
 
 
+def _with_sets(links: Links, sets: Sequence[Sequence[int]]) -> Links:
+    numbers = links[1].max(initial=0) + 1 + np.arange(len(sets)).repeat([len(members) for members in sets])
+    return np.concatenate([links[0], *sets]), np.concatenate([links[1], numbers])
+
+
+def _components(links: Links, size: int) -> np.ndarray:
+    nodes = size + links[1].max(initial=0) + 1
+    graph = coo_array((np.ones(len(links[0])), (links[0], size + links[1])), shape=(nodes, nodes))
+    return np.asarray(connected_components(graph, directed=False)[1][:size])
+
+
 def _coded(labels: Sequence[str]) -> tuple[list[str], np.ndarray]:
     names = sorted(set(labels) - {""})
     codes = {name: code for code, name in enumerate(names)}
     return names, np.array([codes.get(label, -1) for label in labels], dtype=np.int64)
 
 
-def index_pairs(pairs: Pairs, infos: Mapping[Frame, FrameInfo]) -> PairIndex:
-    """`infos` comes from the check. Images count as the same by their pixels, whatever their files are called."""
-    images = [
-        (infos[before].pixels, infos[after].pixels) for before, after in zip(pairs._before, pairs._after, strict=True)
-    ]
-    index = PairIndex(pairs._labels("action") or [], pairs._labels("object"), pairs._labels("group"), images)
+def index_pairs(pairs: Pairs, report: CheckReport) -> PairIndex:
+    """Pictures count as the same by their pixels, whatever their files are called."""
+    frames, videos = list(zip(pairs._before, pairs._after, strict=True)), defaultdict(list)
+    for position, frame in ((at, frame) for at, both in enumerate(frames) for frame in both if frame.in_video):
+        videos[content_key(Frame(frame.path, frame.label, number=0))].append(position)
+    images = [(report.infos[before].pixels, report.infos[after].pixels) for before, after in frames]
+    labels = (pairs._labels("action") or [], pairs._labels("object"), pairs._labels("group"))
+    index = PairIndex(*labels, images, list(videos.values()), report.copy_links)
     if len(index.action_names) < 2:
         raise CdelibError(
             f"The data {pairs.name!r} has only one action, so there is nothing to tell apart. Add another."

@@ -43,7 +43,7 @@ def draw_folds(index: PairIndex, count: int, seed: int) -> list[Split]:
     splits = []
     for number in range(count):
         parts = no_parts(index.size)
-        parts[~index.shares_image(fold == number)] = "train"
+        parts[~index.linked_to(fold == number)] = "train"
         parts[fold == number] = "iid"
         parts[~np.isin(index.action, index.action[parts == "train"])] = UNUSED
         if not (parts == "iid").any():
@@ -63,7 +63,7 @@ def with_validation(index: PairIndex, split: Split, seed: int) -> Split:
     for _ in range(DRAWS):
         parts = split.parts.copy()
         parts[index.partition(training, (0.85, 0.15), rng) == 1] = "val"
-        parts[(parts == "val") & index.shares_image(parts == "train")] = UNUSED
+        parts[(parts == "val") & index.linked_to(parts == "train")] = UNUSED
         if (parts == "val").any() and set(index.action[parts == "train"]) == set(index.action[training]):
             note = f"{counted((parts == 'val').sum(), 'training pair')} were set aside for validation."
             return replace(split, parts=parts, notes=[*split.notes, note])

@@ -49,7 +49,7 @@ def split(pairs: Any, shift: str = "auto", seed: int = 0, **settings: Any) -> Pa
     chosen = split_settings(settings | {"shift": shift, "split_seed": seed}, epic=pairs._kind == "epic")
     report = check_pairs(pairs)
     report.raise_errors()
-    index = index_pairs(pairs, report.infos)
+    index = index_pairs(pairs, report)
     earlier = earlier_split(pairs, report.infos, index, chosen) if chosen.split_from else None
     (drawn,) = draw_splits(index, chosen, pairs._labels("split"), earlier)
     return Parts(*(replace(pairs._take(drawn.positions(part)), _actions=index.action_names) for part in PARTS))
@@ -106,31 +106,31 @@ def draw_split(
 def _shifted(index: PairIndex, shift: str, rng: np.random.Generator, named: np.ndarray | None = None) -> Split:
     """Divide the groups, hold out a third of the objects or cells (or the pairs `named`), and drop what would leak."""
     notes, everything = [], np.ones(index.size, bool)
-    if ungrouped := shift != "none" and index.groups_are_objects:
+    if shift != "none" and index.groups_are_objects:
         index = index.without_groups()
         notes.append("The groups are the objects, so IID pairs share groups with training, but no image.")
     if (units := len(np.unique(index.unit))) < 3:
         raise CdelibError(
-            f"The pairs fall into only {counted(units, 'group')}, and training, validation and test need one each. "
+            f"The pairs fall into only {counted(units, 'group')} (a video counts as one), and training, validation and "
+            "test need one each. "
             f"Add groups, {'use --folds 2, ' * (units == 2)}or remove the group column if the pairs are unrelated."
         )
     if shift != "none" and len(index.object_names) < 2:
         raise ImpossibleShiftError(shift, "the table has no object column with two or more objects")
-    test_groups_only = shift != "none" and index.images_recur and not (ungrouped and shift == "systematic")
 
-    best, fewest_lost = None, index.size
+    best, fewest_lost, leaky = None, index.size, 0
     for _ in range(DRAWS):
         parts = np.array(PARTS, dtype="U5")[index.partition(everything, _SHARES, rng)]
         if shift != "none":
             held = _hold_out(index, everything, shift, 1 / 3, rng) if named is None else named
             if not held.any():
                 raise ImpossibleShiftError(shift, _NOTHING_TO_HOLD_OUT[shift])
-            parts[held] = np.where(parts[held] == "iid", "ood", UNUSED) if test_groups_only else "ood"
-        _drop_leaks(index, parts)
+            parts[_tested_whole(index, held)], parts[held] = "iid", "ood"
+        linked = _drop_leaks(index, parts)
         lost = _drop_untaught(index, parts, shift)
         complete = {*parts} >= set(PARTS[:3] if shift == "none" else PARTS)
         if complete and len(set(index.action[parts == "train"])) > 1 and lost < fewest_lost:
-            best, fewest_lost = parts, lost
+            best, fewest_lost, leaky = parts, lost, linked
         if fewest_lost == 0:
             break
     if best is None:
@@ -143,10 +143,8 @@ def _shifted(index: PairIndex, shift: str, rng: np.random.Generator, named: np.n
 
     if fewest_lost:
         notes.append(f"{counted(fewest_lost, 'pair')} left out, whose action or object is too rare to be in training.")
-    if test_groups_only:
-        notes.append("Images recur across pairs, so OOD pairs come from the test groups only.")
-    if shift == "none" and (leaky := int((best == UNUSED).sum()) - fewest_lost):
-        notes.append(f"{counted(leaky, 'pair')} left out for sharing an image with another set.")
+    if leaky:
+        notes.append(f"{counted(leaky, 'pair')} left out for sharing a group, a video or a picture with another set.")
     return Split(shift, best, index.names_of(shift, best == "ood"), notes)
 
 
@@ -168,9 +166,17 @@ def _hold_out(index: PairIndex, among: np.ndarray, shift: str, share: float, rng
     return np.isin(key, held)
 
 
-def _drop_leaks(index: PairIndex, parts: np.ndarray) -> None:
-    parts[(parts != "train") & index.shares_image(parts == "train")] = UNUSED
-    parts[np.isin(parts, ["iid", "ood"]) & index.shares_image(parts == "val")] = UNUSED
+def _tested_whole(index: PairIndex, held: np.ndarray) -> np.ndarray:
+    """The units that are mostly held out. Training on their few other pairs would cost the OOD set more than that."""
+    mostly = (np.bincount(index.unit, held) > np.bincount(index.unit) / 2)[index.unit]
+    return mostly & (mostly[~held].sum() <= (~held).sum() / 4)  # unless training cannot spare them
+
+
+def _drop_leaks(index: PairIndex, parts: np.ndarray) -> int:
+    """Drop the pairs that are linked to training, and the test pairs linked to validation. Returns their number."""
+    parts[(parts != "train") & index.linked_to(parts == "train")] = UNUSED
+    parts[np.isin(parts, ["iid", "ood"]) & index.linked_to(parts == "val")] = UNUSED
+    return int((parts == UNUSED).sum())
 
 
 def _drop_untaught(index: PairIndex, parts: np.ndarray, shift: str) -> int:
@@ -188,13 +194,14 @@ def _drop_untaught(index: PairIndex, parts: np.ndarray, shift: str) -> int:
 def with_unseen_validation(index: PairIndex, drawn: Split, seed: int) -> Split:
     """The split, validated on objects (or cells) that are taken out of training, as the OOD set's are."""
     shift = "compositional" if drawn.shift == "compositional" else "systematic"
+    index = index.without_groups() if index.groups_are_objects else index
     rng, training = np.random.default_rng([seed, 2]), drawn.parts == "train"
     for _ in range(DRAWS):
         held = _hold_out(index, training, shift, 1 / 5, rng)
         parts = drawn.parts.copy()
         parts[(parts == "val") | (held & np.isin(parts, ["train", "iid"]))] = UNUSED
-        parts[held & (training | (drawn.parts == "val")) & ~index.shares_image(parts == "train")] = "val"
-        parts[(parts == "val") & index.shares_image(np.isin(parts, ["iid", "ood"]))] = UNUSED
+        parts[held & (training | (drawn.parts == "val")) & ~index.linked_to(parts == "train")] = "val"
+        parts[(parts == "val") & index.linked_to(np.isin(parts, ["iid", "ood"]))] = UNUSED
         if {*drawn.parts} - {UNUSED} <= {*parts}:
             names = listed(index.names_of(shift, parts == "val"))
             return replace(drawn, parts=parts, notes=[*drawn.notes, f"Held out for validation: {names}."])

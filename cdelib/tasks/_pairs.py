@@ -213,4 +213,4 @@ def _indexed(pictures: PairViews) -> tuple[PairIndex, str]:
     images = [(before.pixels, after.pixels) for before, after in pictures.framed]
     labels = (pairs._labels(name) for name in ("action", "object", "group", "split"))
     masks = [both and [content_key(mask) for mask in both] for both in pairs._masks or ()]
-    return index_pairs(pairs, pictures.report.infos), digest(images, *labels, pairs._boxes, masks)
+    return index_pairs(pairs, pictures.report), digest(images, *labels, pairs._boxes, masks)

@@ -124,7 +124,9 @@ class ImageTable(Images):
         every = self._views(store, labelled=True)
         views, images = self._twinned(every, request), [(row[0].pixels, row[-1].pixels) for row in every]
         cells, places, groups, own = (self._column(name) for name in ("label", "environment", "group", "split"))
-        index = PairIndex([""] * len(cells) if request.continuous else cells, places, groups, images)
+        index = PairIndex(
+            [""] * len(cells) if request.continuous else cells, places, groups, images, copies=self._report.copy_links
+        )
         values, names = self._numbers(cells) if request.continuous else (index.action, index.action_names)
         if not request.continuous and not 2 <= len(names) <= max(2, len(cells) / 2):
             raise CdelibError(

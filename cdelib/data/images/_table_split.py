@@ -27,8 +27,8 @@ def split_images(index: PairIndex, own: list[str] | None, request: SampleRequest
     too_few = shift == "none" and request.shift == "auto"
     notes = ["No environment is held out, because that takes at least three."] if too_few else []
     training = parts == "train"
-    if (leaked := ~training & (parts != UNUSED) & index.shares_image(training)).any():
-        notes.append(f"{counted(leaked.sum(), 'image')} left out of the tests, as copies of training images.")
+    if (leaked := ~training & (parts != UNUSED) & index.linked_to(training)).any():
+        notes.append(f"{counted(leaked.sum(), 'image')} left out of the tests, for a group or a copy in training.")
     parts[leaked] = UNUSED
     if len(np.unique(index.object[training])) < 2:
         raise CdelibError("Training needs images from at least two environments. Check the environment column.")
