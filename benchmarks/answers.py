@@ -12,7 +12,7 @@ from PIL import Image
 import cdelib
 from benchmarks.cases import Setup
 from benchmarks.measuring import median_seconds, timed
-from cdelib.models._networks import pretrained
+from cdelib.models.networks import pretrained
 
 SCRIPT = Path(__file__).parents[1] / "examples/predict_onnx.py"
 

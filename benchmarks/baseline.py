@@ -8,9 +8,9 @@ import torch
 from torch.utils.data import DataLoader
 
 from cdelib.data import PairDataset
-from cdelib.experiments._plan import Plan
 from cdelib.losses import cde_loss
 from cdelib.models import GlobalDeltaModel, PatchDeltaModel
+from cdetools.runs.plan import Plan
 
 
 class Baseline:
@@ -34,8 +34,8 @@ class Baseline:
         self.optimizer = torch.optim.AdamW(groups, weight_decay=settings.weight_decay)
 
     def loader(self, positions: Any, *, training: bool) -> DataLoader:
-        pairs = self.plan.task.data._take(positions)
-        pairs._actions = self.plan.task.outputs
+        pairs = self.plan.task.data.take(positions)
+        pairs.all_actions = self.plan.task.outputs
         return DataLoader(
             PairDataset(pairs, self.plan.settings.image_size),
             self.plan.settings.batch_size,

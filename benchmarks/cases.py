@@ -11,10 +11,10 @@ from torch.nn import functional as F
 import cdelib
 from benchmarks.baseline import Baseline, estimated_seconds
 from benchmarks.measuring import generated_pairs, median_seconds, timed, timed_run
-from cdelib.experiments._plan import Plan, make_plan
-from cdelib.tasks._resources import SharedResources
-from cdelib.training._activations import batch_size_for
-from cdelib.training._hardware import choose_device, compute_context
+from cdetools.runs.activations import batch_size_for
+from cdetools.runs.hardware import choose_device, compute_context
+from cdetools.runs.plan import Plan, make_plan
+from cdetools.runs.task import SharedResources
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Setup:
     def world(self, pairs: int) -> Path:
         if self.smoke:
             return self.generated(self.pairs, 32)
-        from cdelib.world._named import named_world
+        from cdelib.world import named_world
 
         return named_world(f"world-single:{pairs}")
 

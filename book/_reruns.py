@@ -11,12 +11,12 @@ import nbformat
 
 from book.catalog import NOTEBOOKS, defaults_of, duration, markdown_table, passed_to, recorded_runs, title_of
 from book.gpu_route import Card, cards, cde_notebooks
-from cdelib._util.wording import counted
-from cdelib.analysis._formats import as_markdown
-from cdelib.analysis._summary import machine_name
-from cdelib.records import Entry
-from cdelib.study._claims import CLAIMS, claims_sheet
-from cdelib.study._stored import StoredResults
+from cdelib.messages import counted
+from cdetools.runs.summary import machine_name
+from cdetools.study.claims import CLAIMS, claims_sheet
+from cdetools.study.stored import StoredResults
+from cdetools.sweeps.entries import Entry
+from cdetools.sweeps.formats import as_markdown
 
 _CLAIMS = re.compile(r"<!-- begin claims (\w+) -->\n.*?<!-- end -->", re.DOTALL)
 _CARDS = re.compile(r"<!-- cards.*?-->\n.*?<!-- end -->", re.DOTALL)

@@ -4,7 +4,7 @@ import json
 from typing import Any
 
 from book.catalog import ROOT, markdown_table
-from cdelib.analysis._summary import machine_name
+from cdetools.runs.summary import machine_name
 
 
 def benchmark(case: str) -> str:

@@ -6,9 +6,9 @@ from typing import Any
 
 import nbformat
 
-from cdelib.records import Entry, read_entries
-from cdelib.study._measures import WITHOUT_TRAINING
-from cdelib.study._stored import StoredResults
+from cdetools.study.measures import WITHOUT_TRAINING
+from cdetools.study.stored import StoredResults
+from cdetools.sweeps.entries import Entry, read_entries
 
 ROOT = Path(__file__).parents[1]
 NOTEBOOKS = sorted(path.stem for path in (ROOT / "notebooks").glob("*.ipynb"))

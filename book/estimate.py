@@ -11,11 +11,12 @@ import torch
 
 from book.catalog import duration, recorded_runs
 from book.routes import Stage
-from cdelib.analysis._summary import aligned
 from cdelib.models import GlobalDeltaModel
-from cdelib.records import Entry
-from cdelib.settings import PROFILES, Settings, validated
-from cdelib.study._stored import StoredResults
+from cdelib.settings import validated
+from cdetools.runs.settings import PROFILES, Settings
+from cdetools.runs.summary import aligned
+from cdetools.study.stored import StoredResults
+from cdetools.sweeps.entries import Entry
 
 
 def estimate(stages: Sequence[Stage], devices: list[str], records: Path) -> str:

@@ -6,7 +6,7 @@ from fnmatch import fnmatch
 from pathlib import Path
 
 from book.catalog import NOTEBOOKS, ROOT, markdown_table, title_of
-from cdelib.study._stored import StoredResults
+from cdetools.study.stored import StoredResults
 
 FIGURES = ROOT / "figures"
 # The first pattern that fits counts. A table's number is in its notebook's title.

@@ -11,8 +11,8 @@ import cdelib
 from book.catalog import NOTEBOOKS, ROOT, defaults_of
 from book.estimate import estimate
 from book.routes import Stage, devices_of, recipe, run_stages, spread
-from cdelib._util.files import atomic_write, read_json
-from cdelib.records import refuse_other_format
+from cdelib.files import atomic_write, read_json
+from cdetools.runs.records import refuse_other_format
 
 _FORMAT = 1
 # The most telling first. Slot pre-training makes multi_object the longest of the paper's tables.

@@ -7,7 +7,7 @@ from typing import Any
 import cdelib
 from book.catalog import ROOT
 from book.routes import Stage, devices_of, recipe, run_stages, spread
-from cdelib.cli import main as command
+from cdetools.cli.main import main as command
 
 _MIN_SCORE = 0.45  # the paper's threshold for Grounding DINO
 

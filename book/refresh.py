@@ -11,14 +11,15 @@ from typing import Any, Literal, get_args, get_origin
 import cdelib
 from book.benchmark_tables import benchmark
 from book.catalog import ROOT, markdown_table
-from cdelib.analysis._formats import as_markdown
-from cdelib.analysis._summary import machine_name
-from cdelib.methods._environment_options import EVERY_METHOD, EnvironmentOptions
-from cdelib.records import read_entries
-from cdelib.settings import PROFILES, Settings, shown_as
-from cdelib.study._claims import claims_sheet
-from cdelib.study._claims_plus import readers_sheet
-from cdelib.study._stored import StoredResults, as_frame
+from cdelib.acia.options import EnvironmentOptions
+from cdetools.runs.registry import EVERY_METHOD
+from cdetools.runs.settings import PROFILES, Settings, shown_as
+from cdetools.runs.summary import machine_name
+from cdetools.study.claims import claims_sheet
+from cdetools.study.claims_plus import readers_sheet
+from cdetools.study.stored import StoredResults, as_frame
+from cdetools.sweeps.entries import read_entries
+from cdetools.sweeps.formats import as_markdown
 
 _PART = re.compile(r"(<!-- begin (.+?) -->\n).*?(<!-- end -->)", re.DOTALL)
 
@@ -54,7 +55,7 @@ def plus_headline() -> str:
 
 
 def plus_readers(kind: str) -> str:
-    return as_markdown(readers_sheet(cdelib.report(ROOT / "results/cde_plus.json")._tables, kind))
+    return as_markdown(readers_sheet(cdelib.report(ROOT / "results/cde_plus.json").tables, kind))
 
 
 def words_headline() -> str:

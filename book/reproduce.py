@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import cdelib
-from cdelib.analysis._comparison import tables
-from cdelib.analysis._summary import aligned, machine_name
-from cdelib.records import Entry, read_entries
-from cdelib.settings import OUTSIDE_IDENTITY, shown_as
-from cdelib.study._names import source_of
-from cdelib.study._stored import book_root
+from cdetools.runs.settings import OUTSIDE_IDENTITY, shown_as
+from cdetools.runs.summary import aligned, machine_name
+from cdetools.study.names import source_of
+from cdetools.study.stored import book_root
+from cdetools.sweeps.comparison import tables
+from cdetools.sweeps.entries import Entry, read_entries
 
 
 class Recorded(NamedTuple):
@@ -51,7 +51,7 @@ def retrained(runs: list[Entry], out: Path, devices: list[str] | None) -> dict[s
             continue
         grid: dict[str, Any] = {"methods": list(methods.values()), "split_seeds": split_seed, "seeds": seed}
         report = cdelib.sweep(data=source.pairs, out=out, devices=devices, **grid)
-        found |= {str(entry.label).split()[-1]: entry for entry in report._entries}
+        found |= {str(entry.label).split()[-1]: entry for entry in report.entries}
     return found
 
 

@@ -13,10 +13,10 @@ import torch
 import cdelib
 from book.catalog import defaults_of, title_of
 from book.execution import execute
-from cdelib._util.files import atomic_write
-from cdelib.experiments._sweep import devices_for
-from cdelib.study._stored import StoredResults
-from cdelib.training._hardware import choose_device
+from cdelib.files import atomic_write
+from cdetools.runs.hardware import choose_device
+from cdetools.study.stored import StoredResults
+from cdetools.sweeps.sweep import devices_for
 
 _SPLITS = 3  # as the paper has three seeds
 _A_FOLDER = re.compile(r"""['"](/|~|[A-Za-z]:\\)""")

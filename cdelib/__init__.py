@@ -1,37 +1,32 @@
 """Causal Delta Embeddings: name the action between a before and an after image.
 
 The public names are those in the `__all__` of this package and of `data`, `losses`, `methods`, `models` and `world`.
-Each is imported on first use, because torch takes seconds and most commands do not need it.
+This package holds what the papers define. `train`, `sweep` and the like live in `cdetools`, and this file is the one
+place that leads there. Each name is imported on first use, because torch takes seconds.
 """
 
-import lazy_loader
+from cdelib.lazy import offer
 
-import cdelib._util.edits  # noqa: F401  # notes what the code is now, before any of it can be edited
-
-__getattr__, __dir__, _ = lazy_loader.attach_stub(__name__, __file__)
-__all__ = [
-    "CdelibError",
-    "CdelibWarning",
-    "ImageRun",
-    "Images",
-    "Method",
-    "Options",
-    "Pairs",
-    "Report",
-    "Run",
-    "Study",
-    "__version__",
-    "ask",
-    "check",
-    "data",
-    "load",
-    "load_images",
-    "load_pairs",
-    "losses",
-    "methods",
-    "models",
-    "report",
-    "sweep",
-    "train",
-    "world",
-]
+_HOMES = {
+    **{name: f"cdelib.{name}" for name in ("data", "losses", "methods", "models", "world")},
+    "__version__": "cdelib._version",
+    "CdelibError": "cdelib.messages",
+    "CdelibWarning": "cdelib.messages",
+    "Images": "cdelib.acia.samples",
+    "Method": "cdelib.methods.base",
+    "Options": "cdelib.settings",
+    "Pairs": "cdelib.data.pairs",
+    "load_pairs": "cdelib.data.load",
+    "ImageRun": "cdetools.runs.images.run",
+    "Run": "cdetools.runs.pairs.run",
+    "check": "cdetools.runs.checking",
+    "load": "cdetools.runs.train",
+    "load_images": "cdetools.runs.images.load",
+    "train": "cdetools.runs.train",
+    "Report": "cdetools.sweeps.report",
+    "report": "cdetools.sweeps.report",
+    "sweep": "cdetools.sweeps.sweep",
+    "Study": "cdetools.study.study",
+    "ask": "cdetools.words.ask",
+}
+__getattr__, __dir__, __all__ = offer(_HOMES)

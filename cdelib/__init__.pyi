@@ -1,9 +1,18 @@
+from cdelib.acia.samples import Images as Images
+from cdelib.data.load import load_pairs as load_pairs
+from cdelib.data.pairs import Pairs as Pairs
+from cdelib.messages import CdelibError as CdelibError, CdelibWarning as CdelibWarning
+from cdelib.methods.base import Method as Method
+from cdelib.settings import Options as Options
+from cdetools.runs.checking import check as check
+from cdetools.runs.images.load import load_images as load_images
+from cdetools.runs.images.run import ImageRun as ImageRun
+from cdetools.runs.pairs.run import Run as Run
+from cdetools.runs.train import load as load, train as train
+from cdetools.study.study import Study as Study
+from cdetools.sweeps.report import Report as Report, report as report
+from cdetools.sweeps.sweep import sweep as sweep
+from cdetools.words.ask import ask as ask
+
 from . import data as data, losses as losses, methods as methods, models as models, world as world
-from ._util import CdelibError as CdelibError, CdelibWarning as CdelibWarning
 from ._version import __version__ as __version__
-from .analysis import Report as Report, report as report
-from .data import Images as Images, Pairs as Pairs, check as check, load_images as load_images, load_pairs as load_pairs
-from .experiments import ImageRun as ImageRun, Run as Run, ask as ask, load as load, sweep as sweep, train as train
-from .methods import Method as Method
-from .settings import Options as Options
-from .study import Study as Study

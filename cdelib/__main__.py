@@ -1,3 +1,3 @@
-from cdelib.cli import main
+from cdetools.cli.main import main
 
 raise SystemExit(main())

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from cdelib._util import CdelibError, CdelibWarning
+from cdelib.messages import CdelibError, CdelibWarning
 
 __all__ = ["cde_loss", "cde_loss_terms", "sparsity", "supervised_contrastive"]
 

@@ -30,7 +30,7 @@ def pytest_unconfigure():
 
 
 def _is_at_hand(model):
-    from cdelib.models._hub import MissingWeightsError, model_file
+    from cdelib.models.hub import MissingWeightsError, model_file
 
     try:
         return all(model_file(model, name) for name in ("config.json", "model.safetensors"))

@@ -15,18 +15,16 @@ from pathlib import Path
 from typing import Any
 
 import cdelib
-from cdelib._util.edits import PACKAGE, current_hashes
-from cdelib._util.files import read_json, write_json, write_text
+from cdelib.files import read_json, write_json, write_text
+from cdetools.runs.code import HASHES, LOADER, ROOT, library_files, text_hash
+from cdetools.runs.registry import BUILT_IN, EVERY_METHOD, VERSIONS, find_method
 
-HASHES, VERSIONS = PACKAGE / "code_hashes.json", PACKAGE / "results_versions.json"
 PINNED = Path(__file__).with_name("pinned_losses.json")
 TOLERANCE = 2e-3  # other processors round differently
 
 
 def smoke_figures(method: str, pairs: Path) -> dict[str, float]:
     """The last epoch's losses, and the mean confidence, which also shows what happens after the last step."""
-    from cdelib.methods._options import BUILT_IN
-
     data = pairs if method in BUILT_IN else "cmnist-digits"
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", cdelib.CdelibWarning)  # so short a run has learnt little
@@ -44,12 +42,26 @@ def same_figures(found: dict[str, float], pinned: dict[str, float]) -> bool:
     )
 
 
+def current_code() -> dict[str, str]:
+    """The fingerprint of every file that a run can need."""
+    modules = [module for name in EVERY_METHOD for module in find_method(name).modules]
+    return library_files([*modules, LOADER])
+
+
 def stale_files() -> list[str]:
-    return sorted({name for name, _ in current_hashes().items() ^ read_json(HASHES).items()})
+    released = {name: hashes["code"] for name, hashes in read_json(HASHES).items()}
+    return sorted({name for name, _ in current_code().items() ^ released.items()})
+
+
+def write_hashes() -> None:
+    write_lines(HASHES, {name: {"code": code, "text": text_hash(ROOT / name)} for name, code in current_code().items()})
+
+
+def write_lines(path: Path, entries: dict[str, Any]) -> None:
+    write_text(path, "{\n" + ",\n".join(f"  {json.dumps(n)}: {json.dumps(e)}" for n, e in entries.items()) + "\n}\n")
 
 
 def renew() -> None:
-    from cdelib.methods._environment_options import EVERY_METHOD
     from tests.toy import write_pairs
 
     versions: dict[str, Any] = read_json(VERSIONS)
@@ -64,9 +76,9 @@ def renew() -> None:
                 print(
                     f"{method} gives other results, so its version is now {versions[method]}. Retrain its stored runs."
                 )
-    write_text(PINNED, "{\n" + ",\n".join(f"  {json.dumps(n)}: {json.dumps(f)}" for n, f in pinned.items()) + "\n}\n")
+    write_lines(PINNED, pinned)
     write_json(VERSIONS, versions)
-    write_json(HASHES, current_hashes())
+    write_hashes()
 
 
 if __name__ == "__main__":

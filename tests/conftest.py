@@ -4,8 +4,6 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-import cdelib.analysis
-
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 
@@ -22,7 +20,7 @@ def _own_cache(tmp_path_factory):
 def _no_confusion_picture(request, monkeypatch):
     """Drawing it is a third of a toy run's time. Fixtures of a wider scope, and the commands' tests, still do."""
     if request.path.name != "test_cli.py":
-        monkeypatch.setitem(vars(cdelib.analysis), "confusion_picture", lambda *_: None)
+        monkeypatch.setattr("cdetools.runs.confusion.confusion_picture", lambda *_: None)
 
 
 @pytest.fixture(scope="session")
@@ -49,7 +47,7 @@ def empty_cache(tmp_path, monkeypatch):
 @pytest.fixture
 def cli(capsys):
     """Runs a command in this process and returns (status, standard output, standard error)."""
-    from cdelib.cli import main
+    from cdetools.cli.main import main
 
     def run(*words):
         capsys.readouterr()
@@ -65,7 +63,7 @@ def cli(capsys):
 @pytest.fixture(scope="session")
 def hub_model():
     """Skips the test where a model is neither on disk nor downloadable."""
-    from cdelib.models._hub import MissingWeightsError, model_file
+    from cdelib.models.hub import MissingWeightsError, model_file
 
     def fetch(repository):
         try:

@@ -10,8 +10,8 @@ import torch
 
 import cdelib
 from benchmarks.baseline import Baseline
-from cdelib.experiments._plan import make_plan
-from cdelib.tasks._resources import SharedResources
+from cdetools.runs.plan import make_plan
+from cdetools.runs.task import SharedResources
 
 ABSENT_ON_A_BARE_GPU_MACHINE = "av matplotlib mitsuba openpyxl pillow_heif platformdirs submitit transformers"
 
@@ -19,7 +19,7 @@ ABSENT_ON_A_BARE_GPU_MACHINE = "av matplotlib mitsuba openpyxl pillow_heif platf
 @pytest.mark.parametrize(("method", "tuned"), [("cde", 1), ("cde-patch", 0), ("cde-patch", 1), ("cde", "all")])
 def test_the_baseline_is_the_same_model(toy, method, tuned):
     given = {"profile": "smoke", "method": method, "tuned_blocks": tuned, "precision": "fp32", "image_size": 64}
-    plan, cpu = make_plan(cdelib.load_pairs(toy)._take(range(36)), given, SharedResources()), torch.device("cpu")
+    plan, cpu = make_plan(cdelib.load_pairs(toy).take(range(36)), given, SharedResources()), torch.device("cpu")
     ours, baseline = plan.new_method(cpu), Baseline(plan, cpu)
     before, after, _ = torch.utils.data.default_collate(list(baseline.loader(range(8), training=False).dataset))
     found = plan.task.inputs(ours).apply(ours.eval().embed, torch.arange(8))

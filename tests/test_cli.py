@@ -7,7 +7,7 @@ import sys
 import pytest
 
 import cdelib
-from cdelib.cli import main
+from cdetools.cli.main import main
 
 
 @pytest.fixture(scope="module")
@@ -122,7 +122,7 @@ def test_a_mistake_gets_one_message(cli, toy, run, tmp_path, words, named):
 def test_light_commands_do_not_import_torch(toy, run, words):
     command = [sys.executable, "-X", "importtime", "-m", "cdelib", *(word.format(toy=toy, run=run) for word in words)]
     imported = subprocess.run(command, capture_output=True, text=True, check=True).stderr
-    assert " cdelib.cli\n" in imported
+    assert " cdetools.cli\n" in imported
     assert " torch\n" not in imported
 
 

@@ -10,7 +10,6 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from PIL import Image, ImageDraw
 from toy import write_pairs
 
 STORED = Path(__file__).parent / "stored/format-1"
@@ -37,43 +36,15 @@ def commands(data):
     }
 
 
-def edit(path):
-    if path.stem == "where":
-        with Image.open(path) as picture:
-            ImageDraw.Draw(picture).rectangle((5, 35, 30, 60), fill="red")
-            picture.save(path)
-    else:
-        path.write_bytes(path.read_bytes() + b"checked on day 3\n")
-
-
 @pytest.mark.parametrize("name", sorted(path.name for path in (STORED / "outputs").iterdir()))
-def test_a_released_output_is_replaced_unless_it_was_edited(cli, data, released, name):
+def test_an_output_without_our_checksum_is_the_users(cli, data, released, name):
     path, old = released / name, (released / name).read_bytes()
     words = [*commands(data)[path.stem], path]
-    edit(path)
-    edited = path.read_bytes()
     status, _, error = cli(*words)
-    assert (status, path.read_bytes()) == (1, edited)
+    assert (status, path.read_bytes()) == (1, old)
     assert "--overwrite" in error
-    path.write_bytes(old)
-    assert cli(*words)[0] == 0
+    assert cli(*words, "--overwrite")[0] == 0
     assert path.read_bytes() != old
-
-
-@pytest.mark.parametrize(
-    "change",
-    [
-        lambda table: table.assign(note="mine"),
-        lambda table: table.assign(note="mine")[["note", *table]],
-        lambda table: table.replace({"group": {"g1": "blurred"}}),
-        lambda table: table.replace({"predicted": {"dirty": "dirty?"}}),
-        lambda table: table.replace({"predicted": {"dirty": "turn_on"}}),
-    ],
-)
-def test_notes_and_corrections_in_released_predictions_are_kept(cli, data, released, change):
-    path = released / "predictions.csv"
-    change(pd.read_csv(path)).to_csv(path, index=False)
-    assert cli("predict", PLUS, "--pairs", data, "--out", path)[0] == 1
 
 
 @pytest.mark.parametrize("kind", ["report", "predictions", "where"])
@@ -104,7 +75,7 @@ def test_a_drawing_has_the_format_of_its_suffix(cli, data, tmp_path, name, start
 
 
 def test_a_drawing_on_standard_output_is_alone_there(data, capsysbinary):
-    from cdelib.cli import main
+    from cdetools.cli.main import main
 
     assert main([*map(str, commands(data)["where"]), "-", "--json"]) == 0
     output, error = capsysbinary.readouterr()
@@ -123,12 +94,12 @@ def test_a_name_that_cannot_be_honoured_is_refused(cli, data, tmp_path, monkeypa
     assert f"Cannot write {name}" in error
 
 
-def test_publishing_replaces_a_released_summary_but_no_other_file(cli, toy, tmp_path, monkeypatch):
+def test_publishing_replaces_its_own_summary_but_no_other_file(cli, toy, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    summary = shutil.copytree(STORED / "results", tmp_path / "results") / "sweep.json"
+    summary = tmp_path / "results/sweep.json"
     words = ["sweep", "--data", toy, "--methods", "linear", "--profile", "smoke", "--out", "sweep", "--publish"]
-    assert cli(*words)[0] == 0
-    assert [run["label"] for run in json.loads(summary.read_bytes())["runs"]] == ["linear"]
+    assert [cli(*words)[0], cli(*words, "--seeds", 0, 1)[0]] == [0, 0]
+    assert [run["label"] for run in json.loads(summary.read_bytes())["runs"]] == ["linear"] * 2
     summary.write_text(mine := '{"runs": []}')
     assert (cli(*words)[0], summary.read_text()) == (1, mine)
     assert cli(*words, "--overwrite")[0] == 0

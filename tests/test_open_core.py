@@ -20,10 +20,10 @@ from cdelib import losses
 from cdelib.data import PairDataset, split
 from cdelib.losses import cde_loss
 from cdelib.methods import CDE, Batch, PatchCDE, Setup
-from cdelib.methods._options import BUILT_IN
 from cdelib.models import GlobalDeltaModel, PatchDeltaModel
-from cdelib.models._fast.cut import cut_backbone
-from cdelib.models._networks import pretrained
+from cdelib.models.networks import pretrained
+from cdetools.runs.fast.cut import cut_backbone
+from cdetools.runs.registry import BUILT_IN
 
 pytestmark = pytest.mark.filterwarnings(BARELY_TRAINED)
 VIT = "random:test_vit"

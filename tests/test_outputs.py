@@ -8,9 +8,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from cdelib import CdelibError, records
-from cdelib._util.files import read_json, write_json
-from cdelib._util.outputs import Output
+from cdelib import CdelibError
+from cdelib.files import read_json, write_json
+from cdetools.runs import records
+from cdetools.shared.outputs import Output
+from cdetools.sweeps import entries
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs links, pipes and modes")
 
@@ -42,7 +44,7 @@ def test_anything_else_is_replaced_only_on_request(out, author):
     else:
         out.write_bytes(b"mine")
     with pytest.raises(CdelibError, match=r"r\.txt.*--overwrite"):
-        Output(out, "report").write(b"two", lambda _: author != "nobody known")
+        Output(out, "report").write(b"two")
     assert out.read_bytes() == b"mine"
     write(out, b"two", overwrite=True)
     assert out.read_bytes() == b"two"
@@ -133,7 +135,7 @@ def test_a_file_of_a_run_is_never_replaced(tmp_path):
     write(tmp_path / "predictions.csv", b"this folder is no run")
     write_json(tmp_path / "settings.json", {"results_version": 1})
     (tmp_path / "link").symlink_to("predictions.csv")
-    for name in (*records.FILES, records.SWEEP, "link"):
+    for name in (*records.FILES, entries.SWEEP, "link"):
         with pytest.raises(CdelibError, match="never replaced"):
             write(tmp_path / name, b"one", overwrite=True)
     write(tmp_path / "other.csv", b"one")

@@ -2,7 +2,7 @@ import sys
 
 import pytest
 
-from cdelib._util.console import progress, say, silenced
+from cdelib.messages import progress, say, silenced
 
 
 def shown(capsys):

@@ -14,10 +14,10 @@ from toy import write_pairs
 import cdelib
 from book import gpu_route
 from cdelib.data import PairDataset, split
-from cdelib.data.public._epic_scores import read_scores
-from cdelib.methods._registry import results_version
-from cdelib.records import read_entries
-from cdelib.study._stored import StoredResults
+from cdelib.data.public.epic import read_scores
+from cdetools.runs.registry import results_version
+from cdetools.study.stored import StoredResults
+from cdetools.sweeps.entries import read_entries
 
 STORED = Path(__file__).parent / "stored/format-1"
 LATER = Path(__file__).parent / "stored/e4a83d9"  # written by that commit

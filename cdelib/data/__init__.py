@@ -1,6 +1,6 @@
 """Tables, pictures, splits and data sets. `dataset.py` and `splits.py` serve your own training loop."""
 
-import lazy_loader
+from cdelib.lazy import offer
 
-__getattr__, __dir__, _ = lazy_loader.attach_stub(__name__, __file__)
-__all__ = ["PairDataset", "Parts", "split"]
+_HOMES = {"PairDataset": "cdelib.data.dataset", **dict.fromkeys(("Parts", "split"), "cdelib.data.splits")}
+__getattr__, __dir__, __all__ = offer(_HOMES)

@@ -9,11 +9,11 @@ from torch import Tensor
 from torch.utils.data import Dataset
 from torchvision.transforms.v2 import functional as TF
 
-from cdelib._util import CdelibError
-from cdelib.data._load import load_pairs
-from cdelib.data.media._frames import read_frame
-from cdelib.data.media._views import box_region, view
-from cdelib.settings import Settings, validated
+from cdelib.data.load import load_pairs
+from cdelib.data.media.frames import read_frame
+from cdelib.data.media.views import box_region, view
+from cdelib.messages import CdelibError
+from cdelib.settings import Sizes, validated
 
 
 class PairDataset(Dataset[tuple[Tensor, Tensor, int]]):
@@ -29,11 +29,11 @@ class PairDataset(Dataset[tuple[Tensor, Tensor, int]]):
         self, pairs: Any, image_size: int | tuple[int, int] = 112, transform: Callable[[Any], Any] | None = None
     ) -> None:
         self.pairs, self.transform = load_pairs(pairs), transform
-        self.image_size = validated(Settings, {"image_size": image_size}).image_size
+        self.image_size = validated(Sizes, {"image_size": image_size}).image_size
         self.actions = self.pairs.actions
-        names = self.pairs._labels("action") or [""] * len(self.pairs)
+        names = self.pairs.labels("action") or [""] * len(self.pairs)
         for row, name in zip(self.pairs.table.index, names, strict=True):
-            if problem := self.pairs._box_faults.get(row) or (not name and "It has no action. Fill it in."):
+            if problem := self.pairs.box_faults.get(row) or (not name and "It has no action. Fill it in."):
                 raise CdelibError(f"Row {row} of {self.pairs.name}: {problem}")
         self.targets = [self.actions.index(name) for name in names]
 
@@ -42,8 +42,8 @@ class PairDataset(Dataset[tuple[Tensor, Tensor, int]]):
 
     def __getitem__(self, position: int) -> tuple[Tensor, Tensor, int]:
         pairs = self.pairs
-        images = [read_frame(pairs._before[position]), read_frame(pairs._after[position])]
-        box = pairs._boxes[position] if pairs._crop and pairs._boxes else None
+        images = [read_frame(pairs.before[position]), read_frame(pairs.after[position])]
+        box = pairs.boxes[position] if pairs.crop and pairs.boxes else None
         region = box and box_region(box, *images[0].size)
         frames = [view(image, self.image_size, region) for image in images]  # bytes, [H, W, 3]
         if self.transform is not None:

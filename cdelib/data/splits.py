@@ -7,16 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from cdelib._util import CdelibError, counted, listed
-from cdelib.data._check import check_pairs
-from cdelib.data._load import load_pairs
-from cdelib.data._opposites import resolve_opposites
-from cdelib.data._pairs import Pairs
-from cdelib.data._split_benchmark import benchmark_split
-from cdelib.data._split_earlier import earlier_split
-from cdelib.data._split_index import DRAWS, PARTS, UNUSED, ImpossibleShiftError, PairIndex, Split, index_pairs
-from cdelib.data._split_variants import draw_folds, table_split, with_train_objects, with_train_size, with_validation
-from cdelib.settings import Settings, split_settings
+import cdelib
+from cdelib.data.check import check_pairs
+from cdelib.data.links import DRAWS, PARTS, UNUSED, ImpossibleShiftError, PairIndex, Split, index_pairs
+from cdelib.data.load import load_pairs
+from cdelib.data.opposites import resolve_opposites
+from cdelib.data.pairs import Pairs
+from cdelib.data.split_benchmark import benchmark_split
+from cdelib.data.split_variants import draw_folds, table_split, with_train_objects, with_train_size, with_validation
+from cdelib.messages import CdelibError, counted, listed
+from cdelib.settings import ONLY_IMAGES_HAVE_ENVIRONMENTS, SplitSettings, benchmark_split_defaults, validated
 
 _SHARES = (0.70, 0.15, 0.15)  # of training, validation and IID test
 _NOTHING_TO_HOLD_OUT = {
@@ -45,18 +45,23 @@ def split(pairs: Any, shift: str = "auto", seed: int = 0, **settings: Any) -> Pa
         seed: Draws the split.
         **settings: `hold_out`, `split_from`, `train_size`, `train_objects`, `selection`, `protocol` and `opposites`.
     """
-    pairs = load_pairs(pairs)._by_label()[0]
-    chosen = split_settings(settings | {"shift": shift, "split_seed": seed}, epic=pairs._kind == "epic")
+    pairs = load_pairs(pairs).by_label()[0]
+    if others := settings.keys() - (SplitSettings.model_fields.keys() - {"folds"}):
+        raise CdelibError(f"split has no setting {min(others)!r}. See help(cdelib.data.split) for those that it takes.")
+    if shift == "environment":
+        raise CdelibError(ONLY_IMAGES_HAVE_ENVIRONMENTS)
+    defaults = benchmark_split_defaults(epic=pairs.kind == "epic") if settings.get("protocol") == "benchmark" else {}
+    chosen = validated(SplitSettings, defaults | settings | {"shift": shift, "split_seed": seed})
     report = check_pairs(pairs)
     report.raise_errors()
     index = index_pairs(pairs, report)
-    earlier = earlier_split(pairs, report.infos, index, chosen) if chosen.split_from else None
-    (drawn,) = draw_splits(index, chosen, pairs._labels("split"), earlier)
-    return Parts(*(replace(pairs._take(drawn.positions(part)), _actions=index.action_names) for part in PARTS))
+    earlier = cdelib.load(chosen.split_from).split_again(pairs, report, chosen) if chosen.split_from else None
+    (drawn,) = draw_splits(index, chosen, pairs.labels("split"), earlier)
+    return Parts(*(replace(pairs.take(drawn.positions(part)), all_actions=index.action_names) for part in PARTS))
 
 
 def draw_splits(
-    index: PairIndex, settings: Settings, own: Sequence[str] | None, earlier: Split | None = None
+    index: PairIndex, settings: SplitSettings, own: Sequence[str] | None, earlier: Split | None = None
 ) -> list[Split]:
     """One split, or one for each fold. `own` is the table's split column."""
     seed = settings.split_seed

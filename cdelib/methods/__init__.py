@@ -1,6 +1,10 @@
 """One small class for each method. `cde.py` has the paper's."""
 
-import lazy_loader
+from cdelib.lazy import offer
 
-__getattr__, __dir__, _ = lazy_loader.attach_stub(__name__, __file__)
-__all__ = ["CDE", "ERM", "Batch", "ImageBatch", "ImageMethod", "Method", "Outputs", "PatchCDE", "Setup", "TrainContext"]
+_HOMES = {
+    **dict.fromkeys(("Batch", "Method", "Setup", "TrainContext"), "cdelib.methods.base"),
+    **dict.fromkeys(("CDE", "PatchCDE"), "cdelib.methods.cde"),
+    **dict.fromkeys(("ERM", "ImageBatch", "ImageMethod", "Outputs"), "cdelib.acia.erm"),
+}
+__getattr__, __dir__, __all__ = offer(_HOMES)

@@ -3,23 +3,25 @@
 To change the loss, subclass one and override `losses`. To change the model, override `build_model`.
 """
 
-from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar
+from collections.abc import Mapping
+from typing import Any
 
+import torch
 from torch import Tensor
 from torch.nn import functional as F
 
 from cdelib.losses import cde_loss_terms
-from cdelib.methods._base import Batch, Method, Setup, TrainContext
-from cdelib.methods._options import CDEOptions, DeltaOptions, PatchOptions
-from cdelib.methods._penalties import count_anchors
-from cdelib.models import GlobalDeltaModel, PatchDeltaModel, with_backbone_applied
+from cdelib.methods.base import Batch, Method, Setup, TrainContext
+from cdelib.methods.options import CDEOptions, DeltaOptions, PatchOptions
+from cdelib.methods.shortcut import Route, as_written, cheapest_route
+from cdelib.models.delta import GlobalDeltaModel, PatchDeltaModel
 
 
 class Delta(Method):
     """The global model, trained with cross-entropy alone."""
 
-    Options: ClassVar[Any] = DeltaOptions
+    Options = DeltaOptions
+    _route: Route | None = None
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
@@ -45,8 +47,15 @@ class Delta(Method):
         return self._forward(batch)[1]  # delta, [B, D]
 
     def _forward(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        model, before, after = with_backbone_applied(self.model, batch.frames)  # the same result for less work
-        return model(before, after)
+        model, frames = self._routed(batch)
+        return model(*frames.chunk(2))
+
+    def _routed(self, batch: Batch) -> tuple[Any, Tensor]:
+        """The model and its frames. A training step may take a shortcut that gives the same; answers never do."""
+        if not (self.training and torch.is_grad_enabled()):
+            return as_written(self.model, batch.frames)
+        self._route = self._route or cheapest_route(self.model, batch.frames)
+        return self._route(self.model, batch.frames)
 
     def _examples(self, batch: Batch) -> tuple[Tensor, Tensor]:
         return self.embed(batch), batch.action
@@ -55,8 +64,8 @@ class Delta(Method):
 class CDE(Delta):
     """The global model, `self.model`, with all three losses."""
 
-    Options: ClassVar[Any] = CDEOptions
-    search: ClassVar[Mapping[str, Sequence[Any]]] = {"alpha_contrast": (0.5, 4.0)}
+    Options = CDEOptions
+    search = {"alpha_contrast": (0.5, 4.0)}
 
     def losses(self, delta: Tensor, action: Tensor) -> dict[str, Tensor]:
         """The terms by name, from `delta` [B, D] and `action` [B]. All are logged, and "loss" is minimised (Eq. 6)."""
@@ -92,6 +101,11 @@ class PatchCDE(CDE):
     def _examples(self, batch: Batch) -> tuple[Tensor, Tensor]:
         if self.options.patch_loss == "mean":
             return super()._examples(batch)
-        model, before, after = with_backbone_applied(self.model, batch.frames)
-        deltas = model.top_deltas(before, after)  # [B, k, D]
+        model, frames = self._routed(batch)
+        deltas = model.top_deltas(*frames.chunk(2))  # [B, k, D]
         return deltas.flatten(0, 1), batch.action.repeat_interleave(self.options.top_k)
+
+
+def count_anchors(label: Tensor) -> Tensor:
+    """How many samples of a batch share their label with another, and so count in the contrastive loss."""
+    return ((label[:, None] == label).sum(dim=1) > 1).sum()

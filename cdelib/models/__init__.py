@@ -1,6 +1,6 @@
 """The two delta models in `delta.py`, with backbones and the baselines' heads."""
 
-import lazy_loader
+from cdelib.lazy import offer
 
-__getattr__, __dir__, _ = lazy_loader.attach_stub(__name__, __file__)
-__all__ = ["GlobalDeltaModel", "PatchDeltaModel"]
+_HOMES = dict.fromkeys(("GlobalDeltaModel", "PatchDeltaModel"), "cdelib.models.delta")
+__getattr__, __dir__, __all__ = offer(_HOMES)

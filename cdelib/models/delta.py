@@ -9,10 +9,9 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor, nn
 
-from cdelib._util import CdelibError
-from cdelib.models._backbones import Features, TunedBlocks
-from cdelib.models._heads import mlp
-from cdelib.models._load_backbone import load_backbone
+from cdelib.messages import CdelibError
+from cdelib.models.backbones import Features, TunedBlocks, load_backbone
+from cdelib.models.heads import mlp
 
 
 class GlobalDeltaModel(nn.Module):

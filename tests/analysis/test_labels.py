@@ -9,13 +9,13 @@ import pytest
 from hypothesis import given, strategies as st
 from PIL import Image
 
-from cdelib._util import fonts
-from cdelib._util.wording import printable
-from cdelib.analysis._plots import confusion_picture
-from cdelib.analysis._summary import aligned
-from cdelib.data.media._contact_sheet import sheet_png
-from cdelib.data.tables._table import read_table
-from cdelib.data.tables._table_writing import table_bytes
+from cdelib.data.tables.reading import read_table
+from cdelib.messages import printable
+from cdetools.runs.confusion import confusion_picture
+from cdetools.runs.summary import aligned
+from cdetools.shared import fonts
+from cdetools.shared.contact_sheet import sheet_png
+from cdetools.shared.tables import table_bytes
 
 FORMULAS = ["+A1+A2", "-A1", "@A1", "+1+1", "-2*3", "-$A$1", "+A:A", "--x", " -B2", "＝1+1", "=A1", "'-A1"]
 HARMLESS = ["-1", "+.5", "-1,5", "-20%", "+ve", "-turn_on", "A1", "007", "開く"]
@@ -75,7 +75,10 @@ def test_the_confusion_matrix_shows_cjk_labels_apart(tmp_path):
 def test_an_installed_font_is_used_before_the_letters_codes(monkeypatch):
     stix = fonts._usual_font().replace("DejaVuSans", "STIXGeneral")
     monkeypatch.setattr(fonts, "_installed_fonts", lambda: [stix])
-    assert list(fonts.drawable(["Ⓐ", "開a"], 40).values()) == [("Ⓐ", stix), ("[958B]a", fonts._usual_font())]
+    assert list(fonts.drawable(["Ⓐ", "開a"], 40).values()) == [
+        ("Ⓐ", stix),
+        ("[958B]a", fonts._usual_font()),
+    ]
 
 
 @given(st.sets(st.text("ab", min_size=8, max_size=30), max_size=12))

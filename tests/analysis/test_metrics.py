@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given, strategies as st
 from scipy.stats import binomtest
 
-from cdelib.analysis._metrics import interval
-from cdelib.analysis._segments import best_overlap, foreground_agreement, tiles
+from cdetools.runs.pairs.segments import best_overlap, foreground_agreement, tiles
+from cdetools.runs.scores import interval
 
 
 @given(st.integers(2, 300), st.floats(0, 1))

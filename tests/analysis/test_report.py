@@ -10,7 +10,7 @@ from scipy.stats import ttest_rel
 from toy import BARELY_TRAINED
 
 import cdelib
-from cdelib.analysis._formats import with_spread
+from cdetools.sweeps.formats import with_spread
 
 pytestmark = pytest.mark.filterwarnings(BARELY_TRAINED)
 
@@ -18,7 +18,7 @@ pytestmark = pytest.mark.filterwarnings(BARELY_TRAINED)
 @pytest.fixture(scope="module")
 def template(toy):
     run = cdelib.train(toy, profile="smoke")
-    return run._record, run.metrics
+    return run.record, run.metrics
 
 
 @pytest.fixture

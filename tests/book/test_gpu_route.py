@@ -11,7 +11,7 @@ from book import estimate, routes
 from book.catalog import ROOT, defaults_of
 from book.gpu_route import Card, card_of, cde_notebooks, gpu_book, gpu_plan
 from book.notebook_cells import WHEEL
-from cdelib.settings import Settings
+from cdetools.runs.settings import Settings
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ import pytest
 from book import notebook_cells
 from book.catalog import NOTEBOOKS, ROOT
 from book.execution import KERNEL_DID_NOT_START, execute
-from cdelib._util.cache import cache_folder
+from cdelib.files import cache_folder
 
 
 @pytest.fixture

@@ -10,15 +10,15 @@ from matplotlib.figure import Figure
 
 import cdelib
 from book.catalog import ROOT
-from cdelib.study._pictures import outline_attention
-from cdelib.study._plots import plot_scores, write_title
-from cdelib.study._published import PUBLISHED
+from cdetools.study.pictures import outline_attention
+from cdetools.study.plots import plot_scores, write_title
+from cdetools.study.published import PUBLISHED
 
 
 @pytest.fixture
 def first_panels():
     def draw(notebook):
-        plot_scores(cdelib.report(ROOT / "results" / f"{notebook}.json")._tables[:1], PUBLISHED.get(notebook, ()))
+        plot_scores(cdelib.report(ROOT / "results" / f"{notebook}.json").tables[:1], PUBLISHED.get(notebook, ()))
         return plt.gcf().axes
 
     plt.switch_backend("agg")

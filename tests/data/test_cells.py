@@ -14,12 +14,12 @@ from hypothesis import given, strategies as st
 
 import cdelib
 from cdelib import CdelibError, CdelibWarning, load_images, load_pairs
-from cdelib.data.media._views import parse_box
-from cdelib.data.tables._table import read_table
+from cdelib.data.media.views import parse_box
+from cdelib.data.tables.reading import read_table
 
 
 def times(pairs):
-    return pairs._before[0].seconds, pairs._after[0].seconds
+    return pairs.before[0].seconds, pairs.after[0].seconds
 
 
 def table(tmp_path, **cells):
@@ -87,7 +87,7 @@ def test_an_unread_time_is_pointed_out(tmp_path, cli, name):
 )
 def test_an_unread_box_is_pointed_out(tmp_path, cells):
     with pytest.warns(CdelibWarning, match=f"'{next(iter(cells))}'.* may give a box"):
-        assert load_pairs(photos(tmp_path, cells))._boxes is None
+        assert load_pairs(photos(tmp_path, cells)).boxes is None
 
 
 def test_a_box_on_single_images_is_pointed_out(tmp_path):
@@ -102,7 +102,7 @@ def test_ordinary_columns_pass_in_silence(tmp_path):
 
 @pytest.mark.parametrize("names", ["x1 y1 x2 y2", "X0 Y0 X1 Y1", "left top right bottom"])
 def test_corners_under_other_names_are_a_box(tmp_path, names):
-    assert load_pairs(photos(tmp_path, dict(zip(names.split(), "1234", strict=True))))._boxes == [(1, 2, 3, 4)]
+    assert load_pairs(photos(tmp_path, dict(zip(names.split(), "1234", strict=True)))).boxes == [(1, 2, 3, 4)]
 
 
 @pytest.mark.parametrize(
@@ -161,13 +161,13 @@ def test_a_box_that_python_printed_is_read(text):
 def test_another_machines_path_is_found_by_its_longest_tail(tmp_path, written):
     write_noise(tmp_path / "a b.png")
     wanted = write_noise(tmp_path / "img/a b.png")
-    assert load_pairs(table(tmp_path, before=written, after=written))._before[0].path == wanted
+    assert load_pairs(table(tmp_path, before=written, after=written)).before[0].path == wanted
 
 
 def test_a_missing_file_of_this_machine_is_not_replaced_by_its_namesake(tmp_path):
     write_noise(tmp_path / "a.png")
     missing = write_noise(tmp_path / "img/b.png").with_name("a.png")
-    assert load_pairs(table(tmp_path, before=missing, after=missing))._before[0].path == missing
+    assert load_pairs(table(tmp_path, before=missing, after=missing)).before[0].path == missing
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems allow no such name")
@@ -175,7 +175,7 @@ def test_a_name_that_is_not_utf8_reads_back_from_a_draft(tmp_path, cli):
     folder = tmp_path / os.fsdecode(b"caf\xe9")
     frames = [write_noise(folder / f"open/1_{side}.png") for side in ("before", "after")]
     assert cli("pairs", folder, "--out", tmp_path / "pairs.csv")[0] == 0
-    assert load_pairs(tmp_path)._before[0].path == frames[0]
+    assert load_pairs(tmp_path).before[0].path == frames[0]
 
 
 LABELS = {
@@ -208,9 +208,9 @@ def test_check_shows_the_guessed_encoding_with_the_labels(tmp_path, cli, encodin
 def test_a_named_encoding_is_used_and_reaches_other_processes(tmp_path):
     labels = ["あける", "しめる"]  # too little to guess from
     pairs = load_pairs(encoded(tmp_path, "before,after,action", labels, "cp932"), encoding="cp932")
-    assert load_pairs(**pairs._source)._labels("action")[:2] == labels
+    assert load_pairs(**pairs.source).labels("action")[:2] == labels
     images = load_images(path := encoded(tmp_path, "image,environment,label", labels, "cp932"), encoding="cp932")
-    assert load_images(**images._source)._column("label")[:2] == labels
+    assert load_images(**images.source).column("label")[:2] == labels
     for wrong, message in (("utf-8", "not a table in utf-8"), ("japanese", "no encoding 'japanese'")):
         with pytest.raises(CdelibError, match=message):
             load_images(path, encoding=wrong)

@@ -6,10 +6,10 @@ import pytest
 from data.makers import WEB_PAGE, write_csv, write_noise
 from PIL import Image
 
-from cdelib._util.errors import CdelibError
-from cdelib.data._check import check_pairs, describe
-from cdelib.data._load import load_pairs
-from cdelib.data.media._frames import read_frame
+from cdelib.data.check import check_pairs, describe
+from cdelib.data.load import load_pairs
+from cdelib.data.media.frames import read_frame
+from cdelib.messages import CdelibError
 
 COLUMNS = ["before", "after", "action", "object", "group", "split", "box", "mask"]
 

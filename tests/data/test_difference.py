@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageEnhance
 
-from cdelib.data.media._difference import difference
+from cdetools.shared.difference import difference
 
 
 def scene(seed):

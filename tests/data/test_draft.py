@@ -7,12 +7,12 @@ from data.makers import BLUE, RED, counting_frames, write_noise, write_video
 from hypothesis import given, strategies as st
 from PIL import Image
 
-from cdelib._util.errors import CdelibError
-from cdelib.data._check import check_pairs
-from cdelib.data._load import load_pairs
-from cdelib.data.media._contact_sheet import contact_sheet
-from cdelib.data.tables._draft import draft_pairs
-from cdelib.data.tables._draft_matching import match_photos
+from cdelib.data.check import check_pairs
+from cdelib.data.load import load_pairs
+from cdelib.messages import CdelibError
+from cdetools.labelling.draft import draft_pairs
+from cdetools.shared.contact_sheet import contact_sheet
+from cdetools.shared.photo_matching import match_photos
 
 
 def photos(folder, *names):
@@ -124,7 +124,7 @@ def test_real_robot_frames_are_paired_as_their_own_table_pairs_them(real_data, t
     drafted = load_pairs(draft_pairs(real_data / "droid" / "images", tmp_path / "pairs.csv").table)
     given_pairs = load_pairs(real_data / "droid")
     ends = [
-        {(b.path.resolve(), a.path.resolve()) for b, a in zip(pairs._before, pairs._after, strict=True)}
+        {(b.path.resolve(), a.path.resolve()) for b, a in zip(pairs.before, pairs.after, strict=True)}
         for pairs in (drafted, given_pairs)
     ]
     assert ends[0] == ends[1]

@@ -4,7 +4,7 @@ import pytest
 from data.makers import write_noise
 
 from cdelib import CdelibError, load_pairs
-from cdelib.data.tables._draft import draft_pairs
+from cdetools.labelling.draft import draft_pairs
 
 
 def add_pair(folder, number):
@@ -27,14 +27,6 @@ def test_a_users_picture_in_the_place_of_the_sheet_stops_both_outputs(tmp_path):
     with pytest.raises(CdelibError, match=r"pairs-sheet\.png.*--overwrite"):
         draft_pairs(tmp_path)
     assert not (tmp_path / "pairs.csv").exists()
-
-
-def test_a_sheet_without_a_stamp_is_known_by_its_form(tmp_path):
-    add_pair(tmp_path, 1)
-    old = draft_pairs(tmp_path).sheet.read_bytes()
-    (tmp_path / "other-sheet.png").write_bytes(old)
-    add_pair(tmp_path, 2)
-    assert draft_pairs(tmp_path, tmp_path / "other.csv").sheet.read_bytes() != old
 
 
 def test_a_draft_on_standard_output_is_only_the_table(cli, tmp_path, monkeypatch):

@@ -8,10 +8,10 @@ import pytest
 from data.makers import WEB_PAGE, counting_frames, epic_folder, extract_frames, number_of, write_video
 from PIL import Image
 
-from cdelib._util.errors import CdelibError, CdelibWarning
-from cdelib.data._load import load_pairs
-from cdelib.data.media import _tar
-from cdelib.data.media._frames import content_key, read_frame
+from cdelib.data.load import load_pairs
+from cdelib.data.media import tar
+from cdelib.data.media.frames import content_key, read_frame
+from cdelib.messages import CdelibError, CdelibWarning
 
 
 def pack_frames(folder, video, numbers):
@@ -29,7 +29,7 @@ def pack_frames(folder, video, numbers):
 
 def shown(pairs):
     return [
-        tuple(number_of(read_frame(frame)) for frame in ends) for ends in zip(pairs._before, pairs._after, strict=True)
+        tuple(number_of(read_frame(frame)) for frame in ends) for ends in zip(pairs.before, pairs.after, strict=True)
     ]
 
 
@@ -49,7 +49,7 @@ def test_frames_are_the_same_in_every_form(tmp_path, capsys, form):
         ["wash", "board:chopping", "P01_11"],
         ["open", "board:chopping", "P01_11"],
     ]
-    assert (pairs.name, pairs._kind, pairs._whole_scene) == ("epic-unfiltered", "epic", True)
+    assert (pairs.name, pairs.kind, pairs.whole_scene) == ("epic-unfiltered", "epic", True)
     assert set(root.rglob("*")) == files
     remarks = capsys.readouterr().err
     assert "Skipped 1 of 4 segments for lack of frames: 1 in videos that are not downloaded" in remarks
@@ -58,10 +58,10 @@ def test_frames_are_the_same_in_every_form(tmp_path, capsys, form):
 
 def test_unpacking_a_tar_keeps_the_content_keys(tmp_path):
     archive = pack_frames(epic_folder(tmp_path), "P01_11", range(30))
-    packed = load_pairs(tmp_path)._after
+    packed = load_pairs(tmp_path).after
     keys = [content_key(frame) for frame in packed]
     shutil.unpack_archive(archive, archive.with_suffix(""), filter="data")
-    unpacked = load_pairs(tmp_path)._after
+    unpacked = load_pairs(tmp_path).after
     assert packed[0].member
     assert not unpacked[0].member
     assert [content_key(frame) for frame in unpacked] == keys
@@ -73,9 +73,9 @@ def test_a_tar_is_listed_once_and_a_damaged_list_is_rebuilt(tmp_path, monkeypatc
     expected = shown(load_pairs(tmp_path))
     (index,) = (tmp_path / "cache").rglob("*.npz")
     index.write_bytes(index.read_bytes()[:100])
-    _tar._index.cache_clear()
+    tar._index.cache_clear()
     assert shown(load_pairs(tmp_path)) == expected
-    _tar._index.cache_clear()
+    tar._index.cache_clear()
     monkeypatch.delattr(tarfile, "TarFile")
     assert shown(load_pairs(tmp_path)) == expected
 
@@ -119,7 +119,7 @@ def store_scores(folder, scores, version=1):
 def test_the_filter_needs_both_frames_above_the_threshold(tmp_path):
     extract_frames(epic_folder(tmp_path), "P01_11", range(30))
     store_scores(tmp_path, {"P01_11_0": [0.9, 0.45], "P01_11_1": [0.46, 0.5], "P01_11_2": [0.1, 0.9]})
-    pairs = load_pairs(**load_pairs(tmp_path, min_score=0.45)._source)
+    pairs = load_pairs(**load_pairs(tmp_path, min_score=0.45).source)
     assert (pairs.name, shown(pairs)) == ("epic", [(12, 20)])
     with pytest.raises(CdelibError, match=r"the best has 0\.46"):
         load_pairs(tmp_path, min_score=0.8)

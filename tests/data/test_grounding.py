@@ -9,9 +9,9 @@ from data.makers import WEB_PAGE, epic_folder, extract_frames
 from PIL import Image
 from safetensors.torch import load_file, save_file
 
-from cdelib._util.errors import CdelibError, CdelibWarning
-from cdelib.data._load import load_pairs
-from cdelib.data.public._grounding import Detector, score_epic
+from cdelib.data.load import load_pairs
+from cdelib.messages import CdelibError, CdelibWarning
+from cdetools.labelling.grounding import Detector, score_epic
 
 transformers = pytest.importorskip("transformers")
 

@@ -9,10 +9,12 @@ from data.makers import BLUE, GREEN, LFS_POINTER, RED, WEB_PAGE, WHITE, distance
 from hypothesis import given, strategies as st
 from PIL import Image
 
-from cdelib._util.errors import CdelibError
-from cdelib.data.media._frame_error import FrameError
-from cdelib.data.media._frames import Frame, content_key
-from cdelib.data.media._views import as_image, box_region, mask_view, parse_box, view
+from cdelib.data.media.faults import FrameError
+from cdelib.data.media.frames import Frame, content_key
+from cdelib.data.media.views import box_region, parse_box, view
+from cdelib.messages import CdelibError
+from cdetools.runs.pairs.masks import mask_view
+from cdetools.runs.views import as_image
 
 # How a camera stores an upright picture under each EXIF orientation, after the standard's table.
 STORED = {

@@ -8,9 +8,9 @@ import pandas as pd
 import pytest
 from data.makers import write_csv, write_noise
 
-from cdelib._util.errors import CdelibError
-from cdelib.data._check import check_pairs
-from cdelib.data._load import load_pairs
+from cdelib.data.check import check_pairs
+from cdelib.data.load import load_pairs
+from cdelib.messages import CdelibError
 
 
 def test_a_messy_table_keeps_its_rows_and_gets_proper_names(tmp_path):
@@ -23,10 +23,10 @@ def test_a_messy_table_keeps_its_rows_and_gets_proper_names(tmp_path):
     pairs = load_pairs(folder)
     assert list(pairs.table.columns) == ["before", "after", "action", "split", "My Note", "object"]
     assert pairs.table["My Note"].to_dict() == {3: "NA", 5: "x"}
-    assert pairs._labels("action") == ["007", "None"]
-    assert pairs._labels("split") == ["val", "test"]
-    assert pairs._labels("object") is pairs._labels("group") is pairs._boxes is pairs._masks is None
-    assert [frame.path for frame in pairs._before] == [folder / "a.png", folder / "b.png"]
+    assert pairs.labels("action") == ["007", "None"]
+    assert pairs.labels("split") == ["val", "test"]
+    assert pairs.labels("object") is pairs.labels("group") is pairs.boxes is pairs.masks is None
+    assert [frame.path for frame in pairs.before] == [folder / "a.png", folder / "b.png"]
     assert repr(pairs) == "<Pairs 'doors': 2 pairs, 2 actions>"
 
 
@@ -45,7 +45,7 @@ def test_a_messy_table_keeps_its_rows_and_gets_proper_names(tmp_path):
 )
 def test_paths_from_other_systems_find_the_file(tmp_path, written):
     photo = write_noise(tmp_path / "Fotos" / "tür 1.JPG")
-    frame = load_pairs(write_csv(tmp_path / "t.csv", [["before", "after"], [written, "x"]]))._before[0]
+    frame = load_pairs(write_csv(tmp_path / "t.csv", [["before", "after"], [written, "x"]])).before[0]
     assert frame.path.samefile(photo)
     assert frame.label == written.strip()
 
@@ -56,8 +56,8 @@ def test_the_source_reloads_the_same_pairs_from_anywhere(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path / "labels")
     pairs = load_pairs("mine.csv", root="../photos")
     monkeypatch.chdir(tmp_path.parent)
-    again = load_pairs(**json.loads(json.dumps(pairs._source)))
-    assert again._before[0].path == pairs._before[0].path == tmp_path / "photos" / "a.png"
+    again = load_pairs(**json.loads(json.dumps(pairs.source)))
+    assert again.before[0].path == pairs.before[0].path == tmp_path / "photos" / "a.png"
     assert again.name == "mine"
     assert load_pairs(pairs) is pairs
 
@@ -69,13 +69,13 @@ def test_boxes_and_masks_stay_with_their_rows(tmp_path):
         ["c", "d", "", "", "", "", "", ""],
         ["e", "f", 5, 6, 7, 8, "n", "o"],
     ]
-    pairs = load_pairs(write_csv(tmp_path / "t.csv", rows))._take([2, 1, 0])
+    pairs = load_pairs(write_csv(tmp_path / "t.csv", rows)).take([2, 1, 0])
     assert pairs.table.index.tolist() == [4, 3, 2]
-    assert [frame.label for frame in pairs._after] == ["f", "d", "b"]
-    assert pairs._boxes == [(5, 6, 7, 8), None, (1, 2, 3, 4)]
-    assert [both and [mask.label for mask in both] for both in pairs._masks] == [["n", "o"], None, ["m", "m"]]
-    assert pairs._crop
-    assert pairs._source is None
+    assert [frame.label for frame in pairs.after] == ["f", "d", "b"]
+    assert pairs.boxes == [(5, 6, 7, 8), None, (1, 2, 3, 4)]
+    assert [both and [mask.label for mask in both] for both in pairs.masks] == [["n", "o"], None, ["m", "m"]]
+    assert pairs.crop
+    assert pairs.source is None
 
 
 @pytest.mark.parametrize(("scene", "whole"), [("single", False), ("multi", True), ("moving", True)])
@@ -83,13 +83,13 @@ def test_a_rendered_world_is_never_cropped(tmp_path, scene, whole):
     write_csv(tmp_path / "pairs.csv", [["before", "after", "box"], ["a", "b", "1,2,3,4"]])
     (tmp_path / "world.json").write_text(json.dumps({"scene": scene}))
     pairs = load_pairs(tmp_path)
-    assert (pairs.name, pairs._kind, pairs._whole_scene, pairs._crop) == (
+    assert (pairs.name, pairs.kind, pairs.whole_scene, pairs.crop) == (
         f"world-{scene}",
         "world",
         whole,
         False,
     )
-    assert pairs._boxes == [(1, 2, 3, 4)]
+    assert pairs.boxes == [(1, 2, 3, 4)]
 
 
 def test_a_dataframe_becomes_text_and_is_left_unchanged(tmp_path):
@@ -97,8 +97,8 @@ def test_a_dataframe_becomes_text_and_is_left_unchanged(tmp_path):
     original = frame.copy()
     pairs = load_pairs(frame, root=tmp_path)
     assert pairs.table.to_numpy().tolist() == [["a", "c", "1", "7"], ["b", "d", "2", ""]]
-    assert pairs._before[0].path == tmp_path / "a"
-    assert pairs._source is None
+    assert pairs.before[0].path == tmp_path / "a"
+    assert pairs.source is None
     assert frame.equals(original)
 
 
@@ -148,8 +148,8 @@ def test_checking_a_plain_table_imports_nothing_heavy(tmp_path):
     write_noise(tmp_path / "a.png")
     write_csv(tmp_path / "pairs.csv", [["before", "after"], ["a.png", "a.png"]])
     program = (
-        "import sys; from cdelib.data import _check, _load, draft_pairs, report_on, score_epic;"
-        "assert _check.check_pairs(_load.load_pairs(sys.argv[1])).infos; print(*sys.modules)"
+        "import sys, cdelib, cdetools.labelling.draft, cdetools.labelling.grounding;"
+        "assert cdelib.check(sys.argv[1])['images']; print(*sys.modules)"
     )
     output = subprocess.check_output([sys.executable, "-c", program, tmp_path], text=True)
     assert not {"torch", "av", "openpyxl", "pillow_heif", "transformers", "matplotlib"} & set(output.split())
@@ -157,7 +157,7 @@ def test_checking_a_plain_table_imports_nothing_heavy(tmp_path):
 
 def test_a_built_in_name_loads_its_table_with_boxes_and_masks():
     pairs = load_pairs("world-single:2")
-    assert (len(pairs), pairs.name, pairs._kind, pairs._crop) == (2, "world-single", "world", False)
-    assert all([*pairs._boxes, *pairs._masks])
+    assert (len(pairs), pairs.name, pairs.kind, pairs.crop) == (2, "world-single", "world", False)
+    assert all([*pairs.boxes, *pairs.masks])
     assert check_pairs(pairs).errors == []
-    assert load_pairs(**pairs._source).table.equals(pairs.table)
+    assert load_pairs(**pairs.source).table.equals(pairs.table)

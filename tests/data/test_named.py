@@ -11,9 +11,9 @@ import pytest
 from data.makers import WEB_PAGE, write_csv, write_noise
 
 from cdelib import CdelibError, CdelibWarning, load_images, load_pairs
-from cdelib.data.images._load import load_data
-from cdelib.data.public import _named
-from cdelib.data.public._named import SOURCES, is_here
+from cdelib.data.public import named as named_module
+from cdelib.data.public.named import SOURCES, is_here
+from cdetools.runs.images.load import load_data
 
 PHOTOS = [f"static/photo {number}.png" for number in range(4)]
 PAIRS = [["before", "after", "action"], [*PHOTOS[:2], "slice"], [*PHOTOS[2:], "dice"]]
@@ -47,8 +47,8 @@ def server(tmp_path, monkeypatch, empty_cache):
         served.server_activate()
         served.asked, served.answers, served.clone = [], {}, clone
         threading.Thread(target=served.serve_forever, args=[0.01]).start()
-        monkeypatch.setattr(_named, "_LABELS", labels)
-        monkeypatch.setattr(_named, "_PAUSES", (0, 0))
+        monkeypatch.setattr(named_module, "_LABELS", labels)
+        monkeypatch.setattr(named_module, "_PAUSES", (0, 0))
         monkeypatch.setenv("CDELIB_DATA_MIRROR", f"http://127.0.0.1:{served.server_port}")
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         monkeypatch.delenv("CDELIB_DATA", raising=False)
@@ -62,13 +62,13 @@ def test_a_named_set_is_downloaded_once_with_its_credit(server, capsys):
     assert not server.asked
     pairs = load_pairs("chop")
     assert (pairs.name, len(pairs)) == ("chop", 2)
-    assert pairs._after[1].path.read_bytes() == (server.clone / PHOTOS[3]).read_bytes()
+    assert pairs.after[1].path.read_bytes() == (server.clone / PHOTOS[3]).read_bytes()
     shown = capsys.readouterr().err
     assert "MIT" in shown
     assert "arXiv:2309.14339" in shown
     assert is_here("chop")
-    assert load_pairs(**pairs._source)._before == load_pairs("chop")._before == pairs._before
-    assert load_data("chop/cameras.csv")._frames == [(pairs._before[0],)]
+    assert load_pairs(**pairs.source).before == load_pairs("chop").before == pairs.before
+    assert load_data("chop/cameras.csv")._frames == [(pairs.before[0],)]
     assert len(server.asked) == 4
 
 
@@ -90,7 +90,7 @@ def test_a_file_with_the_wrong_checksum_is_not_kept(server, empty_cache):
 
 
 def test_fetch_mends_a_download_and_shows_the_licence(server, cli):
-    damaged = load_pairs("chop")._before[0].path
+    damaged = load_pairs("chop").before[0].path
     damaged.write_bytes(b"damaged")
     status, out, _ = cli("fetch", "chop")
     assert status == 0
@@ -100,13 +100,13 @@ def test_fetch_mends_a_download_and_shows_the_licence(server, cli):
 
 
 def test_a_local_folder_wins_and_then_cdelib_data(server, tmp_path, monkeypatch):
-    assert load_pairs("chop", root=server.clone)._before[0].path == server.clone / PHOTOS[0]
+    assert load_pairs("chop", root=server.clone).before[0].path == server.clone / PHOTOS[0]
     shutil.copytree(server.clone, tmp_path / "shared/chop")
     monkeypatch.setenv("CDELIB_DATA", str(tmp_path / "shared"))
     write_csv(tmp_path / "chop/settings.json", [["{}"]])  # a run that was named after its data
-    assert load_pairs("chop")._before[0].path == tmp_path / "shared/chop" / PHOTOS[0]
+    assert load_pairs("chop").before[0].path == tmp_path / "shared/chop" / PHOTOS[0]
     shutil.copytree(server.clone, tmp_path / "chop", dirs_exist_ok=True)
-    assert load_pairs("chop")._before[0].path == tmp_path / "chop" / PHOTOS[0]
+    assert load_pairs("chop").before[0].path == tmp_path / "chop" / PHOTOS[0]
     write_csv(tmp_path / "chop/pairs.csv", PAIRS[:2])
     assert len(load_pairs("chop")) == 1
     assert not server.asked
@@ -129,12 +129,12 @@ def test_droid_says_how_to_get_it(tmp_path, monkeypatch):
 def test_our_tables_and_checksums_are_those_of_the_real_files(real_data, name):
     owner = name.partition("/")[0]
     ours, theirs = load_data(name, root=real_data / owner), load_data(real_data / name)
-    tables = [data._table if "/" in name else data.table for data in (ours, theirs)]
+    tables = [data.table for data in (ours, theirs)]
     assert ours.name == theirs.name
     assert tables[0].equals(tables[1])
-    checksums = _named._checksums(owner)
+    checksums = named_module._checksums(owner)
     assert set(tables[0].filter(["before", "after", "image"]).to_numpy().flat) <= checksums.keys()
-    assert all(_named._is_intact(real_data / owner / path, checksum) for path, checksum in checksums.items())
+    assert all(named_module._is_intact(real_data / owner / path, checksum) for path, checksum in checksums.items())
 
 
 def lay_out(folder, *paths):
@@ -147,8 +147,8 @@ def test_folders_give_environments_and_labels(tmp_path):
     paths = [f"{place}/{kind}/pic_00{n}.jpg" for place in ("art", "photo") for kind in ("cat", "dog") for n in range(4)]
     images = load_data(lay_out(tmp_path / "PACS", *paths, "art/cat/.hidden.jpg"))
     assert images.name == "PACS"
-    assert images._table.to_numpy().tolist() == [[path, *path.split("/")[1::-1]] for path in paths]
-    assert load_images(**images._source)._frames == images._frames
+    assert images.table.to_numpy().tolist() == [[path, *path.split("/")[1::-1]] for path in paths]
+    assert load_images(**images.source)._frames == images._frames
     with pytest.warns(CdelibWarning, match=r"Left out 1 image .* art/stray\.png"):
         load_images(lay_out(tmp_path / "PACS", "art/stray.png"))
 

@@ -3,8 +3,8 @@ import pytest
 from data.makers import write_csv
 from PIL import Image, ImageDraw
 
-from cdelib.data._inspect import report_on
-from cdelib.data._near_copies import near_copies_across
+from cdelib.data.near_copies import near_copies_across
+from cdetools.runs.checking import report_on
 
 
 def photo(seed):

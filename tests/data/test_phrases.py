@@ -1,8 +1,8 @@
 import pytest
 
 from cdelib import CdelibError
-from cdelib.data.tables._phrases import EVERYDAY, read_actions
-from cdelib.world._catalogue import KINDS
+from cdetools.words.phrases import EVERYDAY, read_actions
+from cdeworld.catalogue import KINDS
 
 EXPECTED = {"on": (("a dark café",), ("a lit café",)), "007": (("whole",), ("cut, in two",))}
 LISTS = 'on: [a dark café, a lit café]\n007: [whole, "cut, in two"]\n'

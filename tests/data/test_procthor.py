@@ -7,11 +7,12 @@ from PIL import Image
 from toy import BARELY_TRAINED
 
 import cdelib
-from cdelib._util.errors import CdelibError, CdelibWarning
-from cdelib.data._check import check_pairs
-from cdelib.data._load import load_pairs
-from cdelib.data.media._frames import read_frame
-from cdelib.data.media._views import box_region, mask_view, view
+from cdelib.data.check import check_pairs
+from cdelib.data.load import load_pairs
+from cdelib.data.media.frames import read_frame
+from cdelib.data.media.views import box_region, view
+from cdelib.messages import CdelibError, CdelibWarning
+from cdetools.runs.pairs.masks import mask_view
 
 HEADER = ["scene", "idx", "figure", "noun_class", "verb_class", "xmin", "ymin", "xmax", "ymax"]
 
@@ -65,34 +66,34 @@ def test_both_annotation_forms_give_the_same_pairs(download, form):
         ["proc_00001/color/00003_first.png", "turnon", "Lamp", "proc_00001"],
         ["proc_00012/color/00003_first.png", "close", "Safe", "proc_00012"],
     ]
-    assert pairs._after[2].path == download / "proc_00012/color/00003_second_Safe_close.png"
-    assert pairs._masks[2][1].path == download / "proc_00012/mask/00003_second_Safe_close.png"
-    assert (pairs._boxes, pairs._after_boxes) == ([(2, 1, 12, 9)] * 3, [(4, 1, 12, 7)] * 3)
+    assert pairs.after[2].path == download / "proc_00012/color/00003_second_Safe_close.png"
+    assert pairs.masks[2][1].path == download / "proc_00012/mask/00003_second_Safe_close.png"
+    assert (pairs.boxes, pairs.after_boxes) == ([(2, 1, 12, 9)] * 3, [(4, 1, 12, 7)] * 3)
     assert check_pairs(pairs).errors == []
 
 
 def test_the_scene_decides_between_crop_and_whole_frame(download):
-    single, multi = load_pairs(download), load_pairs(**load_pairs(download, scene="multi")._source)
-    assert (single.name, single._kind, single._crop, single._whole_scene) == (
+    single, multi = load_pairs(download), load_pairs(**load_pairs(download, scene="multi").source)
+    assert (single.name, single.kind, single.crop, single.whole_scene) == (
         "procthor-single",
         "procthor",
         True,
         False,
     )
-    assert (multi.name, multi._crop, multi._whole_scene) == ("procthor-multi", False, True)
+    assert (multi.name, multi.crop, multi.whole_scene) == ("procthor-multi", False, True)
     with pytest.raises(CdelibError, match="'single' and 'multi'"):
         load_pairs(download, scene="moving")
 
 
 def test_the_folder_above_and_a_single_house_load_too(download):
     assert len(load_pairs(download.parent)) == 3
-    assert load_pairs(download / "proc_00012")._before[0].path.is_file()
+    assert load_pairs(download / "proc_00012").before[0].path.is_file()
 
 
 def test_an_object_out_of_sight_keeps_the_other_frames_box(download, capsys):
     rows = add_pair(download, "proc_00012", 3, "Safe", "close", boxes=((2, 3, 8, 9), (0, 0, 0, 0)))
     write_csv(download / "proc_00012" / "annotations.csv", rows)
-    assert load_pairs(download)._boxes[2] == (2, 3, 8, 9)
+    assert load_pairs(download).boxes[2] == (2, 3, 8, 9)
     assert "1 pair of 3 lack" in capsys.readouterr().err
 
 
@@ -102,7 +103,7 @@ def test_a_half_unpacked_folder_says_what_is_missing_and_where_to_get_it(downloa
     shutil.rmtree(download / "proc_00001/mask")
     with pytest.warns(CdelibWarning, match=r"1 pair whose frames.*proc_00012 for lack of annotations.*zenodo"):
         pairs = load_pairs(download)
-    assert (len(pairs), pairs._masks) == (1, None)
+    assert (len(pairs), pairs.masks) == (1, None)
     shutil.rmtree(download / "proc_00001/color")
     with pytest.raises(CdelibError, match=r"no complete pair.*zenodo"):
         load_pairs(download)
@@ -124,11 +125,11 @@ def test_real_frames_are_cropped_around_both_boxes(real_data, tmp_path):
     pairs = load_pairs(tmp_path)
     report = check_pairs(pairs)
     assert (report.actions, report.groups, report.errors) == ({"open": 4}, 4, [])
-    region = box_region(pairs._boxes[3], 672, 672)
+    region = box_region(pairs.boxes[3], 672, 672)
     with Image.open(frames[1]) as fridge:
         expected = np.asarray(fridge.convert("RGB"))[250:600, 180:420]
-    assert np.array_equal(view(read_frame(pairs._after[3]), (350, 240), region), expected)
-    assert np.count_nonzero(mask_view(pairs._masks[3][1], (350, 240), region)) == 220 * 340
+    assert np.array_equal(view(read_frame(pairs.after[3]), (350, 240), region), expected)
+    assert np.count_nonzero(mask_view(pairs.masks[3][1], (350, 240), region)) == 220 * 340
 
 
 @pytest.mark.filterwarnings(BARELY_TRAINED)

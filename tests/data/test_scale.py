@@ -11,9 +11,9 @@ from PIL import Image, ImageFilter
 
 import cdelib
 from cdelib import CdelibError, CdelibWarning
-from cdelib.data._view_cache import PairViews, ViewCache
-from cdelib.data.media._frames import Frame, read_frame
-from cdelib.data.media._views import as_image, mask_view
+from cdelib.data.media.frames import Frame, read_frame
+from cdetools.runs.pairs.masks import mask_view
+from cdetools.runs.views import PairViews, ViewCache, as_image
 
 
 def png(depth, colour_type, row, **chunks):
@@ -96,8 +96,8 @@ def test_a_pictures_warning_also_comes_from_the_cache(tmp_path, empty_cache, mon
         with pytest.warns(CdelibWarning, match=r"row 2: a\.tif looks nearly black.* 1 other picture"):
             PairViews(pairs, (8, 8), None, need_actions=False)
         with pytest.warns(CdelibWarning, match=r"a\.tif looks nearly black"):
-            images._views(ViewCache((8, 8)), labelled=False)
-        monkeypatch.setattr("cdelib.data._view_cache.read_frame", None)
+            images.views(ViewCache((8, 8)), labelled=False)
+        monkeypatch.setattr("cdetools.runs.views.read_frame", None)
 
 
 def test_an_open_file_is_a_picture_each_time(tmp_path):

@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given, strategies as st
 
 from cdelib import CdelibError
-from cdelib.data._split_benchmark import benchmark_split
-from cdelib.data._split_index import PairIndex
-from cdelib.data._split_variants import draw_folds, with_train_size, with_validation
+from cdelib.data.links import PairIndex
+from cdelib.data.split_benchmark import benchmark_split
+from cdelib.data.split_variants import draw_folds, with_train_size, with_validation
 from cdelib.data.splits import draw_split, with_unseen_validation
 
 
@@ -81,7 +81,8 @@ def test_shares_and_seeds():
     assert (draw_split(index, "none", 1).parts != parts).any()
     systematic = draw_split(index, "systematic", 0)
     assert len(systematic.held_out) == 3  # a third of nine
-    assert ((systematic.parts == "ood") == table["object"].isin(systematic.held_out)).all()
+    linked = table["group"].isin(table["group"][np.isin(systematic.parts, ["train", "val"])])
+    assert ((systematic.parts == "ood") == (table["object"].isin(systematic.held_out) & ~linked)).all()
 
 
 def test_without_groups_pairs_that_share_an_image_stay_together():
@@ -100,7 +101,7 @@ def test_one_chain_of_consecutive_frames_is_cut():
     split = draw_split(catalog_of(table), "none", 0)
     assert_follows_protocol(table, split)
     assert 0 < (split.parts == "").sum() < 20
-    assert "sharing an image" in split.notes[0]
+    assert "a picture with another set" in split.notes[0]
 
 
 def test_an_impossible_shift_says_why_and_auto_falls_back():

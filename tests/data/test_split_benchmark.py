@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given, strategies as st
 
 from cdelib import CdelibError
-from cdelib.data._split_benchmark import benchmark_split
-from cdelib.data._split_index import PairIndex
+from cdelib.data.links import PairIndex
+from cdelib.data.split_benchmark import benchmark_split
 
 
 def index_of(cells):

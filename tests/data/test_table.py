@@ -8,10 +8,10 @@ import pytest
 from data.makers import LFS_POINTER, WEB_PAGE
 from hypothesis import given, strategies as st
 
-from cdelib._util.errors import CdelibError
-from cdelib.data import _limits
-from cdelib.data.tables._table import read_table
-from cdelib.data.tables._table_writing import write_table
+from cdelib.data import limits
+from cdelib.data.tables.reading import read_table
+from cdelib.messages import CdelibError
+from cdetools.shared.tables import write_table
 
 HEADER = ["image", "label", "note"]
 ROWS = [["café.png", "007", "NA"], ["b.png", "None", "größer"], ["c.png", "1e5", ""]]
@@ -114,9 +114,9 @@ def test_a_bad_table_gets_its_cause(tmp_path, content, message):
     [("MAX_TABLE_BYTES", len(as_text().encode())), ("MAX_TABLE_ROWS", 3), ("MAX_TABLE_COLUMNS", 3)],
 )
 def test_a_table_is_read_at_its_limit_and_refused_beyond(tmp_path, monkeypatch, limit, size):
-    monkeypatch.setattr(_limits, limit, size)
+    monkeypatch.setattr(limits, limit, size)
     assert len(read(tmp_path, as_text())) == 3
-    monkeypatch.setattr(_limits, limit, size - 1)
+    monkeypatch.setattr(limits, limit, size - 1)
     with pytest.raises(CdelibError, match="limit"):
         read(tmp_path, as_text())
 
@@ -150,7 +150,7 @@ def test_a_workbook_is_read_as_it_displays(tmp_path, capsys):
 def test_a_workbook_that_unpacks_beyond_the_limit_is_refused_unparsed(tmp_path, monkeypatch):
     with zipfile.ZipFile(tmp_path / "table.xlsx", "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("xl/workbook.xml", " " * 100_000)
-    monkeypatch.setattr(_limits, "MAX_TABLE_BYTES", 10_000)
+    monkeypatch.setattr(limits, "MAX_TABLE_BYTES", 10_000)
     with pytest.raises(CdelibError, match="unpacks to"):
         read_table(tmp_path / "table.xlsx")
 

@@ -6,11 +6,11 @@ import pytest
 from data.makers import WEB_PAGE, counting_frames, distance, number_of, quadrants, write_csv, write_video
 from PIL import Image
 
-from cdelib._util.errors import CdelibError
-from cdelib.data._load import load_pairs
-from cdelib.data.media import _video_file
-from cdelib.data.media._frame_error import FrameError
-from cdelib.data.media._frames import Frame, content_key, read_frame
+from cdelib.data.load import load_pairs
+from cdelib.data.media import video_file
+from cdelib.data.media.faults import FrameError
+from cdelib.data.media.frames import Frame, content_key, read_frame
+from cdelib.messages import CdelibError
 
 
 @pytest.fixture(scope="module")
@@ -83,9 +83,9 @@ def test_a_web_page_and_a_playlist_are_not_videos(clip):
 def test_a_video_is_hashed_once_and_its_frames_differ(tmp_path, clip):
     copy = tmp_path / "copy.mp4"
     copy.write_bytes(clip.read_bytes())
-    hashed = _video_file._hash.cache_info().misses
+    hashed = video_file._hash.cache_info().misses
     keys = [content_key(Frame(copy, "copy", number=number)) for number in range(5)]
-    assert _video_file._hash.cache_info().misses == hashed + 1
+    assert video_file._hash.cache_info().misses == hashed + 1
     assert len({*keys, content_key(Frame(copy, "copy", seconds=1.0))}) == 6
     assert content_key(Frame(clip, "clip", number=0)) == keys[0]
     write_video(copy, counting_frames(3))
@@ -113,11 +113,11 @@ def load(clip, header, *rows):
 )
 def test_start_and_stop_are_frames_or_times(clip, header, row, expected):
     pairs = load(clip, header, row)
-    ends = pairs._before[0], pairs._after[0]
+    ends = pairs.before[0], pairs.after[0]
     assert tuple(number_of(read_frame(frame)) for frame in ends) == expected
     listed = write_csv(clip.with_name("listed.csv"), [["before", "after"], [frame.label for frame in ends]])
     again = load_pairs(listed)
-    assert (again._before[0], again._after[0]) == ends
+    assert (again.before[0], again.after[0]) == ends
 
 
 @pytest.mark.parametrize(
@@ -137,7 +137,7 @@ def test_unclear_moments_are_not_guessed(clip, rows, message):
 def test_real_videos_end_on_the_frames_that_were_taken_from_them(real_data):
     pairs = load_pairs(real_data / "droid" / "videos.csv")
     assert len(pairs) == 4
-    for before, after in zip(pairs._before, pairs._after, strict=True):
+    for before, after in zip(pairs.before, pairs.after, strict=True):
         stills = []
         for side in ("before", "after"):
             with Image.open(real_data / "droid" / "images" / f"{before.path.stem}_{side}.jpg") as still:

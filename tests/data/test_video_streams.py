@@ -8,9 +8,9 @@ import pytest
 from data.makers import counting_frames, distance, number_of, quadrants, write_csv, write_video
 
 import cdelib
-from cdelib.data.media._frame_error import FrameError
-from cdelib.data.media._frames import Frame, read_frame
-from cdelib.data.media._video import duration
+from cdelib.data.media.faults import FrameError
+from cdelib.data.media.frames import Frame, read_frame
+from cdelib.data.media.video import duration
 
 
 def remux(source, target, *, skip=0, delay=0, restamp=lambda tenth: tenth, sound=False):

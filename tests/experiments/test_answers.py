@@ -9,10 +9,10 @@ import pandas as pd
 import pytest
 
 import cdelib
-from cdelib.analysis._summary import heading, summary
-from cdelib.experiments._taught import refuse_known_names
-from cdelib.experiments._timeline import timeline
-from cdelib.records import read_run
+from cdetools.plus.timeline import timeline
+from cdetools.plus.uses import refuse_known_names
+from cdetools.runs.records import read_run
+from cdetools.runs.summary import heading, summary
 
 PLUS = Path(__file__).parents[1] / "stored/format-1/plus"
 

@@ -14,11 +14,11 @@ from PIL import Image
 from toy import BARELY_TRAINED
 
 import cdelib
-from cdelib.methods._words import MODEL, first_of_each, word_scores, word_weights
-from cdelib.models import _text
-from cdelib.models._fast.cut import cut_backbone
-from cdelib.models._networks import pretrained
-from cdelib.study._steps import write_video
+from cdelib.models.networks import pretrained
+from cdetools.runs.fast.cut import cut_backbone
+from cdetools.study.steps import write_video
+from cdetools.words import text as text_module
+from cdetools.words.method import MODEL, first_of_each, word_scores, word_weights
 
 TINY = "random:siglip"
 pytestmark = pytest.mark.filterwarnings(BARELY_TRAINED)
@@ -124,7 +124,7 @@ def test_the_real_model_names_real_pairs_both_ways_round(hub_model, real_data, t
     (tmp_path / "long.yml").write_text(f"a: [one, two]\nb: [three, {'very ' * 70}long]")
     with pytest.raises(cdelib.CdelibError, match=r"long.yml, line 2: a phrase has 72 tokens"):
         cdelib.ask(*pair, tmp_path / "long.yml")
-    monkeypatch.delattr(_text, "_embedded")  # the phrases must now come from the cache
+    monkeypatch.delattr(text_module, "_embedded")  # the phrases must now come from the cache
     assert cdelib.ask(*pair[::-1], actions, object="fridge").action == "close"
 
 

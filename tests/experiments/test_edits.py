@@ -11,10 +11,9 @@ import pytest
 from toy import BARELY_TRAINED, OWN_METHOD, write_pairs
 
 import cdelib
-from cdelib._util import edits
-from cdelib.methods._environment_options import EVERY_METHOD
-from cdelib.methods._registry import find_method
-from cdelib.training._activations import encoding_key
+from cdetools.runs import edits
+from cdetools.runs.activations import encoding_key
+from cdetools.runs.registry import EVERY_METHOD, find_method
 from scripts import hashes
 
 pytestmark = pytest.mark.filterwarnings(BARELY_TRAINED)
@@ -40,12 +39,12 @@ def folder(tmp_path, monkeypatch):
 def test_train_says_why_it_trains_again_and_keeps_the_old_run(toy, tmp_path, cli, edit):
     words = ["train", toy, "--profile", "smoke", "--out", tmp_path]
     cli(*words)
-    first = cdelib.load(tmp_path)._record["id"]
+    first = cdelib.load(tmp_path).record["id"]
     edit("losses.py")
     status, _, said = cli(*words)
     assert status == 0
     assert "cdelib/losses.py differs from the released file" in said
-    assert cdelib.load(tmp_path)._record["id"] != first == cdelib.load(tmp_path / "earlier/1")._record["id"]
+    assert cdelib.load(tmp_path).record["id"] != first == cdelib.load(tmp_path / "earlier/1").record["id"]
     assert "already finished" in cli(*words)[2]
     assert "[edited code]" in str(cdelib.report(tmp_path))
 
@@ -60,7 +59,7 @@ def test_an_edit_to_one_method_retrains_only_it_and_those_built_on_it(toy, tmp_p
 
 
 def test_cached_activations_follow_the_backbones_code_alone(toy, edit):
-    backbone = cdelib.train(toy, profile="smoke")._method.backbone
+    backbone = cdelib.train(toy, profile="smoke").method.backbone
     released = encoding_key(backbone)
     edit("losses.py")
     edit("models/delta.py")

@@ -10,7 +10,7 @@ from PIL import Image
 from toy import BARELY_TRAINED
 
 import cdelib
-from cdelib.experiments import _onnx
+from cdetools.export import graph
 
 pytestmark = pytest.mark.filterwarnings(BARELY_TRAINED)
 ROOT = Path(__file__).parents[2]
@@ -81,11 +81,11 @@ def test_int8_says_what_it_costs_or_that_it_cannot(cli, toy, tmp_path, monkeypat
 
 
 def test_a_file_that_answers_otherwise_is_not_written_and_no_other_is_replaced(toy, tmp_path, monkeypatch):
-    run, forward = trained(toy, "linear", epochs=10), _onnx.FromPairs.forward
+    run, forward = trained(toy, "linear", epochs=10), graph.FromPairs.forward
     (tmp_path / "mine.onnx").write_text("mine")
     with pytest.raises(cdelib.CdelibError, match="--overwrite"):
         run.export(tmp_path / "mine.onnx")
-    monkeypatch.setattr(_onnx.FromPairs, "forward", lambda self, before, after: forward(self, after, before))
+    monkeypatch.setattr(graph.FromPairs, "forward", lambda self, before, after: forward(self, after, before))
     with pytest.raises(cdelib.CdelibError, match="does not answer as the run does"):
         run.export(tmp_path / "m.onnx")
     assert not (tmp_path / "m.onnx").exists()

@@ -14,8 +14,8 @@ from PIL import Image
 from toy import BARELY_TRAINED, write_pairs
 
 import cdelib
-from cdelib.analysis._page import report_page
 from cdelib.data import split
+from cdetools.runs.page import report_page
 
 pytestmark = pytest.mark.filterwarnings(BARELY_TRAINED)
 SETTINGS = {"profile": "smoke", "epochs": 10, "precision": "fp32"}
@@ -94,7 +94,7 @@ def test_the_page_stays_under_ten_megabytes(run):
     rows = pd.DataFrame(columns | {"before": "x" * 300, "split": "ood", "row": range(count), "label_probability": 0.1})
     rows.loc[::2, "split"] = "iid"
     noise = rng.integers(256, size=(2, 112, 112, 3), dtype=np.uint8)  # the worst for JPEG
-    assert len(report_page(run._record, run.metrics, rows, rows, lambda _: noise).encode()) < 10e6
+    assert len(report_page(run.record, run.metrics, rows, rows, lambda _: noise).encode()) < 10e6
 
 
 @pytest.mark.filterwarnings("ignore:The data")
@@ -107,8 +107,8 @@ def test_old_rows_stay_where_they_were_although_files_were_renamed(toy, tmp_path
     second = cdelib.train(grown, "linear", profile="smoke", split_from=first)
     old, new = (one.predictions.set_index("row") for one in (first, second))
     assert new["split"][old.index].tolist() == old["split"].tolist()
-    assert len(new) == 108
-    training, held_out = new.query("split == 'train'"), first._record["split"]["held_out"]
+    assert len(new) == 108 or shift == "compositional"  # there, a held-out pair shares its group with training
+    training, held_out = new.query("split == 'train'"), first.record["split"]["held_out"]
     assert not {*training["object"], *(training["action"] + " / " + training["object"])} & {*held_out}
     assert not {*training["group"]} & {*new.query("split in ['val', 'iid']")["group"]}
     tested = new.loc[old.index].query("split == 'iid'")

@@ -10,14 +10,14 @@ from toy import BARELY_TRAINED
 
 import cdelib
 from cdelib import CdelibError
-from cdelib.analysis._probe import linear_probe
 from cdelib.data import split
-from cdelib.experiments._plan import make_plan
-from cdelib.experiments._sweep_file import read_sweep_file
-from cdelib.experiments._workers import slurm_minutes
-from cdelib.methods._options import CDEOptions
-from cdelib.tasks._pairs import PairTask
-from cdelib.tasks._resources import SharedResources
+from cdelib.methods.options import CDEOptions
+from cdetools.runs.pairs.probes import linear_probe
+from cdetools.runs.pairs.task import PairTask
+from cdetools.runs.plan import make_plan
+from cdetools.runs.task import SharedResources
+from cdetools.sweeps.file import read_sweep_file
+from cdetools.sweeps.workers import slurm_minutes
 
 pytestmark = pytest.mark.filterwarnings(BARELY_TRAINED)
 
@@ -39,12 +39,12 @@ def test_named_objects_are_the_ood_set(toy, cli, tmp_path):
 
 
 def test_a_sweep_holds_out_each_environment_in_turn(tmp_path):
-    table = cdelib.load_images(write_images(tmp_path / "sites", 20))._table
+    table = cdelib.load_images(write_images(tmp_path / "sites", 20)).table
     images = cdelib.load_images(table.assign(group=table["environment"]), root=tmp_path / "sites")
     report = cdelib.sweep(
         data=images, methods="erm", hold_out=["north", "south", "west"], profile="smoke", out=tmp_path / "s"
     )
-    assert [entry.record["split"]["held_out"] for entry in report._entries] == [["north"], ["south"], ["west"]]
+    assert [entry.record["split"]["held_out"] for entry in report.entries] == [["north"], ["south"], ["west"]]
     assert report.table["runs"].tolist() == [3, 3]
 
 

@@ -12,9 +12,10 @@ from sklearn.metrics import accuracy_score, balanced_accuracy_score
 from toy import BARELY_TRAINED, write_pairs
 
 import cdelib
-from cdelib.data._view_cache import PairViews
-from cdelib.methods._options import BUILT_IN
-from cdelib.training._activations import activations
+from cdetools.runs import fit as fit_module, loop as loop_module, train as train_module
+from cdetools.runs.activations import activations
+from cdetools.runs.registry import BUILT_IN
+from cdetools.runs.views import PairViews
 
 pytestmark = pytest.mark.filterwarnings(BARELY_TRAINED)
 
@@ -140,15 +141,14 @@ def test_small_data_trains_for_a_minimum_of_steps(toy):
 
 
 def test_cross_validation_tests_every_pair_then_fits_on_all(toy, monkeypatch):
-    from cdelib.experiments import _execute
 
-    sizes, fit = [], _execute.fit_split
+    sizes, fit = [], fit_module.fit_split
 
     def counted(plan, split, *arguments, **options):
         sizes.append(len(split.positions("train")))
         return fit(plan, split, *arguments, **options)
 
-    monkeypatch.setattr(_execute, "fit_split", counted)
+    monkeypatch.setattr(train_module, "fit_split", counted)
     run = cdelib.train(toy, profile="smoke", folds=3, epochs=10)
     assert sizes == [72, 72, 72, 108]
     assert run.metrics["iid"]["n"] == 108
@@ -183,9 +183,8 @@ def test_a_damaged_or_newer_run_says_so(run, tmp_path, pair):
 
 
 def test_slots_are_pretrained_once_and_on_training_images_only(toy, empty_cache, monkeypatch):
-    from cdelib.training import _pretraining
 
-    seen, fit = [], _pretraining.fit
+    seen, fit = [], loop_module.fit
 
     def watched(stage, epochs, **options):
         rng = np.random.default_rng(0)
@@ -199,11 +198,11 @@ def test_slots_are_pretrained_once_and_on_training_images_only(toy, empty_cache,
         )
         return fit(stage, epochs, **options)
 
-    monkeypatch.setattr(_pretraining, "fit", watched)
+    monkeypatch.setattr(loop_module, "fit", watched)
     runs = [cdelib.train(toy, name, profile="smoke") for name in ("slot-avg", "slot-match")]
     (shown,) = seen
     training = np.flatnonzero(runs[0].predictions["split"] == "train")
-    frames = runs[0]._method.backbone
+    frames = runs[0].method.backbone
     frames = activations(PairViews(cdelib.load_pairs(toy), frames.spec.size, None), frames).frames(
         torch.tensor(training)
     )

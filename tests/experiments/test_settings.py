@@ -4,11 +4,11 @@ import pytest
 import torch
 
 import cdelib
-from cdelib.data._opposites import resolve_opposites
-from cdelib.experiments._plan import make_plan
-from cdelib.experiments._resolve import resolve
-from cdelib.methods._registry import find_method
-from cdelib.tasks._resources import SharedResources
+from cdelib.data.opposites import resolve_opposites
+from cdetools.runs.plan import make_plan
+from cdetools.runs.registry import find_method
+from cdetools.runs.resolve import resolve
+from cdetools.runs.task import SharedResources
 
 
 def resolved(pairs, method="cde", **given):
@@ -43,7 +43,7 @@ def test_the_paper_profile_is_table_8(pairs):
         "sparsity_reduction": "sum",
     }
     assert resolved(pairs, "cde-patch", profile="paper").items() >= table_8.items()
-    pairs._kind = "epic"
+    pairs.kind = "epic"
     on_epic = table_8 | {"epochs": 100, "embedding_dim": 512}
     assert resolved(pairs, "cde-patch", profile="paper").items() >= on_epic.items()
 
@@ -68,13 +68,13 @@ def test_the_benchmark_protocol_switches_everything_together(pairs):
         (128, 128),
     )
     assert resolved(pairs, "cde", protocol="benchmark")["optimizer"] == "adamw"
-    pairs._kind = "epic"
+    pairs.kind = "epic"
     epic = resolved(pairs, "vanilla", protocol="benchmark")
     assert (epic["train_size"], epic["epochs"], epic["tuned_blocks"]) == (1000, 200, 0)
 
 
 def test_only_the_benchmark_crops_with_the_after_box(pairs):
-    pairs._boxes, pairs._after_boxes, pairs._crop = [(0, 0, 32, 16)] * 108, [(0, 0, 8, 16)] * 108, True
+    pairs.boxes, pairs.after_boxes, pairs.crop = [(0, 0, 32, 16)] * 108, [(0, 0, 8, 16)] * 108, True
     for protocol, right in (("standard", 1), ("benchmark", 0.25)):
         plan = make_plan(pairs, {"profile": "smoke", "protocol": protocol}, SharedResources())
         assert {view.region for view in plan.task.pictures.views[0]} == {(0, 0, right, 0.5)}
@@ -83,7 +83,7 @@ def test_only_the_benchmark_crops_with_the_after_box(pairs):
 def test_the_laptop_profile_adapts_to_the_method_and_the_scene(pairs):
     assert (resolved(pairs)["tuned_blocks"], resolved(pairs, "cde-patch")["tuned_blocks"]) == (1, 0)
     assert (resolved(pairs)["min_steps"], resolved(pairs, epochs=3)["min_steps"]) == (200, 0)
-    pairs._whole_scene = True
+    pairs.whole_scene = True
     assert resolved(pairs)["image_size"] == (168, 168)
 
 

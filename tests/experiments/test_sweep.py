@@ -7,13 +7,12 @@ import pytest
 from toy import BARELY_TRAINED, OWN_METHOD
 
 import cdelib
-from cdelib import records
-from cdelib.experiments import _folder, _workers
-from cdelib.experiments._resolve import resolve
-from cdelib.experiments._search import candidates
-from cdelib.methods._options import BUILT_IN
-from cdelib.methods._registry import find_method
-from cdelib.records import read_entries
+from cdetools.runs import folder as folder_module, records, train as train_module
+from cdetools.runs.registry import BUILT_IN, find_method
+from cdetools.runs.resolve import resolve
+from cdetools.sweeps import workers
+from cdetools.sweeps.entries import read_entries
+from cdetools.sweeps.grid import candidates
 
 pytestmark = pytest.mark.filterwarnings(BARELY_TRAINED)
 
@@ -21,10 +20,8 @@ pytestmark = pytest.mark.filterwarnings(BARELY_TRAINED)
 @pytest.fixture
 def trained(monkeypatch):
     """The identities of the runs that get trained."""
-    found, execute = [], _workers.execute
-    monkeypatch.setattr(
-        _workers, "execute", lambda plan, *a, **k: found.append(plan.identity) or execute(plan, *a, **k)
-    )
+    found, execute = [], train_module.execute
+    monkeypatch.setattr(workers, "execute", lambda plan, *a, **k: found.append(plan.identity) or execute(plan, *a, **k))
     return found
 
 
@@ -51,14 +48,14 @@ def test_a_grid_is_trained_once_and_extended(toy, tmp_path, trained):
 def test_a_sweeps_run_is_the_run_that_train_makes(toy, tmp_path):
     cdelib.sweep(data=toy, methods=["vanilla", "cde"], profile="smoke", out=tmp_path / "s")
     alone = cdelib.train(toy, out=tmp_path / "alone", profile="smoke")
-    swept = cdelib.load(tmp_path / "s/runs" / alone._record["id"])
+    swept = cdelib.load(tmp_path / "s/runs" / alone.record["id"])
     assert (swept.path / "weights.safetensors").read_bytes() == (alone.path / "weights.safetensors").read_bytes()
     assert swept.predict_pairs(toy).equals(alone.predict_pairs(toy))
 
 
 def test_an_interrupted_sweep_shows_what_is_missing_and_resumes(toy, tmp_path, trained, monkeypatch):
     grid = {"data": toy, "methods": "linear", "split_seeds": range(3), "profile": "smoke", "out": tmp_path}
-    execute = _workers.execute
+    execute = workers.execute
 
     def until_the_second(*arguments, **options):
         if trained:
@@ -66,7 +63,7 @@ def test_an_interrupted_sweep_shows_what_is_missing_and_resumes(toy, tmp_path, t
         execute(*arguments, **options)
 
     with monkeypatch.context() as patch:
-        patch.setattr(_workers, "execute", until_the_second)
+        patch.setattr(workers, "execute", until_the_second)
         with pytest.raises(KeyboardInterrupt):
             cdelib.sweep(**grid)
     assert "1 (2 missing)" in cdelib.report(tmp_path).text()
@@ -93,14 +90,14 @@ def test_a_run_that_another_worker_ends_first_is_not_repeated(
 ):
     (tmp_path / "own.py").write_text(OWN_METHOD.replace("self.step(self.optimizer, loss)", step))
     grid = {"data": toy, "methods": f"{tmp_path}/own.py:Concatenate", "profile": "smoke", "out": tmp_path / "s"}
-    locked = _folder.locked
+    locked = folder_module.locked
 
     def overtaken(folder, wait):
-        monkeypatch.setattr(_folder, "locked", locked)
+        monkeypatch.setattr(folder_module, "locked", locked)
         cdelib.sweep(**grid)
         return locked(folder, wait=wait)
 
-    monkeypatch.setattr(_folder, "locked", overtaken)
+    monkeypatch.setattr(folder_module, "locked", overtaken)
     cdelib.sweep(**grid)
     assert len(trained) == 1
     assert capsys.readouterr().err.count(outcome) == 1
@@ -110,12 +107,12 @@ def test_a_failure_is_written_before_another_worker_can_take_the_run(toy, tmp_pa
     written = []
 
     def write_failure(folder, cause, details):
-        with pytest.raises(_folder.BusyError), _folder.locked(folder, wait=False):
+        with pytest.raises(folder_module.BusyError), folder_module.locked(folder, wait=False):
             pass
         written.append(cause)
 
-    monkeypatch.setattr(_workers, "execute", lambda *a, **k: 1 / 0)
-    monkeypatch.setattr(_workers, "_write_failure", write_failure)
+    monkeypatch.setattr(workers, "execute", lambda *a, **k: 1 / 0)
+    monkeypatch.setattr(workers, "_write_failure", write_failure)
     cdelib.sweep(data=toy, methods="linear", profile="smoke", out=tmp_path)
     assert written == ["ZeroDivisionError: division by zero"]
 

@@ -6,16 +6,15 @@ import numpy as np
 import pytest
 
 import cdelib
-from cdelib.data.images import _ball
-from cdelib.data.images._images import SampleRequest
-from cdelib.data.public import _mnist
-from cdelib.data.public._stain import STAINS, restained
+from cdelib.acia import ball, mnist as mnist_module
+from cdelib.acia.camelyon import STAINS, restained
+from cdelib.acia.samples import SampleRequest
 
 
 def drawn(name, intervention="perfect", strength=1.0, seed=0, size=None, **loading):
     images = cdelib.load_images(name, **loading)
-    side, continuous = size or images._defaults["image_size"], name.startswith("ball")
-    return images._samples(SampleRequest((side, side), intervention, strength, continuous, "auto", seed, 1000, False))
+    side, continuous = size or images.defaults["image_size"], name.startswith("ball")
+    return images.samples(SampleRequest((side, side), intervention, strength, continuous, "auto", seed, 1000, False))
 
 
 def colours(samples, copy=0):
@@ -36,7 +35,7 @@ def test_the_colour_follows_the_parity_oppositely_in_the_two_environments(kind, 
 
 
 def test_the_hard_form_has_the_irm_papers_rates():
-    samples, digits = drawn("cmnist-hard-digits", "none", 0, size=28), _mnist.small_digits()
+    samples, digits = drawn("cmnist-hard-digits", "none", 0, size=28), mnist_module.small_digits()
     clean = digits.labels[[int(name.split("/")[1]) for name in samples.names]] >= 5
     assert (clean != samples.label).mean() == pytest.approx(0.25, abs=0.03)
     flipped = colours(samples)[:, 0] != samples.label
@@ -44,7 +43,7 @@ def test_the_hard_form_has_the_irm_papers_rates():
 
 
 def test_an_odd_digit_turns_45_degrees_more():
-    samples, digits = drawn("rmnist-digits"), _mnist.small_digits()
+    samples, digits = drawn("rmnist-digits"), mnist_module.small_digits()
     at = np.flatnonzero((samples.environment == 3) & (samples.label % 2 == 1))[0]
     upright = digits.images[int(samples.names[at].split("/")[1])]
     np.testing.assert_array_equal(samples.pixels(at)[0][..., 0], np.rot90(upright))
@@ -73,7 +72,7 @@ def test_balls_lie_where_their_label_says():
 
 def test_a_perfect_intervention_stops_a_moving_ball_and_walls_hold_it():
     start, request = np.full((300, 8), 0.88), SampleRequest((64, 64), "perfect", 1, True, "auto", 0, None, False)
-    paths = _ball.MovingBall("x")._paths(start, np.full(300, 2), request, np.random.default_rng(0))
+    paths = ball.MovingBall("x")._paths(start, np.full(300, 2), request, np.random.default_rng(0))
     assert (np.isclose(paths[:, 0, -1], 0.88, atol=1e-9, rtol=0).sum(axis=1) == 2).all()
     assert 0.1 <= paths.min() < 0.7 < paths.max() <= 0.9
 
@@ -88,7 +87,7 @@ def test_restaining_scales_each_stain():
 
 
 def write_mnist(folder, *, packed=False):
-    digits = _mnist.small_digits()
+    digits = mnist_module.small_digits()
     folder.mkdir(parents=True)
     for part, chosen in (("train", ~digits.is_test), ("t10k", digits.is_test)):
         for kind, values in (("images-idx3", digits.images[chosen]), ("labels-idx1", digits.labels[chosen])):
@@ -99,7 +98,7 @@ def write_mnist(folder, *, packed=False):
 @pytest.mark.parametrize(("inside", "packed"), [("", False), ("MNIST/raw", True)])
 def test_mnist_is_read_from_a_folder(tmp_path, inside, packed):
     write_mnist(tmp_path / "m" / inside, packed=packed)
-    assert cdelib.load_images("cmnist", root=tmp_path / "m")._content() == _mnist.small_digits().fingerprint
+    assert cdelib.load_images("cmnist", root=tmp_path / "m")._content() == mnist_module.small_digits().fingerprint
 
 
 def test_a_cut_or_absent_mnist_file_is_named(tmp_path):
@@ -122,7 +121,7 @@ def test_torchvision_downloads_mnist_or_else_the_small_digits_stand_in(tmp_path,
     with pytest.warns(cdelib.CdelibWarning, match="digits stand in"):
         assert cdelib.load_images("cmnist").name == "cmnist-digits"
     write_mnist(tmp_path / "mirror", packed=True)
-    assert cdelib.load_images("cmnist")._content() == _mnist.small_digits().fingerprint
+    assert cdelib.load_images("cmnist")._content() == mnist_module.small_digits().fingerprint
 
 
 def test_the_real_mnist_has_its_known_counts(real_data):

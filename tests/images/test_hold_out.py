@@ -7,8 +7,8 @@ import pytest
 from scipy import stats
 
 import cdelib
-from cdelib.study._names import source_of
-from cdelib.study._stored import book_root
+from cdetools.study.names import source_of
+from cdetools.study.stored import book_root
 
 RESULTS = book_root() / "results/acia_chop.json"
 CAMERAS = ["front", "side", "top", "low"]
@@ -33,7 +33,7 @@ def test_the_cameras_stored_runs_need_no_photographs(name, empty_cache, monkeypa
     monkeypatch.delenv("CDELIB_DATA", raising=False)
     study = cdelib.Study("acia_chop", {"data": name, "profile": "laptop", "tune": 2})
     with monkeypatch.context() as patch:
-        patch.setattr("cdelib.study._names.DataSource.pairs", property(lambda _: pytest.fail("The data was loaded.")))
+        patch.setattr("cdetools.study.names.DataSource.pairs", property(lambda _: pytest.fail("The data was loaded.")))
         report = study.sweep(methods=["erm", "acia"], hold_out=CAMERAS)
     assert report.table["runs"].tolist() == [4, 4, 4]
     assert "not here" in source_of(name, "smoke", {}, None).absent

@@ -8,10 +8,10 @@ from PIL import Image
 from spurious import write_images
 
 import cdelib
-from cdelib.experiments._plan import make_plan
-from cdelib.methods._environment_options import FOR_ENVIRONMENTS
-from cdelib.tasks._resources import SharedResources
-from cdelib.training import _loop
+from cdetools.runs import loop
+from cdetools.runs.plan import make_plan
+from cdetools.runs.registry import FOR_ENVIRONMENTS
+from cdetools.runs.task import SharedResources
 
 TINY = {"backbone": "pixels", "image_size": 8, "encoder": "linear", "low_dim": 8, "middle_dim": 16, "high_dim": 8}
 BRIEF = TINY | {"steps": 20, "lr": 0.01}
@@ -52,7 +52,7 @@ def test_every_method_learns_classes_and_continuous_labels_and_is_reported(data,
     grid = {"profile": "smoke", "steps": 50, "batch_size": 64, "lr": 0.003, "encoder": "linear", "image_size": 16}
     report = cdelib.sweep(data=data, methods=list(FOR_ENVIRONMENTS), out=tmp_path, **grid)
     assert not report.left
-    for entry in report._entries:
+    for entry in report.entries:
         first, last = (epoch.get("risk", epoch["loss"]) for epoch in entry.metrics["history"][::4])
         assert last < first, entry.label
     table = report.table.set_index("method")
@@ -123,7 +123,7 @@ def test_an_intervened_column_gives_twins(small, tmp_path):
 @pytest.mark.parametrize("method", ["gdro", "irm"])
 def test_an_interrupted_run_resumes_to_the_same_model(small, tmp_path, monkeypatch, method):
     whole = cdelib.train(small, method, out=tmp_path / "whole", **BRIEF, batch_size=32)
-    save = _loop._save
+    save = loop._save
 
     def save_and_stop(method, result, path):
         save(method, result, path)
@@ -131,8 +131,8 @@ def test_an_interrupted_run_resumes_to_the_same_model(small, tmp_path, monkeypat
             raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr(_loop, "SECONDS_BETWEEN_CHECKPOINTS", 0)
-        patch.setattr(_loop, "_save", save_and_stop)
+        patch.setattr(loop, "SECONDS_BETWEEN_CHECKPOINTS", 0)
+        patch.setattr(loop, "_save", save_and_stop)
         with pytest.raises(KeyboardInterrupt):
             cdelib.train(small, method, out=tmp_path / "cut", **BRIEF, batch_size=32)
     resumed = cdelib.train(small, method, out=tmp_path / "cut", **BRIEF, batch_size=32)
@@ -195,7 +195,7 @@ def test_camelyon_has_its_official_split(tmp_path):
 def test_camelyons_real_metadata_is_read(real_data, tmp_path):
     source = real_data / "camelyon17/metadata-sample.csv"
     shutil.copy(source, tmp_path / "metadata.csv")
-    table, metadata = cdelib.load_images(tmp_path)._table, pd.read_csv(source, index_col=0)
+    table, metadata = cdelib.load_images(tmp_path).table, pd.read_csv(source, index_col=0)
     assert len(table) == len(metadata) == 10_000
     assert table["image"].str.fullmatch(r"patches/(patient_\d{3}_node_\d)/patch_\1_x_\d+_y_\d+\.png").all()
     some = metadata.groupby(["center", "split", "tumor"]).head(6)

@@ -6,12 +6,12 @@ import pytest
 import torch
 from torch.nn import functional as F
 
-from cdelib.experiments._assembly import assemble
-from cdelib.methods import ImageBatch, Outputs, _penalties as p
-from cdelib.methods._environment_options import FOR_ENVIRONMENTS
-from cdelib.methods._registry import find_method
-from cdelib.models._networks import pretrained
-from cdelib.settings import Settings
+from cdelib.acia import penalties
+from cdelib.methods import ImageBatch, Outputs
+from cdelib.models.networks import pretrained
+from cdetools.runs.fit import assemble
+from cdetools.runs.registry import FOR_ENVIRONMENTS, find_method
+from cdetools.runs.settings import Settings
 
 T = torch.tensor
 BANDWIDTHS = (0.001, 0.01, 0.1, 1, 10, 100, 1000)
@@ -35,30 +35,34 @@ def test_independence_weights_each_class_by_its_frequency():
     features = T([[0.0, 0], [2, 0], [4, 4], [1, 1], [1, 3], [9, 9]])
     label, environment = T([0, 0, 0, 1, 1, 2]), T([0, 0, 1, 0, 1, 0])
     # Class 0: (1, 0) against (4, 4). Class 1: 2 apart. Class 2 is in one environment only.
-    assert p.independence(features, label, environment).item() == pytest.approx(3 / 6 * 5 + 2 / 6 * 2)
+    assert penalties.independence(features, label, environment).item() == pytest.approx(3 / 6 * 5 + 2 / 6 * 2)
 
 
 def test_independence_averages_over_pairs_of_environments():
-    assert p.independence(T([[0.0], [1], [5]]), T([0, 0, 0]), T([3, 7, 9])).item() == pytest.approx((1 + 5 + 4) / 3)
+    assert penalties.independence(T([[0.0], [1], [5]]), T([0, 0, 0]), T([3, 7, 9])).item() == pytest.approx(
+        (1 + 5 + 4) / 3
+    )
 
 
 def test_a_continuous_label_is_conditioned_on_by_quartile():
     label = torch.arange(8.0)[:, None]
-    assert p.strata(label).ravel().tolist() == [0, 0, 1, 1, 2, 2, 3, 3]
-    assert p.independence(3 * label, label, T([0, 1] * 4)).item() == pytest.approx(3)
+    assert penalties.strata(label).ravel().tolist() == [0, 0, 1, 1, 2, 2, 3, 3]
+    assert penalties.independence(3 * label, label, T([0, 1] * 4)).item() == pytest.approx(3)
 
 
 def test_distances_have_a_finite_gradient_at_zero():
     same = torch.ones(4, 3, requires_grad=True)
-    (p.independence(same, T([0, 0, 1, 1]), T([0, 1, 0, 1])) + p.consistency(same, same.detach())).backward()
+    (
+        penalties.independence(same, T([0, 0, 1, 1]), T([0, 1, 0, 1])) + penalties.consistency(same, same.detach())
+    ).backward()
     assert same.grad.eq(0).all()
 
 
 def test_mmd_of_two_points():
     expected = sum(2 - 2 * math.exp(-4 * gamma) for gamma in BANDWIDTHS)
-    assert p.mmd(T([[0.0]]), T([[2.0]])).item() == pytest.approx(expected, rel=1e-5)
+    assert penalties.mmd(T([[0.0]]), T([[2.0]])).item() == pytest.approx(expected, rel=1e-5)
     # The second class is alike in both environments, although the environments' means differ.
-    conditional = p.conditional_mmd(T([[0.0], [5], [2], [5]] * 2), T([0, 1, 0, 1] * 2), T([0, 0, 1, 1] * 2))
+    conditional = penalties.conditional_mmd(T([[0.0], [5], [2], [5]] * 2), T([0, 1, 0, 1] * 2), T([0, 0, 1, 1] * 2))
     assert conditional.item() == pytest.approx(expected / 2, rel=1e-5)
 
 
@@ -74,20 +78,20 @@ def test_causalda_does_not_penalise_features_that_are_alike_in_both_environments
 
 def test_coral():
     first, second = T([[0.0, 0], [2, 0]]), T([[0.0, 1], [0, 3]])
-    assert p.coral(first, second).item() == pytest.approx((1 + 4) / 2 + (4 + 4) / 4)
+    assert penalties.coral(first, second).item() == pytest.approx((1 + 4) / 2 + (4 + 4) / 4)
 
 
 def test_irm_by_hand_and_by_autograd():
-    assert p.irm(T([[2.0], [3]]), T([[1.0], [1]])).item() == pytest.approx((2 * 1 * 2) * (2 * 2 * 3))
+    assert penalties.irm(T([[2.0], [3]]), T([[1.0], [1]])).item() == pytest.approx((2 * 1 * 2) * (2 * 2 * 3))
     torch.manual_seed(0)
     logits, label, scale = torch.randn(8, 3), torch.randint(3, (8,)), T(1.0, requires_grad=True)
     halves = [torch.autograd.grad(F.cross_entropy(logits[h::2] * scale, label[h::2]), scale)[0] for h in (0, 1)]
-    assert p.irm(logits, label).item() == pytest.approx((halves[0] * halves[1]).item(), rel=1e-5)
+    assert penalties.irm(logits, label).item() == pytest.approx((halves[0] * halves[1]).item(), rel=1e-5)
 
 
 def test_actirs_dependence():
     # Less its class means, `own` is -1, 1, 0, 0.
-    found = p.dependence(T([[5.0], [1], [7], [7]]), T([[1.0], [3], [4], [4]]), T([0, 0, 1, 1]))
+    found = penalties.dependence(T([[5.0], [1], [7], [7]]), T([[1.0], [3], [4], [4]]), T([0, 0, 1, 1]))
     assert found.item() == pytest.approx(abs(-5 + 1) / 4)
 
 
@@ -95,8 +99,10 @@ def test_actirs_dependence_given_a_continuous_label():
     label = torch.arange(8.0)[:, None]
     rest = T([1.0, -1, -1, 1] * 2)[:, None]  # uncorrelated with the label, and of variance 1
     own = 3 * label + 2 + rest
-    assert p.dependence(label, own, label).item() == pytest.approx(0, abs=1e-4)  # a perfect prediction costs nothing
-    assert p.dependence(label + 5 * rest, own, label).item() == pytest.approx(5, rel=1e-4)
+    assert penalties.dependence(label, own, label).item() == pytest.approx(
+        0, abs=1e-4
+    )  # a perfect prediction costs nothing
+    assert penalties.dependence(label + 5 * rest, own, label).item() == pytest.approx(5, rel=1e-4)
 
 
 def test_actirs_penalty_is_the_squared_gradient_by_each_environments_head():
@@ -110,7 +116,7 @@ def test_actirs_penalty_is_the_squared_gradient_by_each_environments_head():
 
 def test_a_reversed_gradient_keeps_the_values():
     values = T([1.0, 2], requires_grad=True)
-    (out := p.reversed_gradient(values, 3)).square().sum().backward()
+    (out := penalties.reversed_gradient(values, 3)).square().sum().backward()
     assert (out.tolist(), values.grad.tolist()) == ([1, 2], [-6, -12])
 
 
@@ -120,7 +126,7 @@ def test_a_reversed_gradient_keeps_the_values():
 )
 def test_objectives_on_risks_of_one_and_four(name, expected):
     method = built(name)
-    method._schedule(0.5)
+    method.set_progress(0.5)
     assert method.losses(with_risks(1.0, 4.0))["loss"].item() == pytest.approx(expected)
 
 
@@ -164,7 +170,7 @@ def test_dann_pushes_the_features_against_its_adversary():
 @pytest.mark.parametrize("term", ["environment_adversary", "label_adversary"])
 def test_lecis_gate_moves_against_each_adversary(term):
     method = built("leci", high_dim=16)
-    method._schedule(1.0)
+    method.set_progress(1.0)
     (before := method._batch_losses(batch())[term]).backward()
     assert method.low.last.weight.grad is None
     method.gate.bias.data -= F.normalize(method.gate.bias.grad, dim=0) / 10

@@ -76,7 +76,7 @@ def test_a_layer_that_no_optimiser_holds_is_named(toy):
 class NearestMean(cdelib.Method):
     """All of its work is in hooks."""
 
-    defaults = {"tuned_blocks": 0}  # noqa: RUF012
+    defaults = {"tuned_blocks": 0}
 
     def __init__(self, setup):
         super().__init__(setup)
@@ -160,7 +160,7 @@ def test_the_callback_gets_each_step_and_epoch_and_changes_nothing(toy, tmp_path
     run = cdelib.train(
         toy, "cde-plus", out=tmp_path / "run", profile="smoke", callback=lambda e: (events.append(e), torch.rand(1))
     )
-    assert (run._record["id"], run.history.to_dict()) == (plain._record["id"], plain.history.to_dict())
+    assert (run.record["id"], run.history.to_dict()) == (plain.record["id"], plain.history.to_dict())
     expected = [("step", 1, 1), ("step", 1, 2), ("step", 1, 3), ("epoch", 1, 3), ("step", 2, 4)]
     assert [(event["event"], event["epoch"], event["step"]) for event in events[:5]] == expected
     assert run.history["epoch"].tolist() == [1, 2]

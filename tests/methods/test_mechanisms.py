@@ -11,17 +11,17 @@ from torch.nn import functional as F
 
 from cdelib.losses import sparsity, supervised_contrastive
 from cdelib.methods import Batch, Setup
-from cdelib.methods._registry import find_method
-from cdelib.models._fast.cut import cut_backbone
-from cdelib.models._networks import pretrained
-from cdelib.models._slots import FeatureAutoencoder, PixelAutoencoder
+from cdelib.models.networks import pretrained
+from cdelib.models.slots import FeatureAutoencoder, PixelAutoencoder
+from cdetools.runs.fast.cut import cut_backbone
+from cdetools.runs.registry import find_method
 
 ACTIONS, OBJECTS, WIDTH, PATCHES = ["break", "close", "open"], list("wxyz"), 64, 16
 
 
 def make(name, tuned=0, fast=True, **options):
     cls = find_method(name).cls
-    network = pretrained(f"random:{cls._family or 'test_vit'}", None, (64, 64))
+    network = pretrained(f"random:{cls.backbone_family or 'test_vit'}", None, (64, 64))
     backbone = cut_backbone(*network, cls.features, tuned, fast=fast)
     torch.manual_seed(0)
     return cls(Setup(backbone, cls.Options(**options), ACTIONS, OBJECTS, [("open", "close")], lr=3e-3))
@@ -134,7 +134,7 @@ def test_icms_critic_learns_and_its_adversary_takes_object_information_out():
         method = make("icm", adversary_weight=weight)
         torch.manual_seed(seed)
         for step in range(500):
-            method._schedule(step / 500)
+            method.set_progress(step / 500)
             method.update(noisy())
         batch = noisy(2000)
         code = method.eval().requires_grad_(False).embed(batch)

@@ -5,7 +5,7 @@ import pytest
 from toy import BARELY_TRAINED, OWN_METHOD
 
 import cdelib
-from cdelib.methods._registry import find_method
+from cdetools.runs.registry import find_method
 
 pytestmark = pytest.mark.filterwarnings(BARELY_TRAINED)
 

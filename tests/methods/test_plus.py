@@ -13,15 +13,15 @@ from PIL import Image, ImageDraw
 from toy import BARELY_TRAINED, write_pairs
 
 import cdelib
-from cdelib.analysis._calibration import calibration_error
-from cdelib.analysis._heat import enlarged
-from cdelib.analysis._prototypes import best_two
-from cdelib.data.media._views import as_image
 from cdelib.methods import Batch
-from cdelib.methods._as_model import with_taught
-from cdelib.models._alignment import centres, motion, resampling
-from cdelib.models._change import ChangeFinder
-from cdelib.study._steps import write_video
+from cdetools.plus.alignment import centres, motion, resampling
+from cdetools.plus.change import ChangeFinder
+from cdetools.plus.uses import best_two
+from cdetools.runs.pairs.model import with_taught
+from cdetools.runs.scores import calibration_error
+from cdetools.runs.views import as_image
+from cdetools.shared.heat import enlarged
+from cdetools.study.steps import write_video
 
 SETTINGS = {"backbone": "random:test_vit", "image_size": 96, "min_steps": 120, "shift": "systematic", "batch_size": 32}
 SETTINGS["precision"] = "fp32"  # the same on every processor
@@ -142,12 +142,12 @@ def test_the_report_says_how_the_readers_were_weighed(run):
 @pytest.mark.slow
 def test_a_final_fit_keeps_the_calibration_of_the_tested_model(run, data, tmp_path):
     final = cdelib.train(data, "cde-plus", out=tmp_path, final_fit=True, **SETTINGS)
-    assert final._method.weights.tolist() == list(run.metrics["calibration"].values())
+    assert final.method.weights.tolist() == list(run.metrics["calibration"].values())
 
 
 @pytest.mark.parametrize(("tied", "mix"), [(True, 64), (False, 0)])
 def test_the_first_version_trusts_the_layout_where_each_action_has_one_object(monkeypatch, tied, mix):
-    method, action = cdelib.load(Path(__file__).parents[1] / "stored/format-1/plus")._method, torch.arange(30) % 3
+    method, action = cdelib.load(Path(__file__).parents[1] / "stored/format-1/plus").method, torch.arange(30) % 3
     method.cell_sizes[:] = torch.eye(*method.cell_sizes.shape) if tied else 1
     # Both readers are always right, but the layout's margin varies, which cross-entropy dislikes.
     right = torch.nn.functional.one_hot(action).float()
@@ -157,7 +157,7 @@ def test_the_first_version_trusts_the_layout_where_each_action_has_one_object(mo
 
 
 def test_readers_that_could_lean_on_the_object_get_no_weight_when_none_can_be_spared(run):
-    method, action = copy.deepcopy(run._method), torch.arange(60) % 3
+    method, action = copy.deepcopy(run.method), torch.arange(60) % 3
     scores = torch.nn.functional.one_hot(action).float()[:, None].repeat(1, 5, 1)  # all five are always right
     method._weigh(scores, action, "", cautious=True)
     assert (method.weights > 0).tolist() == [False, True, False, False, False]

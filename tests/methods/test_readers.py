@@ -6,11 +6,11 @@ import pytest
 import torch
 from sklearn.linear_model import Ridge
 
-from cdelib.experiments._timeline import timeline
-from cdelib.methods._cde_plus import judgeable, object_folds
-from cdelib.models._alignment import _inverse, distances
-from cdelib.models._matching import OFFSETS, REACH, MatchFinder
-from cdelib.models._readers import RidgeReader, reader_weights
+from cdetools.plus.alignment import _inverse, distances
+from cdetools.plus.matching import OFFSETS, REACH, MatchFinder
+from cdetools.plus.method import judgeable, object_folds
+from cdetools.plus.timeline import timeline
+from cdetools.runs.pairs.probes import RidgeReader, reader_weights
 
 GRID = (8, 10)
 

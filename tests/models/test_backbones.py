@@ -6,10 +6,10 @@ import timm
 import torch
 
 from cdelib import CdelibError
-from cdelib.models._backbones import take
-from cdelib.models._fast import packed_blocks as _packed_blocks
-from cdelib.models._fast.cut import cut_backbone
-from cdelib.models._networks import NetworkSpec, build, pretrained
+from cdelib.models.backbones import take
+from cdelib.models.networks import NetworkSpec, build, pretrained
+from cdetools.runs.fast import packed_blocks
+from cdetools.runs.fast.cut import cut_backbone
 
 SMALL = {"embed_dim": 32, "depth": 3, "num_heads": 2}
 NETWORKS = {
@@ -65,7 +65,7 @@ def gradients(output, network):
 def test_frozen_blocks_equal_timms_whichever_kernels_the_cpu_gets(onednn, monkeypatch):
     if onednn and not torch.backends.cpu.get_cpu_capability().startswith("AVX"):
         pytest.skip("oneDNN's packed operators need an x86 processor")
-    monkeypatch.setattr(_packed_blocks, "_suits_onednn", lambda: onednn)
+    monkeypatch.setattr(packed_blocks, "_suits_onednn", lambda: onednn)
     spec, network = network_of("layer scale")
     backbone = cut_backbone(spec, network, "patches", 0)
     expected = by_timm(network, spec, pixels(), "patches")

@@ -8,9 +8,9 @@ import transformers
 from safetensors.torch import save_file
 
 from cdelib import CdelibError
-from cdelib.models import _vision_language
-from cdelib.models._fast.cut import cut_backbone
-from cdelib.models._networks import build, pretrained
+from cdelib.models import vision_language
+from cdelib.models.networks import build, pretrained
+from cdetools.runs.fast.cut import cut_backbone
 
 
 def images(size):
@@ -111,7 +111,7 @@ def test_a_misspelt_name_gets_a_suggestion():
 
 @pytest.mark.parametrize("family", ["clip", "groupvit"])
 def test_the_image_tower_of_a_whole_checkpoint_equals_transformers(family, tmp_path):
-    vision = _vision_language.arguments(family, _vision_language.tiny(family))
+    vision = vision_language.arguments(family, vision_language.tiny(family))
     text = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
     model = transformers.CLIPModel if family == "clip" else transformers.GroupViTModel
     whole = model(model.config_class(text_config=text, vision_config=vision, projection_dim=20)).eval()
@@ -127,4 +127,4 @@ def test_the_image_tower_of_a_whole_checkpoint_equals_transformers(family, tmp_p
         assert expected.shape[1:] == ((1, 20) if family == "clip" else (8, 32))
         rebuilt = build(spec).eval()
         rebuilt.load_state_dict(network.state_dict())
-        torch.testing.assert_close(_vision_language.features(family, rebuilt, images((32, 32))), expected)
+        torch.testing.assert_close(vision_language.features(family, rebuilt, images((32, 32))), expected)

@@ -45,7 +45,7 @@ def test_a_cluster_gives_the_local_results_and_reports_a_crash(toy, tmp_path):
 # Saves after every epoch, and waits in the third for as long as the file `hold` exists.
 HELD = """
 import pathlib, time
-from cdelib.training import _loop
+from cdetools.runs import loop as _loop
 class Held(Concatenate):
     steps = 0
     def __init__(self, setup):

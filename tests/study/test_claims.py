@@ -3,10 +3,10 @@ from dataclasses import replace
 
 import pytest
 
-from cdelib.records import read_entries
-from cdelib.study._claims import CLAIMS, claims_sheet
-from cdelib.study._published import PUBLISHED
-from cdelib.study._stored import Measurement, book_root
+from cdetools.study.claims import CLAIMS, claims_sheet
+from cdetools.study.published import PUBLISHED
+from cdetools.study.stored import Measurement, book_root
+from cdetools.sweeps.entries import read_entries
 
 WEAK = ("Vanilla-R", "Vanilla-V frozen", "slot-avg", "slot-dense", "slot-match")
 

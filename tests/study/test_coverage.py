@@ -1,7 +1,7 @@
 import pytest
 
-from cdelib.analysis._intervals import over_splits
-from cdelib.study import _coverage
+from cdetools.study import coverage
+from cdetools.sweeps.intervals import over_splits
 
 
 @pytest.mark.parametrize(("ratio", "root"), [(0.1, 0.7**0.5), (0.5, 0.7**0.5), (0.8, 1)])
@@ -12,5 +12,5 @@ def test_the_interval_over_splits_by_hand(ratio, root):
 
 @pytest.mark.slow
 def test_only_the_chosen_interval_and_the_wider_one_always_cover():
-    least = _coverage.coverage(1000, seed=1).groupby("interval", sort=False)["coverage"].min()
+    least = coverage.coverage(1000, seed=1).groupby("interval", sort=False)["coverage"].min()
     assert list(least >= 0.93) == [False, False, True, True]

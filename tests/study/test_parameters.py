@@ -2,7 +2,7 @@ import pytest
 from study.notebook import namespace
 
 import cdelib
-from cdelib.study._parameters import read_parameters
+from cdetools.study.parameters import read_parameters
 
 
 @pytest.mark.parametrize(

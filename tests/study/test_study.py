@@ -11,9 +11,9 @@ from toy import BARELY_TRAINED, OWN_METHOD, write_pairs
 
 import cdelib
 from book import reproduce
-from cdelib.study import _names
-from cdelib.study._measured_run import MeasuredPairRun
-from cdelib.study._pictures import patch_boxes
+from cdetools.study import names as names_module
+from cdetools.study.measured_run import MeasuredPairRun
+from cdetools.study.pictures import patch_boxes
 
 pytestmark = [pytest.mark.filterwarnings(BARELY_TRAINED), pytest.mark.filterwarnings("ignore:.*non-interactive")]
 
@@ -24,7 +24,7 @@ def book(tmp_path, toy, monkeypatch, empty_cache):
     shutil.copytree(toy, tmp_path / "data/hands")
     monkeypatch.setenv("CDELIB_DATA", str(tmp_path / "data"))
     monkeypatch.setenv("CDELIB_BOOK", str(tmp_path / "book"))
-    monkeypatch.setitem(_names._REAL, "hands", 108)
+    monkeypatch.setitem(names_module._REAL, "hands", 108)
     with plt.rc_context():
         yield tmp_path / "book"
     plt.close("all")
@@ -109,7 +109,7 @@ def test_new_runs_on_other_pixels_are_kept_apart_from_the_stored(book, tmp_path,
 
 
 def test_a_named_world_from_another_processor_shares_the_stored_table(book, tmp_path, monkeypatch):
-    monkeypatch.setattr(_names, "_SMOKE_PAIRS", 108)
+    monkeypatch.setattr(names_module, "_SMOKE_PAIRS", 108)
     monkeypatch.setattr("cdelib.world.named_world", lambda name: tmp_path / "data/world-single/pairs.csv")
     write_pairs(tmp_path / "data/world-single")
     publish(data="world-single")
@@ -146,7 +146,7 @@ def test_no_picture_of_icub_is_drawn(book, tmp_path, capsys):
 def test_an_option_reaches_only_its_methods_and_a_misspelt_one_is_refused(book):
     study = study_of(settings={"top_k": 2})
     study.sweep(methods=["cde"])
-    assert study.sweep(methods=["cde-patch"])._entries[0].record["settings"]["top_k"] == 2
+    assert study.sweep(methods=["cde-patch"]).entries[0].record["settings"]["top_k"] == 2
     with pytest.raises(cdelib.CdelibError, match="Did you mean 'epochs'"):
         study_of(settings={"epocs": 2}).sweep()
 
@@ -184,8 +184,8 @@ def test_measures_agree_with_the_stored_run(book, toy, method):
 
 def _states(run, image):
     measured = object.__new__(MeasuredPairRun)
-    measured.inputs = lambda _: run._one_pair(*image, None)
-    return measured.frame_embeddings(run._method, np.arange(1))[:, 0]
+    measured.inputs = lambda _: run.one_pair(*image, None)
+    return measured.frame_embeddings(run.method, np.arange(1))[:, 0]
 
 
 def test_patch_boxes_lie_on_the_same_place_of_both_frames():

@@ -10,20 +10,20 @@ import torch
 from toy import BARELY_TRAINED
 
 import cdelib
-from cdelib._util.cache import Cache
-from cdelib.data import _view_cache as _pictures
-from cdelib.data._view_cache import PairViews
-from cdelib.models._backbones import Backbone
-from cdelib.models._fast.cut import cut_backbone
-from cdelib.models._networks import pretrained
-from cdelib.training import _activations
-from cdelib.training._activations import activations
+from cdelib.data.media import frames
+from cdelib.models.backbones import Backbone
+from cdelib.models.networks import pretrained
+from cdetools.runs import activations as activations_module, views as views_module
+from cdetools.runs.activations import activations
+from cdetools.runs.cache import Cache
+from cdetools.runs.fast.cut import cut_backbone
+from cdetools.runs.views import PairViews
 
 pytestmark = [pytest.mark.filterwarnings(BARELY_TRAINED), pytest.mark.usefixtures("empty_cache")]
 
 
 def encoded(folder, name="test_vit", size=32, tuned=1, precision=torch.float32, box=None):
-    pairs = cdelib.load_pairs(folder)._take(range(20))
+    pairs = cdelib.load_pairs(folder).take(range(20))
     backbone = cut_backbone(*pretrained(f"random:{name}", None, (size, size)), "global", tuned)
     backbone.precision = precision
     return activations(PairViews(pairs, (size, size), box and [box] * 20), backbone)
@@ -33,7 +33,7 @@ def encoded(folder, name="test_vit", size=32, tuned=1, precision=torch.float32, 
 def work(monkeypatch):
     """Counts the images that are decoded and that pass the frozen blocks."""
     counts = {"decoded": 0, "encoded": 0}
-    read, encode = _pictures.read_frame, _activations.encode
+    read, encode = frames.read_frame, activations_module.encode
 
     def counted_read(frame):
         counts["decoded"] += 1
@@ -43,8 +43,8 @@ def work(monkeypatch):
         counts["encoded"] += len(images)
         return encode(backbone, images)
 
-    monkeypatch.setattr(_pictures, "read_frame", counted_read)
-    monkeypatch.setattr(_activations, "encode", counted_encode)
+    monkeypatch.setattr(views_module, "read_frame", counted_read)
+    monkeypatch.setattr(activations_module, "encode", counted_encode)
     return counts
 
 
@@ -100,7 +100,7 @@ def test_frozen_features_follow_exactly_from_a_tuned_runs_entries(toy, work, pre
 
 def test_large_activations_are_mapped_from_disk_and_equal(toy, monkeypatch):
     expected = encoded(toy, precision=torch.bfloat16).values
-    monkeypatch.setattr(_activations, "MOST_BYTES_IN_MEMORY", 0)
+    monkeypatch.setattr(activations_module, "MOST_BYTES_IN_MEMORY", 0)
     mapped = encoded(toy, precision=torch.bfloat16).values
     assert mapped.equal(expected)
     assert not mapped.untyped_storage().resizable()  # NumPy's map owns the bytes

@@ -9,12 +9,11 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from toy import BARELY_TRAINED
 
 import cdelib
-from cdelib.experiments._plan import Plan
-from cdelib.methods._environment_options import EVERY_METHOD
-from cdelib.methods._options import BUILT_IN
 from cdelib.methods.cde import Delta
-from cdelib.tasks._images import ImageTask
-from cdelib.tasks._pairs import PairTask
+from cdetools.runs.images.task import ImageTask
+from cdetools.runs.pairs.task import PairTask
+from cdetools.runs.plan import Plan
+from cdetools.runs.registry import BUILT_IN, EVERY_METHOD
 
 AVAILABLE = {"cpu": True, "cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available()}
 DEVICES = [pytest.param(name, marks=pytest.mark.skipif(not ok, reason=f"no {name}")) for name, ok in AVAILABLE.items()]

@@ -10,9 +10,9 @@ from toy import BARELY_TRAINED
 import cdelib
 from cdelib.methods import Method
 from cdelib.methods.cde import Delta
-from cdelib.tasks._pairs import PairTask
-from cdelib.training import _hardware, _loop
-from cdelib.training._warnings import collapse_warnings
+from cdetools.runs import hardware, loop as loop_module
+from cdetools.runs.pairs.results import collapse_warnings
+from cdetools.runs.pairs.task import PairTask
 
 pytestmark = pytest.mark.filterwarnings(BARELY_TRAINED)
 
@@ -25,7 +25,7 @@ def result_of(folder):
 
 def interrupt_at(monkeypatch, step):
     """Makes every epoch save a checkpoint, and stops training once. Returns the steps taken."""
-    taken, schedule = [], Method._schedule
+    taken, schedule = [], Method.set_progress
 
     def counted(self, done):
         taken.append(done)
@@ -33,8 +33,8 @@ def interrupt_at(monkeypatch, step):
             raise KeyboardInterrupt
         schedule(self, done)
 
-    monkeypatch.setattr(_loop, "SECONDS_BETWEEN_CHECKPOINTS", 0)
-    monkeypatch.setattr(Method, "_schedule", counted)
+    monkeypatch.setattr(loop_module, "SECONDS_BETWEEN_CHECKPOINTS", 0)
+    monkeypatch.setattr(Method, "set_progress", counted)
     return taken
 
 
@@ -69,8 +69,8 @@ def test_an_interrupted_run_resumes_to_the_same_bytes(toy, tmp_path, monkeypatch
 
 KILLED = """
 import os, signal, sys
-from cdelib.cli import main
-from cdelib.training import _loop
+from cdetools.cli.main import main
+from cdetools.runs import loop as _loop
 _loop.SECONDS_BETWEEN_CHECKPOINTS, save = 0, _loop._save
 def save_then_die(method, result, path):
     save(method, result, path)
@@ -140,12 +140,12 @@ def test_each_rule_keeps_its_epoch_and_only_the_oracle_reads_a_test_set(toy, tmp
         if event["event"] == "step" and event["step"] % steps == 0:
             weights.append(method[0].model.classifier[0].weight.detach().clone())
 
-    method, steps = [], cdelib.train(toy, profile="smoke", selection=rule)._record["split"]["pairs"]["train"] // 16
+    method, steps = [], cdelib.train(toy, profile="smoke", selection=rule).record["split"]["pairs"]["train"] // 16
     monkeypatch.setattr(PairTask, "accuracy", accuracy)
-    monkeypatch.setattr(Method, "_schedule", remember)
+    monkeypatch.setattr(Method, "set_progress", remember)
     run = cdelib.train(toy, out=tmp_path, profile="smoke", epochs=4, selection=rule, callback=callback)
     assert run.metrics["selection"]["epoch"] == epoch
-    assert run._method.model.classifier[0].weight.equal(weights[epoch - 1])
+    assert run.method.model.classifier[0].weight.equal(weights[epoch - 1])
     assert ("ood" in run.metrics["history"][0]) == ("iid" in run.metrics["history"][0]) == (rule == "oracle")
     assert ("[oracle selection]" in str(run)) == (rule == "oracle")
 
@@ -206,6 +206,6 @@ def test_diagnosis_tells_collapse_from_health():
     ],
 )
 def test_precision_follows_the_hardware(monkeypatch, device, native, capability, expected):
-    monkeypatch.setattr(_hardware, "_cpu_has_bf16", lambda: native)
+    monkeypatch.setattr(hardware, "_cpu_has_bf16", lambda: native)
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: capability)
-    assert _hardware.choose_precision("auto", torch.device(device)) == expected
+    assert hardware.choose_precision("auto", torch.device(device)) == expected

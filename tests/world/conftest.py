@@ -1,6 +1,6 @@
 import pytest
 
-from cdelib.world import _pool
+from cdeworld import pool
 
 
 @pytest.fixture(scope="module")
@@ -8,8 +8,8 @@ def _without_workers():
     """Render in this process, which spares each call the start of an interpreter."""
 
     def here(folder, settings, numbers, _):
-        return (_pool._render_scene(folder, settings, number) for number in numbers)
+        return (pool._render_scene(folder, settings, number) for number in numbers)
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(_pool, "_render_in_workers", here)
+        patch.setattr(pool, "_render_in_workers", here)
         yield

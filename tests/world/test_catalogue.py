@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from cdelib.world._catalogue import KINDS
-from cdelib.world._episode import episode, first_action
-from cdelib.world._kinds import ACTIONS, State
-from cdelib.world._mesh import build
-from cdelib.world._model import Model
-from cdelib.world._settings import Settings
+from cdeworld.catalogue import KINDS
+from cdeworld.episode import episode, first_action
+from cdeworld.kinds import ACTIONS, State
+from cdeworld.mesh import build
+from cdeworld.model import Model
+from cdeworld.settings import Settings
 
 CELLS = [(action, name) for action in ACTIONS for name, kind in KINDS.items() if kind.affords(action)]
 

@@ -6,9 +6,9 @@ import os
 import pandas as pd
 import pytest
 
-from cdelib._util.errors import CdelibError
-from cdelib.world import _folder, _named, render
-from cdelib.world._named import WORLD_NAMES, is_world_name, named_world
+from cdelib import world as world_module
+from cdelib.messages import CdelibError
+from cdelib.world import WORLD_NAMES, is_world_name, named_world, render
 
 pytestmark = pytest.mark.usefixtures("_without_workers")
 
@@ -140,12 +140,12 @@ def test_bad_settings_are_explained_before_anything_is_written(tmp_path, setting
 
 def test_a_counted_name_shares_its_images_and_is_rendered_once(tmp_path, monkeypatch):
     monkeypatch.setenv("CDELIB_CACHE", str(tmp_path))
-    monkeypatch.setattr(_named, "WORLD_PAIRS", 3)
+    monkeypatch.setattr(world_module, "WORLD_PAIRS", 3)
     whole = named_world("world-multi")
     assert whole.name == "pairs.csv"
     assert whole.is_relative_to(tmp_path / "worlds")
     with monkeypatch.context() as patch:
-        patch.setattr(_folder, "render_scenes", None)
+        patch.setattr(world_module, "render_scenes", None)
         part = named_world("world-multi:2")
     assert part.parent == whole.parent
     assert pd.read_csv(part).equals(pd.read_csv(whole)[:2])

@@ -1,8 +1,8 @@
 import numpy as np
 
-from cdelib.world._episode import episode
-from cdelib.world._settings import Settings
-from cdelib.world._twins import FACTORS, twins
+from cdeworld.episode import episode
+from cdeworld.settings import Settings
+from cdeworld.twins import FACTORS, twins
 
 
 def test_a_twin_changes_its_factor_alike_in_both_frames():

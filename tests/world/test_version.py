@@ -6,12 +6,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from cdelib._util.files import digest
-from cdelib.world._catalogue import KINDS
-from cdelib.world._episode import episode
-from cdelib.world._mesh import build
-from cdelib.world._settings import SCENES, VERSION, Settings
-from cdelib.world._textures import _PATTERNS, _PICTURES, texture
+from cdelib.files import digest
+from cdeworld.catalogue import KINDS
+from cdeworld.episode import episode
+from cdeworld.mesh import build
+from cdeworld.settings import SCENES, VERSION, Settings
+from cdeworld.textures import _PATTERNS, _PICTURES, texture
 
 PINNED = Path(__file__).with_name(f"pinned-v{VERSION}.json")
 

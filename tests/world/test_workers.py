@@ -15,8 +15,8 @@ import pytest
 import cdelib
 from cdelib import CdelibError
 from cdelib.world import render
-from cdelib.world._export import export_scene
-from cdelib.world._settings import Settings
+from cdeworld.export import export_scene
+from cdeworld.settings import Settings
 
 pytestmark = pytest.mark.slow
 
@@ -87,8 +87,8 @@ def test_a_killed_unguarded_script_leaves_no_worker_and_resumes(reference, tmp_p
 @pytest.mark.skipif(sys.platform == "win32", reason="needs a process group")
 def test_ctrl_c_ends_everything_with_one_message(tmp_path):
     # A shell's background job ignores SIGINT, and its children inherit that.
-    code = "import signal, cdelib.cli; signal.signal(signal.SIGINT, signal.default_int_handler)"
-    code += "; raise SystemExit(cdelib.cli.main())"
+    code = "import signal, cdetools.cli.main; signal.signal(signal.SIGINT, signal.default_int_handler)"
+    code += "; raise SystemExit(cdetools.cli.main.main())"
     command = [sys.executable, "-c", code, "world", tmp_path, "--pairs=5000", "--size=64", "--workers=1"]
     with subprocess.Popen(command, env=IMPORTABLE, stderr=subprocess.PIPE, text=True, process_group=0) as parent:
         wait_until(lambda: any(tmp_path.glob("records/*.json")))
@@ -103,7 +103,7 @@ def test_ctrl_c_ends_everything_with_one_message(tmp_path):
 
 def test_the_caller_never_loads_mitsuba_or_torch(tmp_path):
     code = (
-        "import sys, cdelib.world._named; cdelib.world.render(sys.argv[1], pairs=1, size=64);"
+        "import sys, cdelib.world; cdelib.world.render(sys.argv[1], pairs=1, size=64);"
         "print({'mitsuba', 'torch'} & set(sys.modules))"
     )
     done = subprocess.run([sys.executable, "-c", code, tmp_path], env=IMPORTABLE, capture_output=True, text=True)

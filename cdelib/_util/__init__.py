@@ -1,6 +1,0 @@
-"""Errors, files, progress and the disk cache. Private."""
-
-import lazy_loader
-
-__getattr__, __dir__, _ = lazy_loader.attach_stub(__name__, __file__)
-__all__: list[str] = []

@@ -1,0 +1,115 @@
+"""Methods on single images: their base, the network that the built-in ones share, and empirical risk minimisation."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from cdelib.acia.low_level import LowLevel
+from cdelib.acia.options import EnvironmentOptions
+from cdelib.acia.penalties import risk
+from cdelib.methods.base import Method, Setup
+from cdelib.models.heads import mlp
+
+
+@dataclass(frozen=True)
+class ImageBatch:
+    """N images. The labels are there in training only, where every environment in turn has as many images.
+
+    Attributes:
+        frames: [N, ...], what `self.backbone` takes. Where the backbone is `pixels`, bytes [N, H, W, 3].
+        label: [N] indices, or [N, coordinates] standardised numbers.
+        environment: [N] indices into the method's `objects`.
+        copies: 2 under an intervention, where each image is followed by its intervened twin.
+    """
+
+    frames: Tensor
+    label: Any = None
+    environment: Any = None
+    copies: int = 1
+
+
+class ImageMethod(Method):
+    """The base of a method on single images. It is written as a `Method` is, and gets an `ImageBatch`.
+
+    `self.actions` names the outputs, and `self.objects` the training environments.
+    """
+
+    Options = EnvironmentOptions
+    learns_from = "images"
+    tunes_options_first = True  # these methods differ in little but a penalty
+
+    def levels(self, batch: Any) -> tuple[Tensor, Tensor, Tensor]:
+        """The low-level and the high-level representation, on which invariance is measured, and the output."""
+        embedding = self.embed(batch)
+        return embedding, embedding, self.predict(batch)
+
+
+@dataclass(frozen=True)
+class Outputs:
+    """A training batch after the network: its `high` level, `output` and `label`, as [environments, images, ...]."""
+
+    high: Tensor
+    output: Tensor
+    label: Tensor
+    copies: int
+
+    @property
+    def risks(self) -> Tensor:
+        """Each environment's cross-entropy or squared error."""
+        return torch.stack([risk(*pair) for pair in zip(self.output, self.label, strict=True)])
+
+    @property
+    def environment(self) -> Tensor:
+        """For the images with their first two axes flattened."""
+        return torch.arange(len(self.high), device=self.high.device).repeat_interleave(self.high.shape[1])
+
+
+class ERM(ImageMethod):
+    """The mean risk over the environments, on ACIA's network. Override `losses` to add a penalty."""
+
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup)
+        options = self.options
+        self.low = LowLevel(self.backbone, options.encoder, options.low_dim)
+        self.high = mlp(options.low_dim, options.middle_dim, options.high_dim)
+        self.head = nn.Linear(options.high_dim, len(self.actions))
+        self._add_layers()
+        self.optimizer = self.make_optimizer()
+        self._done = 0.0
+
+    def losses(self, outputs: Outputs) -> dict[str, Tensor]:
+        """The terms by name. All are logged, and "loss" is minimised."""
+        return {"loss": outputs.risks.mean()}
+
+    def levels(self, batch: Any) -> tuple[Tensor, Tensor, Tensor]:
+        low = self.low(batch.frames, self.backbone)
+        high = self._high_level(low)
+        return low, high, self.head(high)
+
+    def embed(self, batch: Any) -> Tensor:
+        return self._high_level(self.low(batch.frames, self.backbone))
+
+    def predict(self, batch: Any) -> Tensor:
+        return self.head(self.embed(batch))
+
+    def update(self, batch: Any) -> Mapping[str, Tensor]:
+        terms = self._batch_losses(batch)
+        self.step(self.optimizer, terms["loss"])
+        return terms
+
+    def _batch_losses(self, batch: ImageBatch) -> dict[str, Tensor]:
+        high, label = (values.unflatten(0, (len(self.objects), -1)) for values in (self.embed(batch), batch.label))
+        return self.losses(Outputs(high, self.head(high), label, batch.copies))
+
+    def _high_level(self, low: Tensor) -> Tensor:
+        return self.high(low)
+
+    def _add_layers(self) -> None:
+        """Called after the shared layers are drawn, so that with one seed all methods start from the same ones."""
+
+    def set_progress(self, done: float) -> None:
+        self._done = done
+        super().set_progress(done)

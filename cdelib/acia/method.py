@@ -1,0 +1,30 @@
+"""ACIA: the worst environment's risk, with environment independence and causal consistency."""
+
+from torch import Tensor
+
+from cdelib.acia.erm import ERM, Outputs
+from cdelib.acia.options import ACIAOptions
+from cdelib.acia.penalties import consistency, independence
+
+
+class ACIA(ERM):
+    Options = ACIAOptions
+    search = {"independence_weight": (0.1, 1.0)}
+
+    def losses(self, outputs: Outputs) -> dict[str, Tensor]:
+        options = self.options
+        risk = outputs.risks.max() if options.risk == "worst" else outputs.risks.mean()
+        apart = independence(outputs.high.flatten(0, 1), outputs.label.flatten(0, 1), outputs.environment)
+        moved = _inconsistency(outputs) if outputs.copies > 1 else risk.new_zeros(())
+        batch = len(outputs.environment) / outputs.copies
+        loss = risk + (options.independence_weight * apart + options.consistency_weight * moved) / batch**0.5
+        return {"loss": loss, "risk": risk, "independence": apart, "consistency": moved}
+
+
+def _inconsistency(outputs: Outputs) -> Tensor:
+    if outputs.label.is_floating_point():
+        # A coordinate that the intervention moved should be predicted differently, so only the others count.
+        kept = outputs.label[:, ::2] == outputs.label[:, 1::2]
+        return consistency(outputs.output[:, ::2] * kept, outputs.output[:, 1::2] * kept)
+    shares = outputs.output.softmax(dim=-1)
+    return consistency(shares[:, ::2], shares[:, 1::2])

@@ -1,0 +1,123 @@
+"""The penalties of ACIA and of its baselines, as plain functions of tensors."""
+
+import itertools
+from collections.abc import Callable, Sequence
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+_BANDWIDTHS = (0.001, 0.01, 0.1, 1, 10, 100, 1000)  # DomainBed's
+_TINY = 1e-12
+
+
+def strata(label: Tensor) -> Tensor:
+    """[N, ways]: what stands for "the same label". A continuous one is cut at each coordinate's quartiles."""
+    if not label.is_floating_point():
+        return label[:, None]
+    edges = label.quantile(label.new_tensor([0.25, 0.5, 0.75]), dim=0)
+    return (label[None] > edges[:, None]).sum(dim=0)
+
+
+def independence(features: Tensor, label: Tensor, environment: Tensor) -> Tensor:
+    """The distance between environments' class means: weighted by class frequency, and averaged over pairs.
+
+    A class adds nothing for a pair of environments of which one lacks it.
+    """
+    classes = F.one_hot(strata(label)).to(features.dtype)
+    places = F.one_hot(environment.unique(return_inverse=True)[1]).to(features.dtype)
+    members = torch.einsum("ne,nwc->ewcn", places, classes)
+    counts = members.sum(dim=-1)
+    means = members @ features / counts.clamp(min=1)[..., None]
+    first, second = torch.triu_indices(len(means), len(means), 1, device=features.device)
+    distances = _length(means[first] - means[second]) * (counts[first] * counts[second] > 0)
+    return (distances * classes.mean(dim=0)).sum() / max(1, len(first) * classes.shape[1])
+
+
+def consistency(prediction: Tensor, intervened: Tensor) -> Tensor:
+    """The mean distance between the predictions for images and for their intervened copies."""
+    return _length(prediction - intervened).mean()
+
+
+def mmd(first: Tensor, second: Tensor) -> Tensor:
+    """The squared maximum mean discrepancy under a sum of Gaussian kernels."""
+    signs = torch.cat(
+        [first.new_full((len(first),), 1 / len(first)), second.new_full((len(second),), -1 / len(second))]
+    )
+    return signs @ _kernel(torch.cat([first, second])) @ signs
+
+
+def conditional_mmd(features: Tensor, label: Tensor, environment: Tensor, copies: int = 1) -> Tensor:
+    """An unbiased estimate of the squared MMD within each class, weighted as in `independence`.
+
+    No image is compared with itself or its twin. In classes of a few images those terms would outweigh the rest,
+    and only constant features could cancel them. So a class counts where both environments have two samples of it.
+    """
+    classes = F.one_hot(strata(label)).to(features.dtype)
+    members = torch.einsum("ne,nwc->ewcn", F.one_hot(environment).to(features.dtype), classes)
+    sample = torch.arange(len(features), device=features.device) // copies
+    distinct = (sample[:, None] != sample).to(features.dtype)
+    counts = torch.einsum("ewcn,fwcn->efwc", members @ distinct, members)
+    means = torch.einsum("ewcn,fwcn->efwc", members @ (_kernel(features) * distinct), members) / counts.clamp(min=1)
+    first, second = torch.triu_indices(len(members), len(members), 1, device=features.device)
+    distances = means[first, first] + means[second, second] - 2 * means[first, second]
+    distances = distances * (counts[first, first] * counts[second, second] > 0)
+    return (distances * classes.mean(dim=0)).sum() / max(1, len(first) * classes.shape[1])
+
+
+def coral(first: Tensor, second: Tensor) -> Tensor:
+    """The mean squared difference of the means, plus that of the covariances."""
+    return (first.mean(0) - second.mean(0)).square().mean() + (first.T.cov() - second.T.cov()).square().mean()
+
+
+def over_pairs(distance: Callable[[Tensor, Tensor], Tensor], groups: Sequence[Tensor]) -> Tensor:
+    return torch.stack([distance(*pair) for pair in itertools.combinations(groups, 2)]).mean()
+
+
+def risk(output: Tensor, label: Tensor) -> Tensor:
+    return F.mse_loss(output, label) if label.is_floating_point() else F.cross_entropy(output, label)
+
+
+def risk_gradient(output: Tensor, label: Tensor) -> Tensor:
+    """Each sample's loss, differentiated by its output."""
+    if label.is_floating_point():
+        return 2 * (output - label) / label.shape[-1]
+    return output.softmax(dim=-1) - F.one_hot(label, output.shape[-1])
+
+
+def irm(output: Tensor, label: Tensor) -> Tensor:
+    """IRMv1: the squared gradient of the risk by a scale on the output. A product of two halves' is unbiased.
+
+    The halves are the even and the odd places along the last axis of samples.
+    """
+    slopes = (risk_gradient(output, label) * output).sum(dim=-1)
+    return slopes[..., ::2].mean() * slopes[..., 1::2].mean()
+
+
+def dependence(shared: Tensor, own: Tensor, label: Tensor) -> Tensor:
+    """ACTIR's: the summed absolute batch mean of `shared` times `own` less its mean given the label."""
+    if label.is_floating_point():
+        # By regression: within a quartile the label still varies, so even a perfect `shared` would be penalised.
+        design = F.pad(label, (0, 1), value=1.0)
+        return (shared * (own - design @ (design.pinverse() @ own))).mean(dim=0).abs().sum()
+    classes = F.one_hot(strata(label)).to(own.dtype).transpose(0, 1)
+    means = classes @ (classes.mT @ own / classes.sum(dim=1).clamp(min=1)[..., None])
+    return (shared * (own - means)).mean(dim=1).abs().sum(dim=-1).mean()
+
+
+def reversed_gradient(values: Tensor, weight: float) -> Tensor:
+    """The same values, through which the gradient comes back times minus `weight`."""
+    return values.detach() - weight * (values - values.detach())
+
+
+def _kernel(points: Tensor) -> Tensor:
+    squares = points.square().sum(dim=1)
+    distances = (squares[:, None] + squares - 2 * points @ points.T).clamp(min=0)
+    distances = distances * (1 - torch.eye(len(points), device=points.device))
+    # The floor keeps exp out of the denormal range, which is very slow on a CPU.
+    return torch.stack([(-gamma * distances).clamp(min=-30).exp() for gamma in _BANDWIDTHS]).sum(dim=0)
+
+
+def _length(vectors: Tensor) -> Tensor:
+    """With a gradient of zero, not NaN, at zero."""
+    return (vectors.square().sum(dim=-1) + _TINY).sqrt()

@@ -1,6 +1,0 @@
-"""Tables, intervals and plots, from records and arrays only. Use `cdelib.report`."""
-
-import lazy_loader
-
-__getattr__, __dir__, _ = lazy_loader.attach_stub(__name__, __file__)
-__all__: list[str] = []

@@ -1,5 +1,0 @@
-"""The `cdelib` command: arguments in, text out. Each command imports its heavy needs only when it runs."""
-
-from cdelib.cli._main import main
-
-__all__ = ["main"]

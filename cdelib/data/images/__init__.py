@@ -1,1 +1,0 @@
-"""Single images with a label and an environment."""

@@ -1,0 +1,97 @@
+"""From whatever holds a picture to upright 8-bit RGB, and from there to what a model sees."""
+
+import math
+import re
+import unicodedata
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from cdelib.messages import CdelibError
+
+Box = tuple[float, float, float, float]  # xmin, ymin, xmax, ymax
+_THOUSANDS = re.compile(r"[1-9][.,]\d{3}")
+
+
+def parse_box(value: Any) -> Box:
+    """A box in pixels from four numbers, or from text such as `10,20,110,220` or `[10 20 110 220]`."""
+    if "%" in str(value):
+        raise CdelibError(f"The box {value!r} is in percent. Give xmin, ymin, xmax, ymax in pixels.")
+    try:
+        parts = _box_parts(value) if isinstance(value, str) else list(value)
+        xmin, ymin, xmax, ymax = box = _numbers(parts)
+    except CdelibError:
+        raise
+    except (TypeError, ValueError):
+        box = [math.nan]
+    if not all(map(math.isfinite, box)):
+        raise CdelibError(f"The box {value!r} is not four numbers. Give xmin, ymin, xmax, ymax in pixels.")
+    if xmax <= xmin or ymax <= ymin:
+        raise CdelibError(
+            f"The box {_written(box)} has no area. Give its corners xmin, ymin, xmax, ymax, not a width and a height."
+        )
+    if xmax <= 1 and ymax <= 1 and any(corner % 1 for corner in box):
+        raise CdelibError(f"The box {_written(box)} looks like fractions of the image. Give it in pixels.")
+    return (xmin, ymin, xmax, ymax)
+
+
+def _box_parts(text: str) -> list[str]:
+    # What Python prints around the numbers of a tuple, an array or a tensor.
+    text = re.sub(r",\s*(?:dtype|device)=[^,)]+|[A-Za-z_][\w.]*\(|[][()]", "", text).strip()
+    spaced = re.split(r"[;\s]+", text)  # leaves decimal commas in place
+    return [part.rstrip(",") for part in spaced] if len(spaced) == 4 else re.split(r"\s*,\s*", text)
+
+
+def _numbers(parts: list[Any]) -> list[float]:
+    """Text may have a decimal comma or a mark after the thousands. The other corners tell which it is."""
+    texts = {
+        at: re.sub(r"(?<=\d)[ '’](?=\d{3})", "", unicodedata.normalize("NFKC", part).strip()).replace("−", "-")
+        for at, part in enumerate(parts)
+        if isinstance(part, str)
+    }
+    clear = [text for text in texts.values() if not _THOUSANDS.fullmatch(text)]
+    decimal_marks = {marks[-1] for text in clear if (marks := re.findall("[.,]", text))}
+    for at, text in texts.items():
+        if _THOUSANDS.fullmatch(text) and text[1] == "." and not decimal_marks:
+            raise CdelibError(f"The box's corner {text} is unclear. Write {text.replace('.', '')} or {text}0.")
+        if (_THOUSANDS.fullmatch(text) and text[1] not in decimal_marks) or {",", "."} <= set(text):
+            text = re.sub("[.,]", "", text, count=1)
+        texts[at] = text.replace(",", ".")
+    return [float(texts.get(at, part)) for at, part in enumerate(parts)]
+
+
+def _written(box: Box | list[float]) -> str:
+    return f"({', '.join(f'{corner:g}' for corner in box)})"
+
+
+def box_region(box: Box, width: int, height: int) -> Box:
+    """A pixel box as fractions of the image's width and height, so that it serves a frame of any size."""
+    left, right = (min(max(x / width, 0.0), 1.0) for x in (box[0], box[2]))
+    top, bottom = (min(max(y / height, 0.0), 1.0) for y in (box[1], box[3]))
+    if right <= left or bottom <= top:
+        raise CdelibError(
+            f"The box {_written(box)} lies outside the {width}×{height} image. "
+            "Give it in pixels of the upright before image."
+        )
+    return (left, top, right, bottom)
+
+
+def view(image: Image.Image, size: tuple[int, int], region: Box | None = None, bilinear: bool = False) -> np.ndarray:
+    """The whole image, or its `region` (fractions), stretched to `size` (height, width): uint8 [H, W, 3]."""
+    return resized_region(image, size, region, Image.Resampling.BILINEAR if bilinear else Image.Resampling.BICUBIC)
+
+
+def resized_region(
+    image: Image.Image, size: tuple[int, int], region: Box | None, resample: Image.Resampling
+) -> np.ndarray:
+    if region is not None:
+        left, right = _span(region[0], region[2], image.width)
+        top, bottom = _span(region[1], region[3], image.height)
+        image = image.crop((left, top, right, bottom))
+    return np.array(image.resize((size[1], size[0]), resample))
+
+
+def _span(start: float, stop: float, length: int) -> tuple[int, int]:
+    first = min(round(start * length), length - 1)
+    return first, max(round(stop * length), first + 1)

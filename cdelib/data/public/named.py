@@ -1,0 +1,202 @@
+"""The real data sets that have a name: where each one lies, and downloading it from its makers."""
+
+import hashlib
+import http.client
+import os
+import time
+import urllib.error
+import urllib.request
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from cdelib.data.tables.paths import names_in
+from cdelib.files import atomic_write, cache_folder
+from cdelib.messages import CdelibError, counted, progress, say
+
+
+@dataclass(frozen=True)
+class Source:
+    repository: str  # on GitHub
+    commit: str
+    megabytes: int | None  # None: not downloaded by cdelib
+    licence: str
+    citation: str
+
+    @property
+    def credit(self) -> str:
+        return (
+            f"Pictures: github.com/{self.repository} at {self.commit[:7]}\nLicence: {self.licence}\n"
+            f"Please cite: {self.citation}"
+        )
+
+
+SOURCES = {
+    "hands": Source(
+        "ardamavi/Sign-Language-Digits-Dataset",
+        "4b09433ef9d5c60602e8805bb54b8aa2428527f8",
+        11,
+        "Apache-2.0",
+        "Sign Language Digits Dataset, by Arda Mavi, Zeynep Dikle and the students of Ankara Ayrancı Anadolu High "
+        "School, arXiv:2011.08927",
+    ),
+    "icub": Source(
+        "vislab-tecnico-lisboa/affordance-datasets",
+        "bc231a0fcdb9eb2c835ca518c5812dbdcf647071",
+        37,
+        "none is given, so ask the makers before you publish a picture",
+        "Dehban, Jamone, Kampff and Santos-Victor, ECCV workshops 2016",
+    ),
+    "chop": Source(
+        "chopnlearn/chopnlearn.github.io",
+        "29f80406398a0e8a3d368a280a7de166c0bf3413",
+        21,
+        "MIT",
+        "Chop & Learn, by Saini et al., ICCV 2023, arXiv:2309.14339",
+    ),
+    "droid": Source(
+        "droid-dataset/droid-dataset.github.io",
+        "ba175f41da9da45f8605978c94c62c3d6847886d",
+        None,
+        "CC BY 4.0",
+        "DROID, by Khazatsky et al., 2024, arXiv:2403.12945",
+    ),
+}
+NAMED_IMAGES = ("chop/cameras.csv",)
+_PACKAGE = Path(__file__).parents[2]
+_LABELS = _PACKAGE / "_labels" if (_PACKAGE / "_labels").is_dir() else _PACKAGE.parent / "labels"  # wheel, checkout
+_RESULTS = {"settings.json", "cdelib-sweep.json", "unfinished"}
+_PAUSES = (1, 5)  # seconds before trying a busy server again
+
+
+def is_named(data: Any) -> bool:
+    """Whether `data` means a named set. A local file or folder wins, unless it only holds a run or our pictures."""
+    if not isinstance(data, str) or data not in (*SOURCES, *NAMED_IMAGES):
+        return False
+    path = Path(data)
+    held = {name for name in names_in(path) if not name.startswith(".")}
+    if path.is_file() or any(name.lower().startswith(("pairs.", "images.")) for name in held):
+        return False
+    return not held or bool(held & _RESULTS) or _is_clone(path, data)
+
+
+def is_here(name: str) -> bool:
+    """Whether a named set, such as `hands` or `chop/cameras.csv`, loads without a download."""
+    return not is_named(name) or _on_disk(name) is not None
+
+
+def locate_named(name: str, root: Path | None = None) -> tuple[Path, Path | None]:
+    """The set's table and the folder that its paths start from, after a download if it needs one."""
+    if root is None and (found := _on_disk(name)):
+        return found
+    return _our_table(name), root or _download(name.partition("/")[0])
+
+
+def fetch_named(name: str) -> str:
+    """Have the set on disk, with an earlier download checked and mended. Returns where it is, with its credit."""
+    owner = name.partition("/")[0]
+    found = _on_disk(name) if is_named(name) else (Path(name).absolute(), None)
+    is_ours = found is None or found[1] == _downloads(owner)
+    place = found[1] or found[0] if found and not is_ours else _download(owner, announce=False)
+    return f"{name} is ready in {place}.\n{SOURCES[owner].credit}"
+
+
+def phrases_for(name: str) -> Path | None:
+    """Our file of phrases for a named set's actions."""
+    return _LABELS / "actions" / f"{name}.yml" if name in SOURCES else None
+
+
+def _our_table(name: str) -> Path:
+    return _LABELS / (name if name in NAMED_IMAGES else f"{name}.csv")
+
+
+def _downloads(name: str) -> Path:
+    return cache_folder() / "data" / f"{name}-{SOURCES[name].commit[:7]}"
+
+
+def _checksums(name: str) -> dict[str, str]:
+    lines = (_LABELS / "checksums" / f"{name}.sha256").read_text(encoding="utf-8").splitlines()
+    return {path: checksum for checksum, path in (line.split(maxsplit=1) for line in lines)}
+
+
+def _is_clone(folder: Path, name: str) -> bool:
+    first_row = _our_table(name).read_text(encoding="utf-8").splitlines()[1]
+    return (folder / first_row.partition(",")[0]).is_file()
+
+
+def _on_disk(name: str) -> tuple[Path, Path | None] | None:
+    owner, _, table = name.partition("/")
+    if _is_clone(Path(owner), name):
+        return _our_table(name), Path(owner).absolute()
+    if shared := os.environ.get("CDELIB_DATA"):
+        folder = Path(shared).expanduser().absolute() / owner
+        if (own := folder / (table or "pairs.csv")).is_file():
+            return own, None
+        if _is_clone(folder, name):
+            return _our_table(name), folder
+    folder = _downloads(owner)
+    if folder.is_dir() and all((folder / path).is_file() for path in _checksums(owner)):
+        return _our_table(name), folder
+    return None
+
+
+def _download(name: str, *, announce: bool = True) -> Path:
+    """File by file, since only a file has bytes that GitHub keeps fixed. What has arrived stays."""
+    source, folder = SOURCES[name], _downloads(name)
+    by_hand = f"clone github.com/{source.repository} at {source.commit[:7]} and give the clone as --root"
+    if source.megabytes is None:
+        raise CdelibError(
+            f"{name} is not here, and cdelib does not download it. Set CDELIB_DATA to the folder that holds it, "
+            f"or {by_hand}."
+        )
+    every = _checksums(name)
+    wanted = [path for path, checksum in every.items() if not _is_intact(folder / path, checksum)]
+    if wanted:
+        say(f"Downloading {counted(len(wanted), 'file')} of {name} ({source.megabytes} MB in all) to {folder}.")
+    if announce:
+        say(source.credit)
+    server = os.environ.get("CDELIB_DATA_MIRROR") or "https://raw.githubusercontent.com"
+    base = f"{server.rstrip('/')}/{source.repository}/{source.commit}"
+
+    def get(path: str) -> None:
+        address = f"{base}/{quote(path)}"
+        try:
+            content = _read(address)
+        except (OSError, ValueError, http.client.HTTPException) as error:
+            raise CdelibError(
+                f"Cannot download {address} ({getattr(error, 'reason', error)}). The same command goes on from here. "
+                f"Without a network, set CDELIB_DATA to a folder that holds {name}, or {by_hand}."
+            ) from error
+        if hashlib.sha256(content).hexdigest() != every[path]:
+            raise CdelibError(
+                f"{address} has the wrong checksum, so it was not kept. A proxy or a login page may have answered "
+                f"in its place. Try again, or {by_hand}."
+            )
+        with atomic_write(folder / path) as scratch:
+            scratch.write_bytes(content)
+
+    with ThreadPoolExecutor(8) as pool:  # after an error, map drops the files that have not started
+        for _ in progress(pool.map(get, wanted), f"Downloading {name}", total=len(wanted), unit="file"):
+            pass
+    return folder
+
+
+def _is_intact(path: Path, checksum: str) -> bool:
+    return path.is_file() and hashlib.sha256(path.read_bytes()).hexdigest() == checksum
+
+
+def _read(address: str, attempt: int = 0) -> bytes:
+    try:
+        with urllib.request.urlopen(address, timeout=30) as response:
+            return bytes(response.read())
+    except urllib.error.HTTPError as error:
+        error.close()
+        if attempt == len(_PAUSES) or (error.code != 429 and error.code < 500):
+            raise
+    except (ConnectionResetError, http.client.IncompleteRead):
+        if attempt == len(_PAUSES):
+            raise
+    time.sleep(_PAUSES[attempt])
+    return _read(address, attempt + 1)

@@ -1,0 +1,78 @@
+"""Causal Triplet's own balancing and splits. They ignore groups, so they exist only to compare with its figures."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+
+from cdelib.data.links import ImpossibleShiftError, PairIndex, Split, no_parts
+from cdelib.messages import counted
+
+_MOST_TESTED = 5000
+
+
+def benchmark_split(index: PairIndex, shift: str, seed: int, opposites: Sequence[tuple[str, str]]) -> Split:
+    rng = np.random.default_rng(seed)
+    kept = _balanced(index, rng)
+    if shift == "auto":
+        shift = "systematic" if len(index.object_names) > 1 else "none"
+    held, names = np.zeros(index.size, bool), []
+    if shift == "systematic":
+        things = _middle_objects(index, kept)
+        held, names = (
+            np.isin(index.object, things),
+            [index.object_names[thing] for thing in sorted(things)],
+        )
+    elif shift == "compositional":
+        cells = _cells_with_a_seen_opposite(index, kept, opposites, rng)
+        held, names = np.isin(index.cell, cells), [index.cell_name(cell) for cell in sorted(cells)]
+    unseen, rest = np.flatnonzero(kept & held), rng.permutation(np.flatnonzero(kept & ~held))
+    if shift != "none" and not len(unseen):
+        needs = "three or more objects" if shift == "systematic" else "an object with two opposite actions"
+        raise ImpossibleShiftError(shift, f"the benchmark's rule needs {needs}, and held nothing out")
+
+    tested = min(len(rest) if shift == "none" else len(unseen), _MOST_TESTED, len(rest) // 2)
+    parts = no_parts(index.size)
+    parts[unseen[:tested]] = "ood"  # the first, in the table's order
+    parts[rest[:tested]] = "iid"
+    parts[rest[tested:]] = "train"
+    notes = []
+    if leaky := int((np.isin(parts, ["iid", "ood"]) & index.linked_to(parts == "train")).sum()):
+        notes.append(
+            f"The benchmark's split leaks: {counted(leaky, 'test pair')} share a group or a picture with training."
+        )
+    return Split(shift, parts, names, notes)
+
+
+def _balanced(index: PairIndex, rng: np.random.Generator) -> np.ndarray:
+    """At most two thirds of the mean count of each action."""
+    cap = max(1, 2 * index.size // (3 * len(index.action_names)))
+    kept = np.zeros(index.size, bool)
+    for action in range(len(index.action_names)):
+        kept[rng.permutation(np.flatnonzero(index.action == action))[:cap]] = True
+    return kept
+
+
+def _middle_objects(index: PairIndex, kept: np.ndarray) -> list[int]:
+    """About the middle 40% of the objects: the commonest first, and of equally common ones the first to appear."""
+    ranked = [thing for thing, _ in Counter(index.object[kept & (index.object >= 0)].tolist()).most_common()]
+    middle, half = len(ranked) // 2, max(int(0.4 * len(ranked)), 2) // 2
+    return ranked[middle - half : middle + half] if len(ranked) > 2 else []
+
+
+def _cells_with_a_seen_opposite(
+    index: PairIndex, kept: np.ndarray, opposites: Sequence[tuple[str, str]], rng: np.random.Generator
+) -> list[int]:
+    codes = [[index.action_names.index(name) for name in pair] for pair in opposites]
+    opposite = {one: other for pair in codes for one, other in (pair, pair[::-1])}
+    cells = np.unique(index.cell[kept & (index.cell >= 0)]).tolist()
+    drawn = rng.permutation(cells)[: int(0.3 * len(cells))].tolist()
+    training, held, actions = {*cells} - {*drawn}, [], len(index.action_names)
+    for cell in drawn:
+        action = cell % actions
+        taught = any(other % actions == action for other in training)
+        if taught and action in opposite and cell - action + opposite[action] in training:
+            held.append(cell)
+        else:
+            training.add(cell)
+    return held

@@ -1,1 +1,0 @@
-"""The fast path: the same networks, with the frozen blocks cached and unread tokens skipped."""

@@ -1,0 +1,198 @@
+"""From a backbone's name to a pretrained network, and from its stored spec back to an empty one.
+
+timm takes seconds to import, so only the functions that use it do. A notebook that shows stored runs calls none.
+"""
+
+import functools
+import json
+import logging
+import math
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from cdelib.files import read_json
+from cdelib.messages import CdelibError, did_you_mean
+from cdelib.models import dinov2, vision_language
+from cdelib.models.hub import fingerprint, model_file, read_tensors
+
+RANDOM = "random:"
+PIXELS = "pixels"
+Size = tuple[int, int]  # height, width
+
+
+@dataclass(frozen=True)
+class NetworkSpec:
+    """All that it takes to build a network again without the hub. Stored with every run."""
+
+    family: str  # "timm", "clip", "siglip", "groupvit", "pixels" or "module"
+    architecture: str
+    arguments: dict[str, Any]
+    size: Size
+    mean: tuple[float, ...] = (0.485, 0.456, 0.406)  # ImageNet's
+    std: tuple[float, ...] = (0.229, 0.224, 0.225)
+    weights: str = ""  # fingerprint of the pretrained weights
+
+
+def build(spec: NetworkSpec) -> nn.Module:
+    if spec.family == PIXELS:
+        return nn.Identity()
+    if spec.family in vision_language.FAMILIES:
+        return vision_language.build(spec.family, spec.arguments)
+    return _create(spec)
+
+
+def pretrained(name: str, weights: str | None, size: Size) -> tuple[NetworkSpec, nn.Module]:
+    """The network for images of about `size`. The spec has the exact size, in whole patches."""
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(0)  # a `random:` backbone is the same one in every run
+        spec, network = _open(name, weights, size)
+    if not spec.weights:
+        spec = replace(spec, weights=fingerprint(network.state_dict()))
+    return spec, network.eval().requires_grad_(False)
+
+
+def _open(name: str, weights: str | None, size: Size) -> tuple[NetworkSpec, nn.Module]:
+    if weights is not None:
+        spec = _timm_spec(name.removeprefix("timm/"), size)
+        return _with_timm_weights(spec, read_tensors(Path(weights)), weights)
+    if name == PIXELS:
+        return NetworkSpec(PIXELS, PIXELS, {}, size, (0.5,) * 3, (0.5,) * 3), nn.Identity()
+    if name.startswith(RANDOM):
+        name = name.removeprefix(RANDOM)
+        if name in vision_language.FAMILIES:
+            return _vision_language_network(name, vision_language.tiny(name))
+        spec = _timm_spec(name, size)
+        return spec, _create(spec)
+
+    path = Path(name)
+    if path.is_file():
+        if not path.with_name("config.json").is_file():
+            raise CdelibError(
+                f"The file {name} has no config.json beside it to tell its architecture. "
+                f"Name the architecture too: --backbone resnet18 --weights {name}."
+            )
+        return _from_repository(str(path.parent), path.name, size)
+    if not path.is_dir():
+        names_weights = path.suffix.lower() in (".safetensors", ".pt", ".pth", ".bin")
+        if path.is_absolute() or name.startswith(".") or names_weights:
+            raise CdelibError(f"The backbone {name} does not exist. Check the path.")
+        if "/" not in name:
+            name = _timm_repository(name)
+    return _from_repository(name, "model.safetensors", size)
+
+
+def _timm_repository(name: str) -> str:
+    config = _timm_config(name)
+    if not config.hf_hub_id:
+        raise CdelibError(f"timm has no pretrained weights for {name}. Give a file with --weights.")
+    return str(config.hf_hub_id)
+
+
+def _from_repository(source: str, weights_name: str, size: Size) -> tuple[NetworkSpec, nn.Module]:
+    config = read_json(model_file(source, "config.json"))
+    kind = config.get("model_type", "")
+    if family := vision_language.family_of(kind):
+        return _vision_language_network(family, vision_language.pretrained(family, source))
+    if kind == "dinov2":
+        return _dinov2_network(config, model_file(source, weights_name), size)
+    if "architecture" not in config:
+        raise CdelibError(
+            f"The backbone {source} is a transformers model of type {kind!r}. Of those, cdelib reads DINOv2, CLIP, "
+            "SigLIP and GroupViT; give any other by its timm name, such as vit_base_patch16_224."
+        )
+    spec = _timm_spec(config["architecture"], size, config.get("model_args", {}))
+    stored = config.get("pretrained_cfg", {})
+    mean, std = stored.get("mean", spec.mean), stored.get("std", spec.std)
+    spec = replace(spec, mean=tuple(mean), std=tuple(std))
+    return _with_timm_weights(spec, read_tensors(model_file(source, weights_name)), source)
+
+
+def _dinov2_network(config: dict[str, Any], file: Path, size: Size) -> tuple[NetworkSpec, nn.Module]:
+    spec = _timm_spec(dinov2.ARCHITECTURE, size, dinov2.timm_arguments(config))
+    state = read_tensors(file)
+    with torch.device("meta"):  # drawing weights only to replace them takes longer than reading them
+        network: Any = _create(spec)
+    try:
+        mapped = dinov2.timm_state(state, len(network.blocks), network.patch_embed.grid_size)
+        network.load_state_dict({name: tensor.float() for name, tensor in mapped.items()}, assign=True)
+    except (KeyError, RuntimeError) as error:
+        raise CdelibError(f"{file} does not hold the DINOv2 model that its config.json describes.") from error
+    return replace(spec, weights=fingerprint(state)), network
+
+
+def _vision_language_network(family: str, network: Any) -> tuple[NetworkSpec, nn.Module]:
+    from timm.data import OPENAI_CLIP_MEAN, OPENAI_CLIP_STD
+
+    side = network.config.image_size  # these are only ever used frozen, at the size that they were trained on
+    arguments = vision_language.arguments(family, network)
+    statistics = {"clip": (OPENAI_CLIP_MEAN, OPENAI_CLIP_STD), "siglip": ((0.5,) * 3, (0.5,) * 3)}.get(family, ())
+    return NetworkSpec(family, family, arguments, (side, side), *statistics), network
+
+
+def _timm_config(name: str) -> Any:
+    import timm
+
+    if not timm.is_model(name):
+        hint = did_you_mean(name, [*timm.list_models(), *timm.list_pretrained()])
+        raise CdelibError(f"timm has no backbone named {name!r}.{hint} timm.list_pretrained() lists the names.")
+    try:
+        return timm.get_pretrained_cfg(name) or timm.models.PretrainedCfg()
+    except RuntimeError as error:
+        raise CdelibError(f"timm has no weights named {name!r}.{did_you_mean(name, timm.list_pretrained())}") from error
+
+
+def _timm_spec(name: str, size: Size, arguments: dict[str, Any] | None = None) -> NetworkSpec:
+    config = _timm_config(name)
+    spec = NetworkSpec("timm", name.split(".")[0], dict(arguments or {}), size, config.mean, config.std)
+    if not config.fixed_input_size:
+        return spec
+    patch = _patch_size(spec.architecture, json.dumps(spec.arguments))
+    # Rounded up, because a patch embedding would silently crop what is left over.
+    height, width = (patch, patch) if isinstance(patch, int) else patch
+    size = (math.ceil(size[0] / height) * height, math.ceil(size[1] / width) * width)
+    return replace(spec, size=size, arguments={**spec.arguments, "img_size": list(size)})
+
+
+@functools.cache
+def _patch_size(architecture: str, arguments: str) -> Any:
+    with torch.device("meta"):
+        network = _create(NetworkSpec("timm", architecture, json.loads(arguments), (0, 0)))
+    return getattr(getattr(network, "patch_embed", None), "patch_size", 1)
+
+
+def _create(spec: NetworkSpec, state: dict[str, Tensor] | None = None) -> nn.Module:
+    import timm
+
+    _timm_config(spec.architecture)  # refuses timm's "hf-hub:" and "local-dir:" forms
+    arguments = {key: tuple(v) if isinstance(v, list) else v for key, v in spec.arguments.items()}
+    arguments["num_classes"] = 0
+    if unsafe := [name for name in arguments if name.startswith(("pretrained", "checkpoint"))]:  # they name files
+        raise CdelibError(f"The stored arguments of {spec.architecture} hold {unsafe[0]}. Remove it.")
+    return timm.create_model(
+        spec.architecture,
+        pretrained=state is not None,
+        pretrained_cfg_overlay={"state_dict": state, "custom_load": False} if state else None,
+        **arguments,
+    )
+
+
+def _with_timm_weights(spec: NetworkSpec, state: dict[str, Tensor], source: str) -> tuple[NetworkSpec, nn.Module]:
+    spec = replace(spec, weights=fingerprint(state))
+    mismatch = f"The weights in {source} do not fit the architecture {spec.architecture}. Name the right one."
+    if not state:
+        raise CdelibError(mismatch)
+    logging.getLogger("timm.models._builder").setLevel(logging.ERROR)
+    try:
+        network = _create(spec, dict(state))
+        # timm loads leniently once the classifier is dropped. A second, differently drawn network
+        # agrees with the first only where the file supplied the values.
+        twin = _create(spec, dict(state))
+    except (RuntimeError, KeyError, ValueError) as error:
+        raise CdelibError(mismatch) from error
+    if not all(map(torch.equal, network.parameters(), twin.parameters())):
+        raise CdelibError(mismatch)
+    return spec, network

@@ -1,1 +1,0 @@
-from ._study import Study as Study

@@ -1,0 +1,1 @@
+"""What runs, stores and presents experiments: one folder for each feature. Users reach it through `cdelib`."""

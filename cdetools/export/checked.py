@@ -1,0 +1,117 @@
+"""Exporting a run, and checking the file's answers against the run's."""
+
+from importlib.util import find_spec
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from cdelib.messages import CdelibError, counted, progress
+from cdetools.export.graph import graph_of, onnx_bytes
+from cdetools.runs.cache import Cache
+from cdetools.runs.records import read_used
+from cdetools.runs.run import StoredRun
+from cdetools.shared.outputs import Output
+
+_MOST_CHECKED, _MOST_FOR_INT8, _AT_ONCE = 16, 256, 8
+_TOLERANCE = {"fp32": 0.01, "reduced": 0.1}  # in probability; a run in bf16 or fp16 rounds more than the file
+Sample = tuple[list[np.ndarray], str]  # its views, and its label if that is known
+
+
+class Export(dict[str, Any]):
+    """What `export` found: `path`, `megabytes`, how many samples were `checked`, the `largest_difference` in a
+    probability, the `agreement` in answers and, with labels, the file's `accuracy` beside the `run_accuracy`.
+    """
+
+    def __str__(self) -> str:
+        source = "labelled samples" if "accuracy" in self else "generated pictures"
+        lines = [
+            f"Wrote {self['path']} ({self['megabytes']:.0f} MB{', int8' * self['int8']}).",
+            f"On {self['checked']} {source}, it gives the run's answer for {self['agreement']:.1%}, "
+            f"and no probability differs by more than {self['largest_difference']:.4f}.",
+        ]
+        if self["int8"] and "accuracy" in self:
+            ours, theirs = self["accuracy"], self["run_accuracy"]
+            lines.append(
+                f"Its accuracy is {ours:.3f}, against the run's {theirs:.3f}: a change of {ours - theirs:+.3f}."
+            )
+        elif self["int8"]:
+            lines.append(
+                "The accuracy was not measured: the cache lacks the run's test pictures. Give a table as --data."
+            )
+        return "\n".join(lines)
+
+
+def export(run: StoredRun, output: Output, int8: bool, data: Any) -> Export:
+    if not all(map(find_spec, ("onnx", "onnxruntime"))):
+        raise CdelibError('Exporting needs the extra cdelib[export]. In the clone: pip install ".[export]".')
+    import onnxruntime
+
+    output.format({".onnx": "onnx"})
+    output.check(b"")
+    model, size = graph_of(run), run.method.backbone.spec.size
+    if int8 and not hasattr(run.method.backbone.network, "blocks"):
+        raise CdelibError("int8 is for a transformer backbone, and this run has none. Leave it out.")
+    inputs, names = model.inputs, model.about["actions"]
+    most = _MOST_FOR_INT8 if int8 or data is not None else _MOST_CHECKED
+    samples = (_tested(run, most) if data is None else _from_table(run, data, most)) or _generated(size, len(inputs))
+    content = onnx_bytes(model, size, run.settings["crop"], int8)
+
+    session, ours, theirs = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"]), [], []
+    for start in progress([0, *range(1, len(samples), _AT_ONCE)], "Checking the file"):  # a batch of one, then larger
+        views = [frames for frames, _ in samples[start : start + (_AT_ONCE if start else 1)]]
+        ours += list(session.run(None, dict(zip(inputs, np.stack(views, axis=1), strict=True)))[0])
+        theirs += list(run.probabilities_of(views))
+    gaps, (said, expected) = np.abs(np.subtract(ours, theirs)).max(axis=1), np.argmax([ours, theirs], axis=2)
+    limit = _TOLERANCE["fp32" if run.record["hardware"]["precision"] == "fp32" else "reduced"]
+    if not np.isfinite(gaps).all() or (not int8 and np.quantile(gaps, 0.9) > limit):
+        raise CdelibError(
+            f"The ONNX model does not answer as the run does: on {counted(len(gaps), 'sample')}, probabilities differ "
+            f"by up to {gaps.max():.2f}. Nothing was written. A method whose steps depend on the data cannot be traced."
+        )
+    output.write(content)
+    found = Export(path=str(output), megabytes=len(content) / 1e6, int8=int8, checked=len(samples))
+    found.update(largest_difference=float(gaps.max()), agreement=float(np.mean(said == expected)))
+    if all(labels := [label for _, label in samples]):
+        right = {key: np.array(names)[at] == labels for key, at in (("accuracy", said), ("run_accuracy", expected))}
+        found.update({key: float(each.mean()) for key, each in right.items()})
+    return found
+
+
+def _tested(run: StoredRun, most: int) -> list[Sample]:
+    """The run's test samples, as far as the cache still has their pictures."""
+    table, cache, found = run.predictions.query("split in ['iid', 'ood']"), Cache(), []
+    used = [sample for sample in read_used(run.path) if sample.part in ("iid", "ood") and sample.views]
+    *names, label = ("before", "after", "action") if run.on_pairs else ("image", "label")
+    by_name = dict(zip(table[names].itertuples(index=False, name=None), table[label], strict=True))
+    for at in np.random.default_rng(0).permutation(len(used))[:most]:
+        if all(stored := [cache.get(key) for key in used[at].views]):
+            shape = (*run.method.backbone.spec.size, 3)
+            found.append(
+                (
+                    [np.frombuffer(raw or b"", np.uint8).reshape(shape) for raw in stored],
+                    by_name.get(used[at].names, ""),
+                )
+            )
+    return found
+
+
+def _from_table(run: StoredRun, data: Any, most: int) -> list[Sample]:
+    store, views, labels = run.labelled_views(data)
+    if not (labelled := np.flatnonzero(labels)).size:
+        raise CdelibError("No row of the table for the check has a label. Fill some in, or leave the table out.")
+    chosen = np.random.default_rng(0).permutation(labelled)[:most]
+    return [([store.pixels(view) for view in views[at]], labels[at]) for at in chosen]
+
+
+def _generated(size: tuple[int, int], frames: int) -> list[Sample]:
+    """Smooth random pictures. The second frame differs in one place."""
+    rng, samples = np.random.default_rng(0), []
+    for _ in range(_MOST_CHECKED):
+        coarse, (row, column) = (
+            np.repeat(rng.integers(256, size=(1, 8, 8, 3), dtype=np.uint8), 2, 0),
+            rng.integers(6, size=2),
+        )
+        coarse[1, row : row + 3, column : column + 3] = rng.integers(256, size=3)
+        samples.append(([np.asarray(Image.fromarray(frame).resize(size[::-1])) for frame in coarse[:frames]], ""))
+    return samples

@@ -1,0 +1,80 @@
+"""The commands `pairs` and `score-epic`."""
+
+from argparse import SUPPRESS, Namespace
+from pathlib import Path
+
+from cdelib.messages import CdelibError, counted, say, show
+from cdetools.extensions import PRESENT, extension
+from cdetools.shared.arguments import (
+    Commands,
+    add_command,
+    given_arguments,
+)
+from cdetools.shared.outputs import Output
+
+
+def add_commands(commands: Commands, chosen: str) -> None:
+    parser = add_command(commands, "pairs", _pairs, "draft a pair table from a folder of photos")
+    parser.add_argument("folder", metavar="FOLDER")
+    parser.add_argument("--out", metavar="FILE", help="csv, tsv, xlsx or -; by default FOLDER/pairs.csv")
+    parser.add_argument("--levels", metavar="A/B/C", help="what each folder names, such as tool/object/action; _ skips")
+    kept = parser.add_mutually_exclusive_group()
+    kept.add_argument("--append", action="store_true", help="add new photos to the table, and keep all that it has")
+    kept.add_argument("--overwrite", action="store_true", help="replace the table and its sheet even if edited")
+    parser.add_argument("--encoding", metavar="NAME", help="of the table that is there; by default it is guessed")
+    words = parser.add_argument_group("suggestions, as from `cdelib ask`")
+    words.add_argument("--suggest", action="store_true", help="fill the column suggested; action is never written")
+    if "words" in PRESENT:
+        extension("words.commands").add_word_options(words)
+
+    parser = add_command(commands, "score-epic", _score_epic, "score EPIC-KITCHENS pairs with Grounding DINO")
+    parser.argument_default = SUPPRESS
+    parser.add_argument("folder", metavar="FOLDER")
+    parser.add_argument("--root", metavar="DIR", help="where the frames are, if elsewhere")
+    parser.add_argument("--model", help="a hub name or a local folder")
+    parser.add_argument("--device", help="cpu, mps, cuda or cuda:N")
+
+
+def _pairs(arguments: Namespace) -> None:
+    from cdetools.labelling.draft import append_pairs, draft_pairs, table_for
+
+    for_words = [name for name in ("actions", "object", "examples", "model") if getattr(arguments, name, None)]
+    if for_words and not arguments.suggest:
+        raise CdelibError(f"--{for_words[0]} is for --suggest. Add that, or leave it out.")
+    if (arguments.suggest or arguments.append) and arguments.out and Output(arguments.out, "pairs").is_stream:
+        raise CdelibError("--suggest and --append work on a file. Name one with --out.")
+    if arguments.suggest:  # a mistake in the phrases must not wait for the draft
+        extension("words.commands").phrases(arguments)
+    keeps = (arguments.append or arguments.suggest) and not arguments.overwrite
+    if not (keeps and (table := table_for(arguments.folder, arguments.out))):
+        draft = draft_pairs(arguments.folder, arguments.out, arguments.overwrite, arguments.levels)
+        table = draft.table
+        (show if draft.sheet else say)(draft.text())
+    elif arguments.append:
+        show(append_pairs(arguments.folder, table, arguments.levels, arguments.encoding).text())
+    if arguments.suggest:
+        show(_suggest(table, arguments))
+
+
+def _suggest(path: Path, arguments: Namespace) -> str:
+    """Fill a table's columns `suggested` and `suggested_confidence`, and no other."""
+    from cdelib.data.load import load_pairs
+    from cdetools.labelling.draft import write_update
+
+    answers = extension("words.commands").reader(arguments).table(load_pairs(path, encoding=arguments.encoding))
+    shares = answers["confidence"].map("{:.2f}".format).replace("nan", "")
+    cells = {
+        row: {"suggested": name, "suggested_confidence": share}
+        for row, name, share in zip(answers.index, answers["predicted"], shares, strict=True)
+    }
+    write_update(path, cells, [], arguments.encoding)
+    return (
+        f"Suggested an action for {counted(len(cells), 'row')} of {path}. Copy those that are right into the column "
+        "action. The confidence ranks them, and is not calibrated."
+    )
+
+
+def _score_epic(arguments: Namespace) -> None:
+    from cdetools.labelling.grounding import score_epic
+
+    print(score_epic(**given_arguments(arguments)))

@@ -1,0 +1,1 @@
+"""One run: its settings, the loop, the cache and fast blocks, its folder and its report."""

@@ -1,0 +1,1 @@
+"""The same networks, with the frozen blocks cached and unread tokens skipped."""

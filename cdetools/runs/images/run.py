@@ -1,0 +1,140 @@
+"""A stored run on single images."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import torch
+
+from cdelib.acia.samples import Images
+from cdelib.data.media.views import view
+from cdelib.messages import CdelibError
+from cdetools.runs.activations import Activations, activations_of, encode_any
+from cdetools.runs.evaluation import Evaluation, evaluation
+from cdetools.runs.images.load import load_images
+from cdetools.runs.images.results import Scale, answers_of, labels_as_text, levels_of
+from cdetools.runs.images.table import ImageTable
+from cdetools.runs.inputs import ImageInputs
+from cdetools.runs.pairs.prediction import as_batch, ranked
+from cdetools.runs.run import StoredRun, with_columns
+from cdetools.runs.views import View, ViewCache, as_image
+
+_AT_ONCE = 64
+
+
+class ImagePrediction(dict[str, Any]):
+    """`label` and `probabilities`, as attributes and as keys: the dictionary that `predict --json` prints."""
+
+    @property
+    def label(self) -> str | list[float]:
+        """A class, or the numbers of a continuous label."""
+        return self["label"]
+
+    @property
+    def probabilities(self) -> dict[str, float]:
+        """For every class, the likeliest first. They are not calibrated. Empty for a continuous label."""
+        return self["probabilities"]
+
+    def __str__(self) -> str:
+        return self.label if isinstance(self.label, str) else labels_as_text(np.array([self.label]), [])[0]
+
+
+class Levels(NamedTuple):
+    """Some images' representations, [images, dimensions], and a `table` with each one's `label` and `environment`."""
+
+    low: np.ndarray
+    high: np.ndarray
+    table: pd.DataFrame
+
+
+class ImageRun(StoredRun):
+    """A finished run of ACIA or one of its baselines, from `train` or `load`. Printing it shows its report.
+
+    `settings`, `metrics` and `predictions` are what its folder, `path`, holds; `labels` are its answers.
+    """
+
+    on_pairs, output_names = False, ("labels", "environments")
+
+    @property
+    def labels(self) -> list[str]:
+        return self.record["labels"]
+
+    def predict(self, image: Any) -> ImagePrediction:
+        """The label of one image: a path, a PIL image or an array."""
+        return self.predict_batch([image])[0]
+
+    def predict_batch(self, images: Any) -> list[ImagePrediction]:
+        """What `predict` gives for each picture of a list or a stack. No file is written."""
+        images, answers = as_batch(images, "images"), []
+        for start in range(0, len(images), _AT_ONCE):
+            output = self._levels(self._in_memory(images[start : start + _AT_ONCE]))[2]
+            if self._scale:
+                answers += [
+                    ImagePrediction(label=own, probabilities={}) for own in self._scale.answers(output).tolist()
+                ]
+                continue
+            shares = [ranked(self.labels, own) for own in output.double().softmax(dim=1).numpy()]
+            answers += [ImagePrediction(label=next(iter(own)), probabilities=own) for own in shares]
+        return answers
+
+    def evaluate(self, images: Any, **loading: Any) -> Evaluation:
+        """Score the run on a labelled table, and warn of pictures that it trained on.
+
+        `loading` goes to `load_images`.
+        """
+        if self._scale:
+            raise CdelibError("evaluate scores classes, and this run's labels are numbers. Use `predict --images`.")
+        table: Any = load_images(images, **loading)
+        views, answers = self.answered(table)
+        names = {"action": "label", "object": "environment", "group": "group"}
+        return evaluation(self, table.name, {ours: table.column(own) for ours, own in names.items()}, views, answers)
+
+    def embed(self, image: Any, *, level: str = "high") -> np.ndarray:
+        """The image's representation at the `low` or the `high` level."""
+        if level not in ("low", "high"):
+            raise CdelibError(f"level is 'low' or 'high', not {level!r}.")
+        return self._levels(self._in_memory([image]))[level == "high"][0].numpy()
+
+    def embeddings(self, *parts: str) -> Levels:
+        """The `low` and the `high` level of the images in some parts of its data: `train`, `val`, `iid` or `ood`."""
+        positions, inputs = self.positions(*parts), self.plan.task.precomputed_inputs(self.method)
+        low, high, _ = levels_of(self.method, inputs, positions)
+        return Levels(low.numpy(), high.numpy(), self.table.iloc[positions])
+
+    def predict_images(self, images: Any) -> pd.DataFrame:
+        """A table's rows, in order, with `predicted` and its `confidence`. It needs only the `image` column."""
+        return self.answered(load_images(images))[1]
+
+    def answered(self, images: Images) -> tuple[list[tuple[View, ...]], pd.DataFrame]:
+        backbone = self.method.backbone
+        if not isinstance(images, ImageTable):
+            raise CdelibError(f"{images.name} has no table. The run's own answers on it are in its predictions.")
+        store = ViewCache(backbone.spec.size)
+        views = images.views(store, labelled=False)
+        output = self._levels(activations_of(views, store, backbone))[2]
+        confidence = np.nan if self._scale else output.softmax(dim=1).amax(dim=1).double().numpy().round(4)
+        predicted = labels_as_text(answers_of(output, self._scale), self.labels)
+        return views, with_columns(images.table, {"predicted": predicted, "confidence": confidence})
+
+    @property
+    def _scale(self) -> Scale | None:
+        return self.record["scale"] and Scale(**self.record["scale"])
+
+    def _in_memory(self, images: Sequence[Any]) -> Activations:
+        backbone = self.method.backbone
+        values = encode_any(backbone, [view(as_image(image), backbone.spec.size) for image in images])
+        return Activations(values, torch.arange(len(values))[:, None])
+
+    def labelled_views(self, data: Any) -> tuple[ViewCache, Sequence[Sequence[View]], list[str]]:
+        store, table = ViewCache(self.method.backbone.spec.size), load_images(data)
+        if not isinstance(table, ImageTable):
+            raise CdelibError(f"{table.name} has no table. Leave data out.")
+        return store, table.views(store, labelled=False), table.column("label")
+
+    def probabilities_of(self, samples: Sequence[Sequence[np.ndarray]]) -> np.ndarray:
+        return self._levels(self._in_memory([sample[0] for sample in samples]))[2].double().softmax(dim=1).numpy()
+
+    def _levels(self, inputs: Activations) -> list[torch.Tensor]:
+        method = self.method
+        return levels_of(method, ImageInputs(inputs, None, method.backbone.mean.device).precomputed(method))

@@ -1,0 +1,201 @@
+"""A user's table of `image`, `label` and `environment`."""
+
+import functools
+import re
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cdelib.acia.camelyon import CAMELYON_DEFAULTS, METADATA_COLUMNS, camelyon_table, restained
+from cdelib.acia.samples import Images, SampleRequest, Samples
+from cdelib.data.check import decode_frame, picture_warnings, probe_all, with_root_advice
+from cdelib.data.links import PairIndex
+from cdelib.data.media.frames import Frame
+from cdelib.data.near_copies import find_near_copies, near_copy_problems
+from cdelib.data.problems import CheckReport, Problem
+from cdelib.data.tables.labels import SPLITS, comparable_label, label, split_label
+from cdelib.data.tables.other_columns import note_uncropped
+from cdelib.data.tables.pair_table import cells_of, frame_at, with_proper_names
+from cdelib.data.tables.paths import PathFinder
+from cdelib.data.tables.reading import read_table
+from cdelib.files import digest
+from cdelib.messages import CdelibError, listed
+from cdetools.runs.images.split import split_images
+from cdetools.runs.views import View, ViewCache
+
+COLUMNS = ("image", "label", "environment", "split", "group", "intervened")
+ALIASES = {
+    **dict.fromkeys(("imagepath", "imagefile", "img", "photo", "path", "file", "filename"), "image"),
+    "class": "label",
+    "env": "environment",
+    "domain": "environment",
+}
+TABLE_DEFAULTS: dict[str, Any] = {"intervention": "none", "low_dim": 256, "high_dim": 64}
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class FileSamples(Samples):
+    """Samples that are files, so that their activations can be cached."""
+
+    views: list[tuple[View, ...]]
+    store: ViewCache
+
+
+class ImageTable(Images):
+    _groups_bind = True
+    report: CheckReport  # of the latest check, which drawing samples makes
+
+    def __init__(self, table: pd.DataFrame, root: Path, name: str, where: str) -> None:
+        self.name, self._where = name, where
+        self.table = table = with_proper_names(table, where, COLUMNS, ALIASES)
+        if "image" not in table:
+            raise CdelibError(
+                f"{where} has no column 'image'. Its header reads: {listed(list(table.columns))}. An image table "
+                "starts with a header that names the columns image, label and environment."
+            )
+        if table.empty:
+            raise CdelibError(f"{where} has a header but no images. Add a row for each image.")
+        note_uncropped(table, where)
+        self._finder = PathFinder(root)
+        self._copies = ["image", "intervened"] if any(cells_of(table, "intervened")) else ["image"]
+
+    @property
+    def defaults(self) -> Mapping[str, Any]:  # type: ignore[override]
+        return TABLE_DEFAULTS | ({"intervention": "perfect"} if len(self._copies) > 1 else {})
+
+    @functools.cached_property
+    def _frames(self) -> list[tuple[Frame, ...]]:
+        cells = zip(*(cells_of(self.table, column) for column in self._copies), strict=True)
+        return [tuple(frame_at(cell, self._finder) for cell in row) for row in cells]
+
+    def column(self, name: str) -> list[str]:
+        return list(map(split_label if name == "split" else label, cells_of(self.table, name)))
+
+    def views(self, store: ViewCache, *, labelled: bool) -> list[tuple[View, ...]]:
+        """Checks the table. Unless `labelled`, only what would stop a prediction is an error."""
+        self.report = report = self.inspect(store.probe, labelled=labelled)
+        store.cache.trim()
+        report.raise_errors()
+        report.warn()
+        copies = None if labelled else 1
+        return [tuple(store.view_of(f, report.infos[f]) for f in row[:copies]) for row in self._frames]
+
+    def inspect(self, probe: Any = decode_frame, *, labelled: bool = True) -> CheckReport:
+        rows = [int(row) for row in self.table.index]
+        used = [(row, f) for row, both in zip(rows, self._frames, strict=True) for f in both[: None if labelled else 1]]
+        infos, errors = probe_all(used, probe, "Reading images")
+        errors, warnings = with_root_advice(infos, errors), list(picture_warnings(used, infos))
+        copies = find_near_copies(used, infos) if labelled else []
+        if labelled:
+            errors += self._label_errors(np.array(rows))
+            warnings += [*self._warnings(), *near_copy_problems(copies, self.column("group"))]
+        labels, places, groups = (
+            dict(sorted(Counter(filter(None, self.column(name))).items())) for name in ("label", "environment", "group")
+        )
+        nouns = ("row", "label", "environment")
+        return CheckReport(self.name, len(rows), labels, places, len(groups), errors, warnings, infos, nouns, copies)
+
+    def _label_errors(self, rows: np.ndarray) -> list[Problem]:
+        errors = []
+        for name in ("label", "environment"):
+            cells = np.array(self.column(name))
+            if name not in self.table:
+                errors.append(Problem(f"no-{name}", f"There is no column {name!r}. Add one."))
+            elif len(empty := rows[cells == ""]):
+                errors.append(Problem(f"empty-{name}", f"The {name} is empty. Fill it in.", tuple(empty.tolist())))
+        parts = np.array(self.column("split"))
+        if any(parts) and len(odd := rows[~np.isin(parts, list(SPLITS))]):
+            errors.append(Problem("bad-split", f"The split must be one of {', '.join(SPLITS)}.", tuple(odd.tolist())))
+        return errors
+
+    def _warnings(self) -> list[Problem]:
+        found = []
+        for name in ("label", "environment"):
+            spellings: dict[str, list[str]] = {}
+            for value in sorted(set(self.column(name))):
+                spellings.setdefault(comparable_label(value), []).append(repr(value))
+            for alike in (names for names in spellings.values() if len(names) > 1):
+                message = f"The {name}s {' and '.join(alike)} count as different. If they are one, spell them alike."
+                found.append(Problem(f"similar-{name}s", message))
+        return found
+
+    def _twinned(self, views: list[tuple[View, ...]], request: SampleRequest) -> list[tuple[View, ...]]:
+        if request.intervention == "none":
+            return [row[:1] for row in views]
+        if len(self._copies) < 2:
+            raise CdelibError(f"An intervention needs a column 'intervened' in {self._where}: each image's copy.")
+        return views
+
+    def samples(self, request: SampleRequest) -> Samples:
+        store = ViewCache(request.size)
+        every = self.views(store, labelled=True)
+        views, images = self._twinned(every, request), [(row[0].pixels, row[-1].pixels) for row in every]
+        cells, places, groups, own = (self.column(name) for name in ("label", "environment", "group", "split"))
+        index = PairIndex(
+            [""] * len(cells) if request.continuous else cells, places, groups, images, copies=self.report.copy_links
+        )
+        values, names = self._numbers(cells) if request.continuous else (index.action, index.action_names)
+        if not request.continuous and not 2 <= len(names) <= max(2, len(cells) / 2):
+            raise CdelibError(
+                f"{self._where} has {len(names):,} different labels in {len(cells):,} rows. Classes need at least two, "
+                "each with several images. If the label is a measurement, add --continuous."
+            )
+        return FileSamples(
+            names=[row[0].label for row in self._frames],
+            labels=np.stack([values] * len(views[0]), axis=1),
+            label_names=names,
+            environment=index.object,
+            environment_names=index.object_names,
+            split=split_images(
+                index if self._groups_bind else index.without_groups(), own if any(own) else None, request
+            ),
+            clusters=index.unit,
+            fingerprint=digest(images, cells, places, groups, own),
+            paint=lambda positions, copy: np.stack([store.pixels(views[at][copy]) for at in positions]),
+            views=views,
+            store=store,
+        )
+
+    def _numbers(self, cells: list[str]) -> tuple[np.ndarray, list[str]]:
+        """Several numbers in a cell are parted by spaces or semicolons, so a comma can be the decimal sign."""
+        rows: list[list[float]] = []
+        for row, cell in zip(self.table.index, cells, strict=True):
+            try:
+                numbers = [
+                    float(part.strip(",").replace(",", ".")) for part in re.split(r"[\s;]+", cell.strip("[]() "))
+                ]
+            except ValueError:
+                numbers = []
+            if not numbers or not all(abs(n) < 1e30 for n in numbers) or len(numbers) != len((rows or [numbers])[0]):
+                wanted = f"{len(rows[0])} numbers, parted by spaces" if rows and len(rows[0]) > 1 else "a number"
+                raise CdelibError(f"Row {row} of {self._where} has the label {cell!r}. Expected {wanted}.")
+            rows.append(numbers)
+        return np.array(rows), [f"label {at + 1}" for at in range(len(rows[0]))]
+
+
+class Camelyon(ImageTable):
+    _groups_bind = False  # the official IID set has the training slides
+
+    def __init__(self, metadata: Path, root: Path | None) -> None:
+        table = camelyon_table(read_table(metadata, known=METADATA_COLUMNS), metadata)
+        super().__init__(table, root or metadata.parent, "camelyon17", str(metadata))
+
+    @property
+    def defaults(self) -> Mapping[str, Any]:  # type: ignore[override]
+        return CAMELYON_DEFAULTS
+
+    def _twinned(self, views: list[tuple[View, ...]], request: SampleRequest) -> list[tuple[View, ...]]:
+        if request.intervention == "none":
+            return views
+        return [(view, _restained_view(view, request)) for (view,) in views]
+
+
+def _restained_view(view: View, request: SampleRequest) -> View:
+    seed = int(view.pixels[:8], 16) + request.seed
+    change = functools.partial(restained, strength=request.strength, seed=seed)
+    return replace(view, change=change, change_name=f"stain 1 {request.strength} {seed}")

@@ -1,0 +1,106 @@
+"""What a method may see of the data, as batches."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from cdelib.acia.erm import ImageBatch
+from cdelib.methods.base import Batch, Method
+from cdetools.runs.activations import Activations, allocate
+from cdetools.runs.registry import is_users
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """All that a method may see when it predicts."""
+
+    frames: Activations
+    masks: Activations | None
+    device: torch.device
+    at_once: ClassVar[int] = 64
+
+    def __len__(self) -> int:
+        return len(self.frames.rows)
+
+    def batch(self, positions: Tensor) -> Any:
+        raise NotImplementedError
+
+    def indices(self, positions: np.ndarray) -> Tensor:
+        return torch.as_tensor(positions, device=self.frames.rows.device)
+
+    @torch.no_grad()
+    def apply(self, function: Callable[[Any], Tensor], positions: np.ndarray | None = None) -> Tensor:
+        """`function` of every batch, joined; of all the samples unless `positions` names some."""
+        chunks = self.indices(np.arange(len(self)) if positions is None else positions).split(self.at_once)
+        return torch.cat([function(self.batch(chunk)).float() for chunk in chunks]).cpu()
+
+    @torch.no_grad()
+    def precomputed(self, method: Method) -> Self:
+        """The inputs after the part of `method` that training does not change."""
+        if not method.has_hook("precompute_frames"):
+            return self
+        (count, copies), values = self.frames.rows.shape, torch.empty(0)
+        for chunk in self.indices(np.arange(count)).split(
+            8 if self.device.type == "cpu" else self.at_once
+        ):  # fits its cache
+            done = method.eval().precompute_frames(self.frames.frames(chunk).to(self.device)).cpu()
+            values = values if len(values) else allocate((copies * count, *done.shape[1:]), done.dtype)
+            values[torch.cat([chunk + copy * count for copy in range(copies)]).cpu()] = done
+        frames = Activations(values, torch.arange(copies * count).view(copies, count).T)
+        return replace(self, frames=frames.resident_on(self.device))
+
+    @torch.no_grad()
+    def for_training(self, method: Method, positions: np.ndarray) -> Self:
+        """The same inputs, valid at `positions` only, in the form that makes a step cheapest."""
+        backbone, (values, rows) = method.backbone, (self.frames.values, self.frames.rows)
+        if not (backbone.prepares and values.is_cpu) or _user_may_read_frames(method):
+            return self
+        used = rows[self.indices(positions)].unique()
+        first = backbone.prepared(values[:1])
+        prepared = allocate((len(used), *first.shape[1:]), first.dtype)
+        for part, chunk in zip(prepared.split(self.at_once), used.split(self.at_once), strict=True):
+            part.copy_(backbone.prepared(values[chunk]))
+        return replace(self, frames=Activations(prepared, torch.searchsorted(used, rows.contiguous())))
+
+
+def _user_may_read_frames(method: Method) -> bool:
+    """True if the user defines any function but `losses`, which alone receives no frames."""
+    own = filter(is_users, type(method).__mro__)
+    return any(hasattr(value, "__get__") and name != "losses" for base in own for name, value in vars(base).items())
+
+
+class PairInputs(Inputs):
+    def batch(self, positions: Tensor) -> Any:
+        masks = self.masks.frames(positions).to(self.device) if self.masks else None
+        return Batch(self.frames.frames(positions).to(self.device), masks=masks)
+
+
+@dataclass(frozen=True)
+class ImageInputs(Inputs):
+    """A sample's row holds its image and perhaps a twin. A batch has one of them."""
+
+    copy: int = 0
+    at_once = 128
+
+    def batch(self, positions: Tensor) -> Any:
+        return ImageBatch(self.frames.values[self.frames.rows[positions, self.copy]].to(self.device))
+
+
+class LabelledBatches(Sequence[Any]):
+    """Some samples with their labels, in batches that are made when they are read."""
+
+    def __init__(self, inputs: Inputs, labels: dict[str, Tensor], positions: np.ndarray) -> None:
+        self._inputs, self.labels = inputs, labels
+        self._chunks = torch.from_numpy(positions).split(inputs.at_once) if len(positions) else ()
+
+    def __len__(self) -> int:
+        return len(self._chunks)
+
+    def __getitem__(self, number: Any) -> Any:
+        chunk, inputs = self._chunks[number], self._inputs
+        labels = {name: values[chunk].to(inputs.device) for name, values in self.labels.items()}
+        return replace(inputs.batch(inputs.indices(chunk)), **labels)

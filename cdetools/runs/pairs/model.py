@@ -1,0 +1,41 @@
+"""A trained method on pairs as an ordinary module."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from cdelib.methods.base import Batch, Method
+from cdelib.methods.cde import Delta
+
+_TEMPERATURE = 0.05  # of the cosines that decide between trained and taught actions
+
+
+def as_model(method: Method, taught: Tensor | None = None) -> nn.Module:
+    """`method` must have a backbone that starts from the pixels. `taught` holds the prototypes of further actions."""
+    cls = type(method)
+    is_only_its_model = (
+        cls.predict is Delta.predict and cls.embed is Delta.embed and not cls.has_hook("precompute_frames")
+    )
+    return method.get_submodule("model") if is_only_its_model and taught is None else PairModel(method, taught)
+
+
+class PairModel(nn.Module):
+    def __init__(self, method: Method, taught: Tensor | None) -> None:
+        super().__init__()
+        self.method = method
+        self.taught = None if taught is None else nn.Parameter(taught, requires_grad=False)
+
+    def forward(self, before: Tensor, after: Tensor) -> tuple[Tensor, Tensor]:
+        """From frames [B, 3, H, W], floats from 0 to 1, to the logits and the pair's embedding."""
+        batch = Batch(self.method.precompute_frames(torch.cat([before, after])))
+        logits, embedding = self.method.predict(batch), self.method.embed(batch)
+        if self.taught is not None:
+            logits = with_taught(logits, embedding, self.method.action_prototypes()[0], self.taught)
+        return logits, embedding
+
+
+def with_taught(logits: Tensor, embeddings: Tensor, known: Tensor, taught: Tensor) -> Tensor:
+    """Logits with a column added for each `taught` prototype. Such an action wins where it is the nearest."""
+    directions = F.normalize(embeddings, dim=1) / _TEMPERATURE
+    nearest_known = (directions @ known.T).amax(dim=1, keepdim=True)
+    return torch.cat([logits - logits.amax(dim=1, keepdim=True) + nearest_known, directions @ taught.T], dim=1)

@@ -1,0 +1,81 @@
+"""An answer about one pair, and reading the pictures that it is asked of."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from cdelib.data.media.frames import read_frame
+from cdelib.data.media.views import Box, box_region, parse_box, view
+from cdelib.data.tables.pair_table import named_frame
+from cdelib.messages import CdelibError
+from cdetools.runs.views import as_image
+
+Place = str | os.PathLike[str]
+
+UNKNOWN, UNSURE = "unknown action", "unsure"
+NO_CHANGE = "no change"
+
+
+class Prediction(dict[str, Any]):
+    """`action` and `probabilities`, as attributes and as keys: the dictionary that `predict --json` prints."""
+
+    @property
+    def action(self) -> str:
+        return self["action"]
+
+    @property
+    def probabilities(self) -> dict[str, float]:
+        """For every action, the likeliest first. Only those of `cde-plus` are calibrated."""
+        return self["probabilities"]
+
+    @property
+    def doubt(self) -> str | None:
+        """`no change` or `unknown action`, where `cde-plus` thinks that none of its actions may fit."""
+        return self.get("doubt")
+
+    def __str__(self) -> str:
+        return self.action
+
+
+def ranked(names: list[str], values: np.ndarray) -> dict[str, float]:
+    return dict(sorted(zip(names, values.tolist(), strict=True), key=lambda entry: -entry[1]))
+
+
+def read_pair(before: Any, after: Any, box: Any) -> tuple[list[Image.Image], Box | None]:
+    """Both pictures, and the box as fractions."""
+    frames = [named_frame(os.fspath(f)) if isinstance(f, str | os.PathLike) else None for f in (before, after)]
+    images = [
+        as_image(read_frame(frame) if frame and (frame.in_video or frame.member) else given)
+        for frame, given in zip(frames, (before, after), strict=True)
+    ]
+    return images, None if box is None else box_region(parse_box(box), *images[0].size)
+
+
+def views_of(
+    images: list[Image.Image], size: tuple[int, int], region: Box | None, bilinear: bool = False
+) -> list[np.ndarray]:
+    return [view(image, size, region, bilinear) for image in images]
+
+
+def refuse_drawing_over(draw: Place, *frames: Any) -> None:
+    files = [Path(file).expanduser().resolve() for file in (draw, *frames) if isinstance(file, str | os.PathLike)]
+    if files[0] in files[1:]:
+        raise CdelibError(
+            f"{draw} is what was asked about: one of the two frames, or the video. Draw into another file."
+        )
+
+
+def as_batch(given: Any, name: str) -> list[Any]:
+    """A list of pictures, from any sequence of them or from a stack."""
+    if isinstance(given, str | bytes | os.PathLike | Image.Image) or not hasattr(given, "__iter__"):
+        raise CdelibError(f"{name} must be a list or a stack of pictures. For a single one, use predict.")
+    if (
+        (shape := getattr(given, "shape", ()))
+        and len(shape) in (2, 3)
+        and (len(shape) == 2 or {shape[0], shape[2]} & {3, 4})
+    ):
+        raise CdelibError(f"{name} has the shape {list(shape)}, which is one picture. Stack them as [B, H, W, 3].")
+    return list(given)

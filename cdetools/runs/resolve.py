@@ -1,0 +1,70 @@
+"""Resolving settings: the profile, then the data's needs, the method's, the protocol's and last the user's."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from cdelib.acia.samples import Images
+from cdelib.data.pairs import Pairs
+from cdelib.messages import CdelibError, did_you_mean
+from cdelib.settings import Options, validated
+from cdetools.runs.images.task import ImageTask
+from cdetools.runs.pairs.task import PairTask
+from cdetools.runs.registry import EVERY_METHOD, MethodSpec
+from cdetools.runs.settings import Settings
+from cdetools.runs.task import Task
+
+TASKS: dict[str, type[Task]] = {task.noun: task for task in (PairTask, ImageTask)}
+
+
+def resolve(given: Mapping[str, Any], method: MethodSpec, data: Pairs | Images) -> tuple[Settings, Options]:
+    options, task = method.cls.Options, task_for(data)
+    if method.cls.learns_from != task.noun:
+        raise CdelibError(
+            f"The method {method.name} learns from {TASKS[method.cls.learns_from].description}, but {data.name} holds "
+            f"{task.description}. Choose from {', '.join(task.methods)}."
+        )
+    given = {name: value for name, value in given.items() if value is not None or name == "train_size"}
+    refuse_unknown([*given, *method.cls.defaults], method)
+    asked = validated(Settings, _own(Settings, given) | {"method": method.name})
+
+    values = task.default_values(asked, method, data, given)
+    if "epochs" in given:
+        values["min_steps"] = 0
+    if asked.folds:
+        values |= {"selection": "last", "final_fit": True}
+    values |= given | {"method": method.name}
+    settings = validated(Settings, _own(Settings, values))
+    if "backbone_lr" not in values:
+        share = _backbone_share(settings, method)
+        settings = settings.model_copy(update={"backbone_lr": float(f"{settings.lr * share:.6g}")})
+    chosen = validated(options, _own(options, values))
+    task.refuse_contradictions(settings, chosen, method, data)
+    return settings, chosen
+
+
+def refuse_unknown(names: list[str], method: MethodSpec) -> None:
+    own = method.cls.Options.model_fields
+    if clash := own.keys() & Settings.model_fields.keys():
+        raise CdelibError(f"{method.name} has an option {min(clash)}, which is already a setting. Rename it.")
+    for name in names:
+        if name in Settings.model_fields or name in own:
+            continue
+        if owners := [other for other, (_, options) in EVERY_METHOD.items() if name in options.model_fields]:
+            raise CdelibError(f"The method {method.name} has no setting {name}; it belongs to {', '.join(owners)}.")
+        hint = did_you_mean(name, [*Settings.model_fields, *own])
+        raise CdelibError(f"There is no setting {name!r}.{hint} `cdelib train --help` lists them.")
+
+
+def _backbone_share(settings: Settings, method: MethodSpec) -> float:
+    if settings.protocol == "benchmark" and method.cls.benchmark_recipe is not None:
+        return 1
+    # One block learns too slowly at the paper's tenth; a whole network forgets at more.
+    return 0.5 if settings.profile != "paper" and settings.tuned_blocks in (0, 1) else 0.1
+
+
+def _own(model: type[Options], values: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if name in model.model_fields}
+
+
+def task_for(data: Any) -> type[Task]:
+    return ImageTask if isinstance(data, Images) else PairTask

@@ -1,0 +1,285 @@
+"""What every stored run has: its results, and its model built again from its files."""
+
+import copy
+import os
+import shutil
+import warnings
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+import torch
+
+from cdelib.data.links import PARTS, Split, index_pairs
+from cdelib.data.pairs import Pairs
+from cdelib.data.problems import CheckReport
+from cdelib.data.tables.reading import read_table
+from cdelib.files import cannot_write, digest
+from cdelib.messages import CdelibError, CdelibWarning
+from cdelib.methods.base import Method
+from cdelib.models.hub import read_tensors
+from cdelib.models.networks import NetworkSpec, build, pretrained
+from cdelib.settings import SplitSettings, validated
+from cdetools.extensions import extension
+from cdetools.runs import records
+from cdetools.runs.code import library_files
+from cdetools.runs.fit import assemble
+from cdetools.runs.hardware import choose_device, compute_context
+from cdetools.runs.migrations import as_fingerprinted_today
+from cdetools.runs.pairs.earlier_split import earlier_split
+from cdetools.runs.registry import EVERY_METHOD, MethodSpec, find_method
+from cdetools.runs.settings import Settings
+from cdetools.runs.summary import heading, summary
+from cdetools.runs.views import View, ViewCache
+from cdetools.runs.weights import load_learned
+from cdetools.shared.outputs import Output
+
+if TYPE_CHECKING:
+    from cdetools.runs.plan import Plan
+
+
+class StoredRun:
+    on_pairs: ClassVar[bool]
+    output_names: ClassVar[tuple[str, str]]  # in the record: what the method answers, and what it may be told
+
+    def __init__(
+        self, path: Path | None, method: str | type[Method] | None, device: str, plan: "Plan | None" = None
+    ) -> None:
+        """Without a `path`, it is the `plan`'s run before its first step."""
+        self._path, self._named_method, self._device, self._plan = path and path.absolute(), method, device, plan
+        self._is_trained = path is not None
+        if path is None:
+            self.record, self.metrics, self.checksums = self.plan.record(choose_device(device)), {}, {}
+        else:
+            (self.record, self.metrics), self.checksums = records.read_run(path), records.read_checksums(path)
+        self._as_opened = digest(self.record, self.metrics)
+        self.settings: dict[str, Any] = self.record["settings"]
+
+    @property
+    def path(self) -> Path:
+        if self._path is None or not self._is_trained:
+            raise CdelibError("This is a run before training, which has no folder and no results.")
+        return self._path
+
+    @property
+    def plan(self) -> "Plan":
+        if self._plan is None:
+            raise CdelibError(
+                "A run from `load` does not have its data. Repeat its `train` call, which returns it at once with the "
+                "data, or give a table to embed_pairs."
+            )
+        return self._plan
+
+    @cached_property
+    def untrained(self) -> Self:
+        """The same run before its first step: the pretrained backbone under a head with random weights."""
+        run = copy.copy(self)
+        for name in ("method", "model", "taught"):
+            vars(run).pop(name, None)
+        run._is_trained, run.metrics = False, {}
+        return run
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        """A row for each sample of its data, with its labels and its `split`. The index is the sample's position."""
+        return self.plan.task.table()
+
+    @property
+    def test_parts(self) -> list[str]:
+        """Those of `iid` and `ood` that its split has. The last is the hardest."""
+        return [part for part in ("iid", "ood") if (self.table["split"] == part).any()]
+
+    def positions(self, *parts: str) -> np.ndarray:
+        """Of the samples in these parts: `train`, `val`, `iid` or `ood`. An empty part adds none."""
+        found = np.flatnonzero(self.table["split"].isin(parts))
+        if not len(found) or set(parts) - set(PARTS):
+            have = [part for part in PARTS if (self.table["split"] == part).any()]
+            raise CdelibError(f"This run has the parts {', '.join(have)}, and not {', '.join(map(repr, parts))}.")
+        return found
+
+    def apply(self, function: Callable[[Any], torch.Tensor], positions: Sequence[int] | np.ndarray) -> np.ndarray:
+        """`function(batch)` for the samples at these positions, such as `run.apply(run.method.predict, [0, 1])`."""
+        return self.plan.task.precomputed_inputs(self.method).apply(function, np.array(positions)).numpy()
+
+    def pictures(self, position: int) -> list[np.ndarray]:
+        """A sample's pictures as the model sees them, as bytes [H, W, 3]."""
+        return self.plan.task.pixels(position)
+
+    def __str__(self) -> str:
+        return summary(self.record, self.metrics) if self._is_trained else repr(self)
+
+    def __repr__(self) -> str:
+        scores = [
+            f"{part.upper()} {self.metrics[part]['accuracy']:.3f}" for part in ("iid", "ood") if part in self.metrics
+        ]
+        return f"<Run: {heading(self.record)}; {', '.join(scores) or 'untrained'}>"
+
+    @property
+    def predictions(self) -> pd.DataFrame:
+        """The run's answer, `predicted`, for every pair that it used or image that it tested, with its `split`."""
+        table = self._read(records.PREDICTIONS, lambda path: read_table(path, encoding="utf-8")).reset_index(drop=True)
+        sizes = self.record["split"].get("pairs") or self.record["split"]["images"] | {"train": 0}
+        if "predicted" not in table or (table["predicted"] != "").sum() != sum(sizes.values()):  # without a checksum
+            raise records.damaged(self.path / records.PREDICTIONS, "it does not have a row for each answer")
+        numbers = [name for name in ("confidence", "row", "label_probability", "held_out_probability") if name in table]
+        return table.assign(**{name: pd.to_numeric(table[name]) for name in numbers})
+
+    @property
+    def history(self) -> pd.DataFrame:
+        """A row for each `epoch`, from 1: its mean losses, and the accuracy on each part that was watched."""
+        table = pd.DataFrame(self.metrics["history"]).drop(columns="epoch", errors="ignore")
+        table.insert(0, "epoch", range(1, len(table) + 1))
+        return table
+
+    def split_again(self, pairs: Pairs, report: CheckReport, settings: SplitSettings) -> Split:
+        """:meta private:"""
+        return earlier_split(pairs, report.infos, index_pairs(pairs, report), settings)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Copy the run to a folder that does not exist yet."""
+        target = Path(path).expanduser()
+        if target.exists():
+            raise CdelibError(f"{target} already exists. Choose a new folder.")
+        for name in self.checksums or [records.METRICS]:
+            self._read(name, lambda _: None)
+        try:
+            target.mkdir(parents=True)
+            for name in records.FILES:
+                if (self.path / name).exists():
+                    shutil.copyfile(self.path / name, target / name)
+        except OSError as error:
+            raise cannot_write(target, error) from error
+
+    def export(
+        self, out: str | os.PathLike[str], *, int8: bool = False, data: Any = None, overwrite: bool = False
+    ) -> dict[str, Any]:
+        """Write the model as one ONNX file, and check that it answers as the run does.
+
+        `int8` stores the weights in 8 bits, which is faster and may cost accuracy. The check uses the labelled table
+        `data`, or else the run's test pictures if the cache still has them. Printing the result says what it found.
+        """
+        return extension("export.checked").export(self, Output(out, "export", overwrite=overwrite), int8, data)
+
+    def labelled_views(self, data: Any) -> tuple[ViewCache, Sequence[Sequence[View]], list[str]]:
+        """A table's pictures as the model sees them: where they are kept, each row's views, and its label."""
+        raise NotImplementedError
+
+    def probabilities_of(self, samples: Sequence[Sequence[np.ndarray]]) -> np.ndarray:
+        """From each sample's views."""
+        raise NotImplementedError
+
+    def plain_method(self) -> Method:
+        """A copy of its own, on the CPU and in fp32, that starts from the pixels."""
+        plain = self._settings.model_copy(update={"fast": False, "precision": "fp32", "checkpointing": False})
+        method = self._rebuilt(plain, torch.device("cpu"))
+        method.backbone.network = copy.deepcopy(method.backbone.network)  # its frozen blocks are shared
+        return method
+
+    @cached_property
+    def _settings(self) -> Settings:
+        shared = {name: value for name, value in self.settings.items() if name in Settings.model_fields}
+        if self.record["hardware"]["precision"] == "fp32":  # then every machine can give the same answers
+            shared["precision"] = "fp32"
+        return validated(Settings, shared | {"compile": False})
+
+    def _read(self, name: str, reader: Callable[[Path], Any]) -> Any:
+        """A file of the run as it was when it was opened: neither damaged, nor that of a run which replaced it."""
+        try:
+            content = reader(self.path / name)
+            records.verify(self.path, [name], self.checksums)
+        except CdelibError:
+            self._refuse_if_replaced()
+            raise
+        if not self.checksums:
+            self._refuse_if_replaced()
+        return content
+
+    def _refuse_if_replaced(self) -> None:
+        if not records.is_finished(self.path) or digest(*records.read_run(self.path)) != self._as_opened:
+            raise CdelibError(f"The run in {self.path} was moved or replaced after it was opened. Load it again.")
+
+    @cached_property
+    def method(self) -> Method:
+        """The trained `Method`, as a sweep or a measure uses it."""
+        return self._rebuilt(self._settings, choose_device(self._device))
+
+    def _rebuilt(self, settings: Settings, device: torch.device) -> Method:
+        cls, stored = self._method_class(), self.record["network"]
+        options = validated(cls.Options, {n: v for n, v in self.settings.items() if n in cls.Options.model_fields})
+        spec = NetworkSpec(**stored | {name: tuple(stored[name]) for name in ("size", "mean", "std")})
+        frozen, names = None, [self.record[name] for name in self.output_names]
+        with compute_context(device, None):
+            if self._plan:
+                network = self._plan.network
+            elif settings.keep_backbone and self._is_trained:
+                network, frozen = build(spec), self._read(records.BACKBONE, read_tensors)
+            else:
+                network = self._pretrained_again(spec)
+            method = assemble(cls, settings, options, spec, network, device, *names)
+        if not self._is_trained:
+            return method.eval()
+        learned = self._read(records.WEIGHTS, read_tensors)
+        try:
+            load_learned(method, learned)
+            if frozen is not None:
+                network = method.backbone.network
+                network.load_state_dict(
+                    {n: t for n, t in network.state_dict().items() if method.backbone.is_tuned(n)} | frozen
+                )
+        except RuntimeError as error:
+            raise CdelibError(
+                f"The weights in {self.path} do not fit its settings and method. Restore the run's files and, for "
+                "your own method, the code that trained it."
+            ) from error
+        return method.eval()
+
+    def _pretrained_again(self, spec: NetworkSpec) -> torch.nn.Module:
+        found, network = pretrained(self._settings.backbone, None, spec.size)
+        if found.weights != spec.weights:
+            raise CdelibError(
+                f"{self._settings.backbone} is no longer the backbone that {self._path} was trained on, and the run "
+                "did not keep its own. Train it again with keep_backbone."
+            )
+        return network
+
+    def _method_class(self) -> type[Method]:
+        if self._plan:
+            return self._plan.method.cls
+        name = self.settings["method"]
+        if name in EVERY_METHOD:
+            return self._checked_code(find_method(name))
+        if self._named_method is None:  # a run folder must not be able to make us import anything
+            raise CdelibError(
+                f"This run was trained with the method {name}, whose code is not part of cdelib. Name that code "
+                "to use it: --method file.py:Class, or load(run, method=...)."
+            )
+        return self._checked_code(find_method(self._named_method))
+
+    def _checked_code(self, method: MethodSpec) -> type[Method]:
+        """Weights mean nothing under other code, so a change to any that the answers need is refused."""
+        if (then := as_fingerprinted_today(self.record, method)) is None:
+            text = f"An earlier release made this run, so it cannot show whether {method.name} has changed since."
+            warnings.warn(text, CdelibWarning, stacklevel=2)
+            return method.cls
+        changed = [method.name] * (then[0] != method.source)
+        if edited := {name for name, _ in then[1].items() ^ method.edits.items()} - {"cdelib/losses.py"}:
+            needed = library_files([*method.own_modules, "cdetools.runs.activations", "cdetools.runs.fast.cut"])
+            changed += sorted(edited & needed.keys())
+        if changed:
+            raise CdelibError(
+                f"The code of {changed[0]} has changed since the run in {self._path} was trained, so its answers "
+                "could be wrong. Undo the edit, or train again."
+            )
+        return method.cls
+
+
+def with_columns(table: pd.DataFrame, added: dict[str, Any]) -> pd.DataFrame:
+    for name, values in added.items():
+        kept = name
+        while kept in table:  # a column of the user's own is kept under another name
+            kept = f"previous_{kept}"
+        table = table.rename(columns={name: kept}).assign(**{name: values})
+    return table

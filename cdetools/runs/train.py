@@ -1,0 +1,155 @@
+"""Training one run: plan it, fit it, test it, and write its files."""
+
+import functools
+import os
+import time
+import warnings
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from cdelib.files import cache_folder, write_json, write_text
+from cdelib.messages import CdelibError, CdelibWarning, say
+from cdelib.methods.base import Method
+from cdetools.runs import records
+from cdetools.runs.fit import fit_all, fit_split
+from cdetools.runs.folder import abandon, finish, locked, open_work
+from cdetools.runs.hardware import compute_context, training_device
+from cdetools.runs.images.load import load_data
+from cdetools.runs.images.run import ImageRun
+from cdetools.runs.loop import Callback, DivergedError
+from cdetools.runs.page import report_page
+from cdetools.runs.pairs.run import Run
+from cdetools.runs.plan import Plan, edits_note, make_plan
+from cdetools.runs.records import write_used
+from cdetools.runs.summary import heading, split_lines, summary
+from cdetools.runs.task import FitResult, SharedResources
+from cdetools.runs.weights import write_tensors
+from cdetools.shared.tables import write_table
+
+
+def train(
+    pairs: Any,
+    method: str | type[Method] | None = None,
+    *,
+    out: str | os.PathLike[str] | None = None,
+    overwrite: bool = False,
+    callback: Callback | None = None,
+    **settings: Any,
+) -> Any:
+    """Split the data, train a method, test it, and store the run: a `Run`, or an `ImageRun` for single images.
+
+    Args:
+        pairs: What `load_pairs` or `load_images` returns, or anything that they take.
+        method: A built-in method's name, `file.py:Class`, `module:Class`, or a subclass of `Method`. By
+            default `cde` for pairs and `acia` for single images.
+        out: The run's folder; by default one under `runs` in the cache folder. If it holds this same run, that
+            is resumed or, if finished, returned.
+        overwrite: Replace the run in `out`.
+        callback: Called with a dictionary after each step and each epoch. It has `event` ("step" or "epoch"),
+            `epoch`, `step`, `fit` and the losses; an epoch's also has its scores. It is no part of the run's identity.
+        **settings: Any setting or option of the method, such as `shift="systematic"` or `alpha_contrast=4`.
+    """
+    if not (callback is None or callable(callback)):
+        raise CdelibError(f"callback must be a function of one dictionary, not {callback!r}.")
+    training_device(str(settings.get("device") or "auto"), settings.get("profile", ""))  # before any slow work
+    plan = make_plan(load_data(pairs), settings | {"method": method}, SharedResources())
+
+    def folder_of(identity: str) -> Path:
+        return cache_folder() / "runs" / identity if out is None else Path(out).expanduser()
+
+    if note := edits_note(plan.method):
+        say(note)
+    plan = plan if overwrite else plan.as_stored(folder_of)
+    folder = folder_of(plan.identity)
+    if not overwrite and records.has_finished_run(folder, plan.identity):
+        say("This run is already finished, so nothing was trained. --overwrite trains it again.")
+    else:
+        with locked(folder, wait=out is None):
+            if overwrite or not records.has_finished_run(folder, plan.identity):  # another process may have made it
+                anew = overwrite or (out is None and records.is_finished(folder))  # a damaged one in the cache
+                execute(plan, folder, overwrite=anew, callback=callback)
+    return run_of(plan, folder)
+
+
+def execute(
+    plan: Plan, folder: Path, *, overwrite: bool = False, brief: bool = False, callback: Callback | None = None
+) -> None:
+    """The caller holds the folder's lock. A `brief` run, as in a sweep, has no pictures, page or one-frame controls."""
+    device = training_device(plan.settings.device, plan.settings.profile)
+    with compute_context(device, plan.settings.workers):
+        record = plan.record(device)
+        work = open_work(folder, record, overwrite=overwrite)
+        say("\n".join([heading(record), *split_lines(record["split"])]))
+        started = time.perf_counter()
+        if not brief:
+            plan.task.draw_inputs(work / records.INPUTS)
+        fit = functools.partial(fit_split, plan, device=device, work=work, callback=callback, with_controls=not brief)
+        try:
+            method, tested, final = fit_all(plan, fit, work)
+        except DivergedError:
+            abandon(folder)
+            raise
+        predictions, metrics = _scored(plan, tested, final)
+        metrics["seconds"] = round(time.perf_counter() - started, 2)
+        unlabelled = plan.task.unlabelled_answers(method)
+        every_row = predictions if unlabelled is None else pd.concat([predictions, unlabelled]).sort_values("row")
+        _write(work, record, method, every_row, metrics)
+        if not brief:
+            write_used(work, plan.task.used())
+            page = report_page(record, metrics, predictions, plan.task.suspects(tested[0]), plan.task.pixels)
+            write_text(work / records.PAGE, page)
+        if not brief and "confidence" in predictions:  # a continuous label has no classes to confuse
+            from cdetools.runs.confusion import confusion_picture  # matplotlib is slow to import
+
+            confusion_picture(predictions, heading(record), work / records.CONFUSION)
+        finish(folder, keep_earlier=not overwrite)
+
+
+def _scored(plan: Plan, tested: list[FitResult], final: FitResult) -> tuple[pd.DataFrame, dict[str, Any]]:
+    predictions, scores, problems = plan.task.score(tested)
+    rule, first = plan.settings.selection, tested[0]
+    chosen_on = scores.get("ood" if rule == "oracle" else "val")
+    metrics: dict[str, Any] = scores | {
+        "selection": {"rule": rule, "epoch": first.epoch, "score": chosen_on and chosen_on["accuracy"]},
+        "history": first.history,
+    }
+    metrics |= {name: value for name, value in first.extras.items() if name not in {*metrics, "iid", "ood", "val"}}
+    if weak := [p.upper() for p in ("iid", "ood") if p in scores and scores[p]["interval"][0] <= scores[p]["majority"]]:
+        problems.append(
+            f"The model is no better than the majority class on the {' and the '.join(weak)} set, within its 95% "
+            "interval. Check the labels and inputs.png, or add data."
+        )
+    metrics["warnings"] = list(dict.fromkeys([*problems, *(text for one in (*tested, final) for text in one.warnings)]))
+    for text in metrics["warnings"]:
+        if text not in plan.task.resources.warned:
+            warnings.warn(text, CdelibWarning, stacklevel=2)
+    return predictions, metrics
+
+
+def _write(
+    work: Path, record: dict[str, Any], method: Method, predictions: pd.DataFrame, metrics: dict[str, Any]
+) -> None:
+    write_tensors(work / records.WEIGHTS, method.learned_state())
+    if record["settings"]["keep_backbone"]:
+        backbone = method.backbone
+        frozen = {name: tensor for name, tensor in backbone.network.state_dict().items() if not backbone.is_tuned(name)}
+        write_tensors(work / records.BACKBONE, frozen)
+    write_table(predictions, work / records.PREDICTIONS)
+    write_text(work / records.REPORT, summary(record, metrics, most_rows=None) + "\n")
+    write_json(work / records.METRICS, metrics)
+
+
+def load(path: str | os.PathLike[str], *, method: str | type[Method] | None = None, device: str = "auto") -> Any:
+    """Open a finished run: a `Run`, or an `ImageRun` if it learnt from single images.
+
+    One trained with your own method predicts only if you name that `method` again.
+    """
+    folder = Path(path).expanduser()
+    return (ImageRun if "labels" in records.read_run(folder)[0] else Run)(folder, method, str(device))
+
+
+def run_of(plan: Plan, folder: Path | None) -> Run | ImageRun:
+    """The run with its data: the finished one in `folder`, or else the one that has not started."""
+    return (Run if plan.task.noun == "pairs" else ImageRun)(folder, plan.method.cls, plan.settings.device, plan)

@@ -1,0 +1,1 @@
+"""What several features need: arguments, output files, and drawing."""

@@ -1,0 +1,1 @@
+"""A notebook's parameters, its stored results, and the rule for verdicts."""

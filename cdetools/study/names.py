@@ -1,0 +1,119 @@
+"""What the notebooks' short names stand for: the book's data sets, and the paper's rows such as ICM-R."""
+
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from cdelib.acia.camelyon import CAMELYON_DEFAULTS, find_camelyon
+from cdelib.acia.samples import Images
+from cdelib.data.pairs import Pairs
+from cdelib.data.public.named import SOURCES, is_here, is_named
+from cdelib.data.public.procthor import find_houses
+from cdelib.messages import CdelibError
+from cdelib.world import WORLD_NAMES, WORLD_PAIRS
+from cdetools.runs.images.load import BALLS, FROM_DIGITS, load_data
+from cdetools.runs.images.table import TABLE_DEFAULTS
+from cdetools.runs.registry import BUILT_IN
+
+LOADING = ("root", "scene", "min_score", "encoding")
+_REAL = {"hands": 2080, "droid": 581, "icub": 887, "chop": 368}  # their numbers of pairs
+_CAMERAS = "chop/cameras.csv"
+_ABSENT_IMAGES = {"camelyon17": CAMELYON_DEFAULTS, "cameras": TABLE_DEFAULTS | {"shift": "environment"}}
+_SMOKE_PAIRS = 112
+_BACKBONES: dict[tuple[str, str], dict[str, Any]] = {  # by a row's ending and the profile; others are the profile's
+    ("R", "smoke"): {"backbone": "random:resnet18", "tuned_blocks": 0},
+    ("R", "laptop"): {"backbone": "resnet18.a1_in1k", "tuned_blocks": 0},  # tuning it takes minutes a run on a CPU
+    ("R", "paper"): {"backbone": "resnet18.tv_in1k"},
+    ("DINO", "laptop"): {"backbone": "vit_small_patch16_224.dino"},
+}
+
+
+@dataclass
+class DataSource:
+    """One data set of a notebook. The book's own have a `stand_in`, which finds their stored runs unloaded."""
+
+    name: str
+    loading: dict[str, Any]
+    settings: dict[str, Any] = field(default_factory=dict)
+    size: int | None = None  # its pairs; 1 for built-in single images, whose name says enough
+    absent: str | None = None  # why it cannot be loaded here
+
+    @property
+    def is_world(self) -> bool:
+        return self.size is not None and self.name in WORLD_NAMES
+
+    @property
+    def has_objects(self) -> bool:
+        """Known without loading, so only of the book's own pairs."""
+        return self.is_world or (self.size is not None and self.name in _REAL)
+
+    @cached_property
+    def pairs(self) -> Pairs | Images:
+        return load_data(**self.loading)
+
+    @cached_property
+    def stand_in(self) -> Pairs | Images | None:
+        """No pictures: only what the settings' defaults depend on."""
+        if self.size is None:
+            return None
+        if self.name in FROM_DIGITS:
+            return FROM_DIGITS[self.name](self.name, Path())
+        if self.name in BALLS or self.name.endswith("-digits"):
+            return self.pairs
+        if defaults := _ABSENT_IMAGES.get(self.name):
+            absent = Images()
+            absent.name, absent.defaults = self.name, defaults
+            return absent
+        whole_scene = self.name in ("world-multi", "world-moving")
+        return Pairs(pd.DataFrame({"object": ["one", "another"]}), self.name, [], [], whole_scene=whole_scene)
+
+
+def source_of(data: str, profile: str, loading: Mapping[str, Any], scene: str | None) -> DataSource:
+    """`scene` is the notebook's view of a Causal Triplet folder."""
+    path = Path(data).expanduser()
+    if data in WORLD_NAMES and not path.exists():
+        size = _SMOKE_PAIRS if profile == "smoke" else WORLD_PAIRS
+        return DataSource(data, {"data": f"{data}:{size}"}, size=size)
+    if data == "cameras" and not path.exists():  # as the stored runs call it
+        data = _CAMERAS
+    if data in (*_REAL, _CAMERAS) and is_named(data):
+        owner = data.partition("/")[0]
+        loads = is_here(data) or (profile != "smoke" and SOURCES[owner].megabytes)  # smoke downloads nothing
+        absent = None if loads else f"{owner} is not here. Set CDELIB_DATA to the folder that holds it."
+        if data == _CAMERAS:
+            return DataSource("cameras", {"data": data}, size=1, absent=absent)
+        settings = {"image_size": 168} if (data, profile) == ("droid", "laptop") else {}  # whole scenes
+        return DataSource(data, {"data": data}, settings, _REAL[data], absent)
+    if data.removesuffix("-digits") in FROM_DIGITS or data in BALLS:
+        name = f"{data}-digits" if profile == "smoke" and data in FROM_DIGITS else data  # smoke downloads nothing
+        return DataSource(name, {"data": name, **(loading if name in FROM_DIGITS else {})}, size=1)
+    if data == "camelyon17" and not find_camelyon(path):
+        if found := find_camelyon(Path(os.environ.get("CDELIB_DATA") or ".").expanduser()):
+            return source_of(str(found), profile, loading, scene)
+        return DataSource(data, {}, size=1, absent="Camelyon17 is not here. Give the WILDS folder as data.")
+    if not data:
+        raise CdelibError("The parameter data is empty. Give a pair table, a folder or a name such as world-single.")
+    if path.is_dir() and find_houses(path):  # each of a notebook's data sets takes the options that it has
+        loading = {"scene": loading.get("scene", scene)}
+    else:
+        loading = {name: value for name, value in loading.items() if name != "scene"}
+    source = DataSource(data, {"data": data, **loading})
+    source.name = source.pairs.name  # loaded now, so that a wrong path stops the notebook at once
+    return source
+
+
+def row_of(given: Any, profile: str) -> dict[str, Any]:
+    """A sweep's method entry, from a name such as `SMS-R`, `CDE-DINO` or `Vanilla-V frozen`."""
+    entry = dict(given) if isinstance(given, Mapping) else {"method": given}
+    named = re.fullmatch(r"(.+?)(?:-(R|V|DINO))?( frozen)?", str(entry.get("method")))
+    if not named or named[1].lower() not in BUILT_IN:
+        return entry
+    settings = _BACKBONES.get((named[2], profile), {}) | ({"tuned_blocks": 0} if named[3] else {})
+    label = {"label": named[0]} if named[0] not in BUILT_IN else {}
+    return settings | label | entry | {"method": named[1].lower()}

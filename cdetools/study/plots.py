@@ -1,0 +1,142 @@
+"""The book's one style, and its plot of a table's scores."""
+
+from collections.abc import Callable, Sequence
+from statistics import fmean
+from typing import Any
+
+import matplotlib.pyplot as plt
+import pandas as pd
+from cycler import cycler
+from matplotlib.axes import Axes
+from matplotlib.font_manager import FontProperties
+
+from cdetools.shared.fonts import drawable
+from cdetools.study.published import Published
+from cdetools.sweeps.comparison import Table, labelled
+
+WIDTH = 6.4  # inches: narrow enough for the text to be legible on a phone
+_NARROWEST_AXIS = 0.1  # in accuracy
+# Okabe and Ito's palette, which readers with any common colour blindness can tell apart.
+BLUE, ORANGE, GREEN, PINK, SKY, RED, BLACK, YELLOW = (
+    "#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#000000", "#F0E442",
+)  # fmt: skip
+
+
+def use_style() -> None:
+    plt.rcParams.update(
+        {
+            "axes.prop_cycle": cycler(color=[BLUE, ORANGE, GREEN, PINK, SKY, RED, BLACK, YELLOW]),
+            "axes.spines.right": False,
+            "axes.spines.top": False,
+            "axes.titlesize": 11,
+            "figure.constrained_layout.use": True,
+            "figure.dpi": 120,
+            "figure.figsize": (WIDTH, 3.6),
+            "figure.titlesize": 12,
+            "font.size": 11,
+            "image.cmap": "RdBu_r",
+            "legend.fontsize": 10,
+            "legend.frameon": False,
+            "text.parse_math": False,  # a label with $ or _ stays text
+        }
+    )
+
+
+def write_title(write: Callable[..., Any], title: str, size: int, **placing: Any) -> None:
+    """In a font that has the letters of the user's names in it."""
+    one_line = title.replace("\n", "  ")
+    text, font = drawable([one_line], 200)[one_line]
+    write(text.replace("  ", "\n"), fontproperties=FontProperties(fname=font, size=size), parse_math=False, **placing)
+
+
+def plot_scores(tables: Sequence[Table], published: Sequence[Published]) -> None:
+    """A panel for each table: every run's accuracy and their mean. The paper's figures get an axis of their own."""
+    heights = [0.27 * len(table.rows) + 0.8 for table in tables]
+    figure = plt.figure(figsize=(WIDTH, sum(heights) + 0.8))
+    beside = [_published_beside(table, published) for table in tables]
+    widths = [3, 1] if any(beside) else [1]
+    places = figure.add_gridspec(len(tables), len(widths), height_ratios=heights, width_ratios=widths)
+    for number, (table, theirs) in enumerate(zip(tables, beside, strict=True)):
+        ours = figure.add_subplot(places[number, 0])
+        _our_panel(ours, table)
+        if theirs:
+            _published_panel(figure.add_subplot(places[number, 1], sharey=ours), table, theirs)
+    ours.set_xlabel("Accuracy" + "; each panel has its own range" * (len(figure.axes) > 1))
+    legend = {
+        label: handle for axes in figure.axes for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)
+    }
+    figure.legend(legend.values(), legend.keys(), loc="outside lower center", ncols=2)
+
+
+def plot_levels(rows: pd.DataFrame) -> None:
+    figure, panels = plt.subplots(2, 2, figsize=(WIDTH, 6.8))
+    for column, by in zip(panels.T, ("label", "environment"), strict=True):
+        for axes, (level, points) in zip(column, rows.groupby("level", sort=False), strict=True):
+            axes.set(xticks=[], yticks=[], title=f"{str(level).title()} level, by {by}")
+            if pd.api.types.is_numeric_dtype(points[by]):
+                dots = axes.scatter(points["x"], points["y"], c=points[by], s=9, cmap="viridis")
+                continue
+            for number, (value, members) in enumerate(points.groupby(by)):  # there are more digits than safe colours
+                axes.scatter(members["x"], members["y"], s=10, marker="o^s"[number % 3], label=str(value))
+        if pd.api.types.is_numeric_dtype(rows[by]):
+            figure.colorbar(dots, ax=column[1], location="bottom", label="The label's first number")
+        elif rows[by].nunique() <= 10:
+            columns = 5 if rows[by].str.len().max() < 2 else 3 if rows[by].str.len().max() < 7 else 1
+            tight: dict[str, Any] = {"handletextpad": 0, "columnspacing": 0.4, "markerscale": 1.6}
+            column[1].legend(loc="upper center", bbox_to_anchor=(0.5, 0), ncols=columns, **tight)
+
+
+def _our_panel(axes: Axes, table: Table) -> None:
+    part, marks = table.compared_on, []
+    aside: dict[str, Any] = {"transform": axes.get_yaxis_transform(), "va": "center", "color": "0.35", "fontsize": 10}
+    for y, row in enumerate(table.rows):
+        axes.axhline(y, color="0.92", linewidth=0.8, zorder=0)
+        if scores := row.values(part, "accuracy"):
+            axes.plot(scores, [y] * len(scores), "|", color=SKY, markeredgewidth=1.5, label=f"{part.upper()}, each run")
+            axes.plot(fmean(scores), y, "o", color=BLUE, zorder=3, label=f"{part.upper()}, mean")
+            marks += scores
+        else:
+            axes.text(0.99, y, "not run", ha="right", **aside)
+        if part == "ood" and (seen := row.values("iid", "accuracy")):
+            axes.plot(fmean(seen), y, "s", color="0.3", fillstyle="none", label="IID, mean")
+            marks.append(fmean(seen))
+    top = -0.6
+    if majority := table.majority().values(part, "accuracy"):
+        level, name = fmean(majority), table.majority().label.capitalize()
+        low, high = _axis_range(marks)
+        if level > low - (high - low):  # further off, its line would squeeze the marks into less than half of the axis
+            axes.axvline(level, color="0.4", linestyle=":", label=name)
+            marks.append(level)
+        else:
+            axes.text(0.01, -0.9, f"← {name}: {level:.2f}", **aside)
+            top = -1.4
+    axes.set_yticks(range(len(table.rows)), [labelled(row).replace(" [untrained backbone]", "") for row in table.rows])
+    axes.set(xlim=_axis_range(marks), ylim=(len(table.rows) - 0.4, top))
+    axes.locator_params(axis="x", nbins=6, steps=[1, 2, 5, 10])
+    protocol = ", benchmark protocol" if table.protocol == "benchmark" else ""
+    write_title(axes.set_title, f"{table.data}, shift {table.shift}, {table.profile}{protocol}", size=11, loc="left")
+
+
+def _published_beside(table: Table, published: Sequence[Published]) -> Published | None:
+    fitting = (one for one in published if table.compared_on == "ood" and one.stands_beside(table))
+    return next((one for one in fitting if any(row.label in one.rows for row in table.rows)), None)
+
+
+def _published_panel(axes: Axes, table: Table, published: Published) -> None:
+    scores = {y: published.rows[row.label].ood for y, row in enumerate(table.rows) if row.label in published.rows}
+    for y in range(len(table.rows)):
+        axes.axhline(y, color="0.92", linewidth=0.8, zorder=0)
+    marker, label = "v" if published.data == "EPIC" else "D", f"OOD, published on {published.data}"
+    axes.plot(list(scores.values()), list(scores), marker, color=ORANGE, markersize=5, label=label)
+    axes.tick_params(left=False, labelleft=False)
+    axes.set_xlim(_axis_range(list(scores.values()), margin=0.15))
+    axes.locator_params(axis="x", nbins=3, steps=[1, 2, 5, 10])
+    axes.set_title("Published", loc="right")
+
+
+def _axis_range(marks: Sequence[float], margin: float = 0.05) -> tuple[float, float]:
+    """Around the marks, and never so narrow that noise would look like a difference."""
+    high = max(marks, default=1)
+    low = min(min(marks, default=0), max(high - _NARROWEST_AXIS, 0))
+    high = max(high, low + _NARROWEST_AXIS)
+    return low - margin * (high - low), high + margin * (high - low)

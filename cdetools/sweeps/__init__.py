@@ -1,0 +1,1 @@
+"""Many runs: grids, workers, Slurm, comparisons and their tables."""

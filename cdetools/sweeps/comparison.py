@@ -1,0 +1,211 @@
+"""From run records to the rows of tables: which runs belong together, and their statistics."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+import numpy as np
+
+from cdelib.files import digest
+from cdetools.runs.settings import OUTSIDE_IDENTITY, shown_as
+from cdetools.runs.summary import caveats
+from cdetools.sweeps.entries import Entry
+from cdetools.sweeps.intervals import Difference, over_seeds, over_splits
+
+T = TypeVar("T")
+_REPEATS = {"seed", "split_seed", "hold_out"}
+
+
+@dataclass
+class Row:
+    label: str
+    runs: list[Entry] = field(default_factory=list)  # for each split and seed, the try that validation chose
+    problems: list[Entry] = field(default_factory=list)
+
+    def values(self, part: str, metric: str) -> list[float]:
+        return [run.metrics[part][metric] for run in self.runs if metric in run.metrics.get(part, ())]
+
+    def trained_on(self) -> list[int]:
+        """Each run's number of training pairs, or images."""
+        return [_sizes(run)["train"] for run in self.runs]
+
+    def gaps(self) -> list[float]:
+        both = [run.metrics for run in self.runs if {"iid", "ood"} <= run.metrics.keys()]
+        return [metrics["iid"]["accuracy"] - metrics["ood"]["accuracy"] for metrics in both]
+
+
+@dataclass
+class Table:
+    """Rows that share their data, shift, profile and protocol. Nothing is averaged across tables."""
+
+    data: str
+    fingerprint: str
+    shift: str
+    profile: str
+    protocol: str
+    rows: list[Row] = field(default_factory=list)
+
+    @property
+    def runs(self) -> list[Entry]:
+        return [run for row in self.rows for run in row.runs]
+
+    @property
+    def of_images(self) -> bool:
+        return any("images" in run.record["data"] for run in self.runs)
+
+    @property
+    def compared_on(self) -> str:
+        return "ood" if any("ood" in run.metrics for run in self.runs) else "iid"
+
+    def majority(self) -> Row:
+        """Always answering the commonest training action, once for each split."""
+        runs = []
+        for run in {run.record["split"]["tests_id"]: run for run in self.runs}.values():
+            metrics: dict[str, Any] = {
+                part: _majority_scores(run.metrics[part]) for part in ("iid", "ood") if part in run.metrics
+            }
+            runs.append(Entry(record={"split": run.record["split"]}, metrics=metrics))
+        return Row("constant answer" if self.of_images else "majority class", runs)
+
+
+def _majority_scores(scores: dict[str, Any]) -> dict[str, float]:
+    found = {name: scores[f"constant_{name}"] for name in ("error", "r2") if f"constant_{name}" in scores}
+    found |= {name: 0.0 for name in ("ei", "lli", "lli_standardised", "ir") if name in scores}  # by definition
+    return found | {"accuracy": scores["majority"], "balanced_accuracy": scores["majority_balanced"]}
+
+
+def tables(entries: Sequence[Entry]) -> list[Table]:
+    finished = {(entry.id, entry.label): entry for entry in entries if not entry.problem}.values()
+    found = []
+    for (fingerprint, shift, profile, protocol, *_), members in _grouped(finished, _table_key).items():
+        rows = [Row(tries[0].label or "", _best_tries(tries)) for tries in _grouped(members, _row_key).values()]
+        _disambiguate_labels(rows)
+        found.append(Table(members[0].data, fingerprint, shift, profile, protocol, rows))
+    for entry in entries:
+        if entry.problem:
+            _add_failed_run(entry, found)
+    order = {label: at for at, label in enumerate(dict.fromkeys(entry.label for entry in entries))}
+    for table in found:
+        table.rows.sort(key=lambda row: order[[*row.runs, *row.problems][0].label])
+    return found
+
+
+def mean_and_spread(values: Sequence[float]) -> tuple[float | None, float | None]:
+    """The spread is the sample standard deviation, which one run does not have."""
+    return float(np.mean(values)) if values else None, float(np.std(values, ddof=1)) if len(values) > 1 else None
+
+
+def paired_difference(row: Row, baseline: Row, part: str, metric: str = "accuracy") -> Difference:
+    """The mean difference on shared test sets, with its 95% interval.
+
+    Seeds on one split are averaged first, because they are no new draws of the data.
+    """
+    scored = (Row("", [run for run in of.runs if metric in run.metrics.get(part, ())]) for of in (row, baseline))
+    ours, theirs = shared_runs(*scored)
+    by_split = [
+        [one.metrics[part][metric] - other.metrics[part][metric] for one, other in found]
+        for found in _grouped(zip(ours.runs, theirs.runs, strict=True), lambda runs: _repeat(runs[0])[0]).values()
+    ]
+    if len(by_split) < 2:
+        return over_seeds(by_split[0] if by_split else [])
+    ratio = np.mean([_tested_per_trained(run, part) for run in (*ours.runs, *theirs.runs)])
+    return over_splits([float(np.mean(found)) for found in by_split], float(ratio))
+
+
+def shared_runs(one: Row, other: Row) -> tuple[Row, Row]:
+    """Both rows with only the test sets and seeds that both have, in one order."""
+    ours, theirs = ({_repeat(run): run for run in row.runs} for row in (one, other))
+    shared = sorted(ours.keys() & theirs.keys())
+    return Row(one.label, [ours[key] for key in shared]), Row(other.label, [theirs[key] for key in shared])
+
+
+def _repeat(run: Entry) -> tuple[str, int]:
+    return run.record["split"]["tests_id"], run.record["settings"]["seed"]
+
+
+def _tested_per_trained(run: Entry, part: str) -> float:
+    return _sizes(run)[part] / _sizes(run)["train"]
+
+
+def _sizes(run: Entry) -> dict[str, int]:
+    return dict(run.record["split"].get("pairs") or run.record["split"]["images"])
+
+
+def _grouped(items: Iterable[T], key: Callable[[T], Any]) -> dict[Any, list[T]]:
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return groups
+
+
+def _table_key(entry: Entry) -> Hashable:
+    record, settings = entry.record, entry.record["settings"]
+    return (
+        record["data"].get("scenes") or record["data"]["fingerprint"],
+        *(settings[n] for n in ("shift", "profile", "protocol")),
+        record["data"]["name"] == "procthor-multi",  # the benchmark's two tasks are two views of the same files
+    )
+
+
+def _row_settings(entry: Entry) -> dict[str, Any]:
+    """What two runs must share to be averaged."""
+    varying = _REPEATS | OUTSIDE_IDENTITY | entry.tried.keys() | ({"backbone_lr"} if "lr" in entry.tried else set())
+    record = entry.record
+    # A setting that is newer than a record is absent there, and None where it is not used.
+    settings = {name: value for name, value in record["settings"].items() if name not in varying and value is not None}
+    code = digest(record["method_source"], record["edits"]) if record.get("edits") else record["method_source"]
+    made_by = {"code": code and code[:6], "results_version": record["results_version"]}
+    return settings | made_by | {"tune": entry.budget, "weights": record["network"]["weights"][:6]}
+
+
+def _row_key(entry: Entry) -> str:
+    return digest(entry.label, _row_settings(entry))
+
+
+def _best_tries(tries: list[Entry]) -> list[Entry]:
+    """By the score of the run's selection rule; a tie goes to the earlier try, and the first is the default."""
+    repeats = _grouped(tries, lambda entry: str([entry.record["settings"].get(name) for name in _REPEATS]))
+    return [max(found, key=lambda entry: entry.metrics["selection"]["score"] or 0) for found in repeats.values()]
+
+
+def _disambiguate_labels(rows: list[Row]) -> None:
+    """Rows of one name are told apart by the settings in which they differ."""
+    for name, alike in _grouped(rows, lambda row: row.label or row.runs[0].record["settings"]["method"]).items():
+        settings = [_row_settings(row.runs[0]) for row in alike]
+        keys = dict.fromkeys(key for own in settings for key in own)
+        differing = [key for key in keys if any(other.get(key) != settings[0].get(key) for other in settings)]
+        # These follow from the other, so naming that one is enough.
+        for cause, effect in (
+            ("lr", "backbone_lr"),
+            ("backbone", "weights"),
+            ("epochs", "min_steps"),
+            ("strength", "intervention"),
+        ):
+            by_cause = _grouped(settings, lambda found, cause=cause: found.get(cause))  # type: ignore[misc]
+            if effect in differing and all(len({f.get(effect) for f in same}) == 1 for same in by_cause.values()):
+                differing.remove(effect)
+        for row, own in zip(alike, settings, strict=True):
+            row.label = " ".join([name, *(f"{key}={shown_as(own.get(key))}" for key in differing)])
+
+
+def labelled(row: Row) -> str:
+    record = row.runs[0].record if row.runs else {}
+    edited = " [edited code]" if record.get("edits") else ""
+    return row.label + (caveats(record["settings"]) if "settings" in record else "") + edited
+
+
+def _add_failed_run(entry: Entry, found: list[Table]) -> None:
+    asked = {"shift": "unknown", "profile": "unknown", "protocol": "standard"} | entry.asked
+    fitting = (
+        table
+        for table in found
+        if (table.data, table.profile, table.protocol) == (entry.data, asked["profile"], asked["protocol"])
+        and asked["shift"] in ("auto", table.shift)
+    )
+    if (table := next(fitting, None)) is None:
+        found.append(table := Table(entry.data, "", asked["shift"], asked["profile"], asked["protocol"]))
+    row = next((row for row in table.rows if [*row.runs, *row.problems][0].label == entry.label), None)
+    if row is None:
+        table.rows.append(row := Row(entry.label or ""))
+    row.problems.append(entry)

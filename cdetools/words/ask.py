@@ -1,0 +1,165 @@
+"""Naming the action in a pair from words alone: no labels, no training and no run."""
+
+import functools
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from cdelib.data.load import load_pairs
+from cdelib.data.pairs import Pairs
+from cdelib.data.tables.labels import name_key
+from cdelib.messages import CdelibError, did_you_mean
+from cdelib.models.backbones import Backbone
+from cdelib.models.networks import pretrained
+from cdetools.runs.activations import activations, encode_any
+from cdetools.runs.hardware import DTYPES, choose_device, choose_precision, compute_context
+from cdetools.runs.pairs.prediction import (
+    NO_CHANGE,
+    Place,
+    Prediction,
+    ranked,
+    read_pair,
+    refuse_drawing_over,
+    views_of,
+)
+from cdetools.runs.run import with_columns
+from cdetools.runs.views import PairViews
+from cdetools.shared.difference import difference
+from cdetools.shared.heat import draw_heat, enlarged
+from cdetools.words.method import MODEL, SHARPNESS, direction, state_vectors, word_scores, word_weights
+from cdetools.words.phrases import EVERYDAY, read_actions
+
+
+class Answer(Prediction):
+    """What `ask` gives: the dictionary that `ask --json` prints. Its keys are attributes too.
+
+    `scores` has one for each action, the best first. `probabilities` turns them into shares that add up to 1; they are
+    not calibrated, so they do not say how likely an answer is to be right. `box` is the part that was looked at.
+    """
+
+    @property
+    def scores(self) -> dict[str, float]:
+        return self["scores"]
+
+    @property
+    def box(self) -> list[int]:
+        return self["box"]
+
+
+def ask(
+    before: Any,
+    after: Any,
+    actions: Any = None,
+    *,
+    object: str | None = None,
+    box: Any = None,
+    examples: Any = None,
+    model: Place | None = None,
+    draw: Place | None = None,
+    overwrite: bool = False,
+    device: str = "auto",
+) -> Answer:
+    """Name the action between two pictures, or say "no change", with no labels and no training.
+
+    Args:
+        before: A path, an open file, a PIL image, an array, or a video's frame such as `clip.mp4#t=1.5`.
+        after: The same after the action.
+        actions: Each action's name with phrases for its two states, as `{"peel": ("a whole orange", "a peeled
+            orange"), ...}` or in a YAML file. By default, a list of everyday changes.
+        object: What was acted on, such as "drawer".
+        box: Look only within (xmin, ymin, xmax, ymax) of `before`.
+        examples: A table with a few labelled pairs, whose deltas are blended with the phrases'.
+        model: A SigLIP or CLIP model, by its hub name or its folder. The default is SigLIP-B, a download of 813 MB.
+        draw: A picture file in which to show where the change is.
+        overwrite: Replace `draw`, whatever it holds.
+        device: auto, cpu, mps, cuda or cuda:N.
+    """
+    phrases, (images, within) = read_actions(EVERYDAY if actions is None else actions), read_pair(before, after, box)
+    if draw is not None:
+        refuse_drawing_over(draw, before, after)
+    reader = WordReader.of(phrases, object, examples, model, device)
+    size = reader.backbone.spec.size
+    found = difference(*views_of(images, size, within))
+    region, scores = found.region(within), np.zeros(len(phrases))
+    if found.changed:
+        scores = reader.scores(*encode_any(reader.backbone, views_of(images, size, region)).chunk(2))[0]
+    if draw is not None:
+        heat = enlarged(np.sqrt(found.heat) * found.changed, images[0].size[::-1], within)
+        draw_heat(images[0], images[1], heat, draw, overwrite=overwrite, command="ask")
+    return Answer(
+        action=reader.names[scores.argmax()] if found.changed else NO_CHANGE,
+        scores=ranked(reader.names, scores),
+        probabilities=ranked(reader.names, _shares(scores)),
+        box=np.round(np.multiply(region or (0, 0, 1, 1), images[0].size * 2)).astype(int).tolist(),
+    )
+
+
+@dataclass
+class WordReader:
+    names: list[str]
+    backbone: Backbone
+    weights: Tensor
+
+    @classmethod
+    def of(cls, phrases: Any, thing: str | None, examples: Any, model: Place | None, device: str) -> "WordReader":
+        if not (thing is None or isinstance(thing, str)):
+            raise CdelibError(f"object must be a word or two, not {thing!r}.")
+        examples, source = None if examples is None else load_pairs(examples).by_label()[0], os.fspath(model or MODEL)
+        action = None if examples is None else _actions_of(examples, list(phrases))
+        backbone = _image_tower(source, str(device), tuple(p.stat().st_mtime_ns for p in Path(source).glob("*.*")))
+        states = state_vectors(source, backbone, phrases, thing and thing.strip())
+        reader = cls(list(phrases), backbone, word_weights(states))
+        if examples is not None and action is not None:
+            reader.weights = word_weights(states, (direction(*reader.frames(examples)[0]), action))
+        return reader
+
+    def scores(self, before: Tensor, after: Tensor) -> np.ndarray:
+        return word_scores(self.weights, before.float(), after.float()).double().numpy()
+
+    def frames(self, pairs: Pairs) -> tuple[tuple[Tensor, ...], list[bool]]:
+        """Both frames' embeddings, cropped to the change, and whether each pair has one."""
+        boxes = pairs.boxes if pairs.crop else None
+        pictures = PairViews(pairs, self.backbone.spec.size, boxes, need_actions=False, crop_to_change=True)
+        return activations(pictures, self.backbone).frames(torch.arange(len(pairs))).float().chunk(2), [
+            changed for changed, _ in pictures.changes
+        ]
+
+    def table(self, pairs: Pairs) -> pd.DataFrame:
+        """The table's rows with `predicted`, and its share as `confidence`."""
+        frames, changed = self.frames(pairs)
+        shares = _shares(self.scores(*frames))
+        names = [self.names[at] if has else NO_CHANGE for at, has in zip(shares.argmax(axis=1), changed, strict=True)]
+        confidence = np.where(changed, shares.max(axis=1).round(4), np.nan)
+        return with_columns(pairs.table, {"predicted": names, "confidence": confidence})
+
+
+@functools.lru_cache(maxsize=1)
+def _image_tower(source: str, device_name: str, _file_times: tuple[int, ...]) -> Backbone:
+    from cdetools.runs.fast.cut import cut_backbone  # timm is slow to import
+
+    with compute_context(device := choose_device(device_name), None):
+        spec, network = pretrained(source, None, (224, 224))
+        backbone = cut_backbone(spec, network.to(device), "global", 0).to(device)
+    backbone.precision = DTYPES[choose_precision("auto", device)]
+    return backbone
+
+
+def _actions_of(examples: Pairs, names: list[str]) -> Tensor:
+    places = {name_key(name): at for at, name in enumerate(names)}
+    for row, action in zip(examples.table.index, examples.labels("action") or [""] * len(examples), strict=True):
+        if name_key(action) not in places:
+            raise CdelibError(
+                f"Row {row} of the examples has the action {action!r}, which has no phrases."
+                f"{did_you_mean(action, names)} Describe it in the actions, or correct the row."
+            )
+    return torch.tensor([places[name_key(action)] for action in examples.labels("action") or ()])
+
+
+def _shares(scores: np.ndarray) -> np.ndarray:
+    return torch.from_numpy(SHARPNESS * scores).softmax(dim=-1).numpy()
