@@ -8,13 +8,13 @@ from typing import Any
 
 import nbformat
 import papermill
-import yaml
 
 import cdelib
 from book.catalog import NOTEBOOKS, ROOT, defaults_of
 from book.execution import execute
 from book.gpu_route import gpu_book
 from book.paper_route import paper
+from cdetools.shared.yaml import parse_yaml
 
 
 def publish(names: list[str], parameters: dict[str, Any]) -> None:
@@ -30,9 +30,12 @@ def outputs(names: list[str]) -> None:
 
 def _settings(text: str) -> dict[str, Any]:
     try:
-        return dict(yaml.safe_load(text) or {})
-    except (yaml.YAMLError, TypeError, ValueError):
-        raise argparse.ArgumentTypeError(f'write it as SETTINGS="{{epochs: 20}}", not as {text}') from None
+        settings = parse_yaml(text, "SETTINGS") or {}
+    except cdelib.CdelibError as error:
+        raise argparse.ArgumentTypeError(f'{error} Write it as SETTINGS="{{epochs: 20}}".') from None
+    if not isinstance(settings, dict):
+        raise argparse.ArgumentTypeError(f'write it as SETTINGS="{{epochs: 20}}", not as {text}')
+    return settings
 
 
 def main() -> None:

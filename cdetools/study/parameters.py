@@ -9,13 +9,13 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any, get_args, get_origin
 
-import yaml
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from cdelib.messages import CdelibError, did_you_mean
 from cdelib.settings import validated
 from cdetools.runs.registry import EVERY_METHOD
 from cdetools.runs.settings import Settings
+from cdetools.shared.yaml import parse_yaml
 
 _INJECTED = "# Parameters\n"  # how papermill's own cell begins
 _SETTING_OF = {"seeds": "seed", "split_seeds": "split_seed", "protocols": "protocol", "shifts": "shift"}
@@ -64,8 +64,9 @@ def _as_type(name: str, given: Any, kind: Any) -> Any:
     if isinstance(value, os.PathLike):
         value = os.fspath(value)
     elif isinstance(value, str) and kind is not str and value.lstrip()[:1] in "[{" and not os.path.exists(value):  # noqa: PTH110
-        with suppress(yaml.YAMLError):
-            value = yaml.safe_load(value)
+        # A name such as "[2024] photos" is no YAML, but a mapping with a mistake is refused.
+        with suppress(*([] if "{" in value else [CdelibError])):
+            value = parse_yaml(value, f"The parameter {name}")
     if is_list:
         value = list(value) if isinstance(value, list | tuple | range) else [value]
     wanted = get_args(kind)[0] if is_list and get_args(kind) else kind
