@@ -10,8 +10,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from cdelib.messages import CdelibError
+from cdelib.messages import CdelibError, UnreadableError
 
+Json = dict[str, Any]
 PARTIAL_SUFFIX = ".partial"
 
 
@@ -56,7 +57,7 @@ def read_json(path: Path) -> Any:
     try:
         return json.loads(path.read_bytes())
     except (OSError, ValueError) as error:
-        raise CdelibError(f"Cannot read {path}: {error}. Restore the file from a copy.") from error
+        raise UnreadableError(f"Cannot read {path}: {error}.", "Restore the file from a copy.") from error
 
 
 def digest(*parts: Any) -> str:

@@ -78,6 +78,11 @@ def sparsity(delta: Tensor, reduction: Reduction = "mean") -> Tensor:
     return size.mean() if reduction == "mean" else size.sum(dim=1).mean()
 
 
+def count_anchors(label: Tensor) -> Tensor:
+    """How many samples of a batch share their label with another, and so count in the contrastive loss."""
+    return ((label[:, None] == label).sum(dim=1) > 1).sum()
+
+
 def _directions(delta: Tensor) -> Tensor:
     """Unit vectors. The gradient grows as 1 / length and must fit the input's type, so very short ones become zero."""
     shortest = 1e-3 if delta.dtype == torch.float16 else 1e-12

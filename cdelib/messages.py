@@ -24,6 +24,13 @@ class CdelibError(ValueError):
     """A problem that the user can fix. The message names its cause and the remedy."""
 
 
+class UnreadableError(CdelibError):
+    """A file that cdelib wrote cannot be read. `args` are the cause and the remedy."""
+
+    def __str__(self) -> str:
+        return " ".join(self.args)
+
+
 class CdelibWarning(UserWarning):
     """The work goes on, but its result deserves a second look."""
 

@@ -20,6 +20,7 @@ from cdelib import losses
 from cdelib.data import PairDataset, split
 from cdelib.losses import cde_loss
 from cdelib.methods import CDE, Batch, PatchCDE, Setup
+from cdelib.methods.shortcut import after_backbone
 from cdelib.models import GlobalDeltaModel, PatchDeltaModel
 from cdelib.models.networks import pretrained
 from cdetools.runs.fast.cut import cut_backbone
@@ -84,25 +85,73 @@ def test_the_fast_path_has_the_open_models_outputs_and_gradients(method, kind, t
     batch = Batch(backbone.frozen(pixels), action)
     torch.testing.assert_close(fast.predict(batch), logits, atol=1e-5, rtol=1e-4)
     torch.testing.assert_close(fast.update(batch)["loss"], loss, atol=1e-4, rtol=1e-4)
+    assert fast._route is after_backbone
     grads = {name: p.grad for name, p in plain.named_parameters() if p.grad is not None}
     assert len(grads) >= 8
     for name, expected in grads.items():
         torch.testing.assert_close(fast.model.get_parameter(name).grad, expected, atol=1e-3, rtol=1e-2)
 
 
-def test_a_changed_patch_model_is_not_cut_to_its_top_patches():
-    class EveryPatch(PatchDeltaModel):
-        def top_deltas(self, before, after):
-            return self.difference(before, after)
+def centred(_, __, z):
+    return z - z.mean(dim=1, keepdim=True)
 
-    class Mine(PatchCDE):
-        def build_model(self, **sizes):
-            return EveryPatch(self.backbone, len(self.actions), **sizes)
 
-    method = Mine(Setup(cut_backbone(*pretrained(VIT, None, (64, 64)), "patches", 0), Mine.Options(), list("abc")))
-    features = torch.randn(4, 16, 64)
-    before, after = method.model.projector(features).chunk(2)
-    torch.testing.assert_close(method.embed(Batch(features)), (after - before).mean(dim=1))
+def with_a_gate_that_starts_shut(model):
+    model.gate = nn.Parameter(torch.zeros(()))
+    model.projector.register_forward_hook(lambda _, __, z: z + model.gate * z.mean(dim=1, keepdim=True))
+
+
+CHANGES = {
+    "a hook that mixes the patches": lambda model: model.projector.register_forward_hook(centred),
+    "a hook on the backbone": lambda model: model.backbone.register_forward_hook(centred),
+    "a code for each place": lambda model: model.projector.register_forward_hook(
+        lambda *a: a[2] * torch.arange(16)[:, None]
+    ),
+    "another difference": lambda model: setattr(
+        model, "difference", lambda a, b: model.encode(b) - 2 * model.encode(a)
+    ),
+    "every patch": lambda model: setattr(model, "top_deltas", model.difference),
+    "batch statistics": lambda model: model.projector.insert(1, nn.BatchNorm1d(16)),
+    "another activation": lambda model: model.projector.append(nn.Tanh()),
+    "a mix that starts at zero": with_a_gate_that_starts_shut,
+}
+
+
+@pytest.mark.parametrize("change", CHANGES)
+def test_a_changed_patch_model_is_trained_and_embedded_as_it_is_written(change):
+    def changed_method():
+        torch.manual_seed(0)
+        backbone = cut_backbone(*pretrained(VIT, None, (64, 64)), "patches", 0)
+        method = PatchCDE(Setup(backbone, PatchCDE.Options(), list("abc"), lr=0))
+        CHANGES[change](method.model)
+        return method
+
+    method, plain, batch = changed_method(), changed_method().model, Batch(torch.randn(12, 16, 64), torch.arange(6) % 3)
+    (loss := cde_loss(*plain(batch.before, batch.after), batch.action)).backward()
+    torch.testing.assert_close(method.update(batch)["loss"], loss)
+    for name, weight in plain.named_parameters():
+        torch.testing.assert_close(method.model.get_parameter(name).grad, weight.grad, atol=1e-4, rtol=1e-3)
+    torch.testing.assert_close(method.eval().embed(batch), plain.eval()(batch.before, batch.after)[1])
+
+
+def test_an_edit_to_the_models_own_code_reaches_training_and_answers(toy, tmp_path, monkeypatch):
+    def difference(self, before, after):
+        return self.encode(after - before)
+
+    monkeypatch.setattr(GlobalDeltaModel, "difference", difference)
+    settings = {
+        "profile": "smoke",
+        "precision": "fp32",
+        "selection": "last",
+        "epochs": 1,
+        "lr": 1e-20,
+        "batch_size": 99,
+    }
+    run = cdelib.train(toy, out=tmp_path, **settings)
+    batch = run.plan.task.inputs(run.method).batch(torch.from_numpy(run.positions("train")))
+    action = torch.tensor([run.actions.index(name) for name in run.embeddings("train").table["action"]])
+    expected = cde_loss(*run.method.model(batch.before, batch.after), action)
+    assert run.history["loss"][0] == pytest.approx(expected.item(), rel=1e-4)
 
 
 @pytest.mark.parametrize(

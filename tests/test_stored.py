@@ -9,12 +9,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import Image
-from toy import write_pairs
+from toy import BARELY_TRAINED, write_pairs
 
 import cdelib
 from book import gpu_route
 from cdelib.data import PairDataset, split
 from cdelib.data.public.epic import read_scores
+from cdelib.models.hub import read_tensors
 from cdetools.runs.registry import results_version
 from cdetools.study.stored import StoredResults
 from cdetools.sweeps.entries import read_entries
@@ -163,3 +164,9 @@ def test_a_cards_folder_opens_with_its_summary_and_measurements(monkeypatch):
     neighbours, outcome, examples = stored.measurements
     assert (neighbours.columns["head"], outcome.columns["right prototype"]) == ([0.6111], [0.9737, 0.9671])
     assert (stored.figures / examples.picture).read_bytes().startswith(b"\xff\xd8")
+
+
+@pytest.mark.filterwarnings(BARELY_TRAINED)
+def test_weights_are_written_under_the_modules_own_names(toy):
+    run = cdelib.train(toy, profile="smoke")
+    assert read_tensors(run.path / "weights.safetensors").keys() < run.method.state_dict().keys()

@@ -10,14 +10,6 @@ NEIGHBOURS = 3
 _MOST_IN_A_STRATUM = 500  # the estimator compares all pairs
 
 
-def mutual_information(points: np.ndarray, groups: np.ndarray) -> float:
-    """In nats, between vectors and a discrete variable, from nearest neighbours (Ross, 2014).
-
-    It is not cut off at zero, so that its mean under independence is zero.
-    """
-    return _information(_distances(points), groups)
-
-
 def environment_independence(high: np.ndarray, label: np.ndarray, environment: np.ndarray) -> tuple[float, float]:
     """EI, the sum of p(y) I(z; E | Y = y), and its floor: the same with the environments shuffled within each label."""
     rng, ways = np.random.default_rng(0), strata(torch.from_numpy(label)).numpy()
@@ -25,8 +17,8 @@ def environment_independence(high: np.ndarray, label: np.ndarray, environment: n
     for way in ways.T:
         for value in np.unique(way):
             members = rng.permutation(np.flatnonzero(way == value))[:_MOST_IN_A_STRATUM]
-            distances, places = _distances(high[members]), environment[members]
-            found = [_information(distances, groups) for groups in (places, rng.permutation(places))]
+            distances, places = squared_distances(high[members]), environment[members]
+            found = [mutual_information(distances, groups) for groups in (places, rng.permutation(places))]
             totals += np.mean(way == value) * np.array(found) / ways.shape[1]
     return float(totals[0]), float(totals[1])
 
@@ -49,7 +41,7 @@ def intervention_robustness(output: np.ndarray, twin: np.ndarray, kept: np.ndarr
     return float((np.exp(first) * (first - second)).sum(axis=1).mean())
 
 
-def _distances(points: np.ndarray) -> np.ndarray:
+def squared_distances(points: np.ndarray) -> np.ndarray:
     centred = points.astype(float) - points.mean(axis=0, dtype=float)
     # A little noise parts equal points, whose neighbours would otherwise be undefined.
     centred += 1e-5 * (centred.std() or 1) * np.random.default_rng(0).standard_normal(centred.shape)
@@ -59,7 +51,11 @@ def _distances(points: np.ndarray) -> np.ndarray:
     return distances
 
 
-def _information(distances: np.ndarray, groups: np.ndarray) -> float:
+def mutual_information(distances: np.ndarray, groups: np.ndarray) -> float:
+    """In nats, between points and a discrete variable, from nearest neighbours (Ross, 2014).
+
+    It is not cut off at zero, so that its mean under independence is zero.
+    """
     _, codes, counts = np.unique(groups, return_inverse=True, return_counts=True)
     usable = counts[codes] > 1
     if usable.sum() < 2:

@@ -6,8 +6,9 @@ from torch import Tensor
 
 from cdelib.acia.options import CDEACIAOptions
 from cdelib.acia.penalties import independence
+from cdelib.losses import count_anchors
 from cdelib.methods.base import Batch
-from cdelib.methods.cde import CDE, count_anchors
+from cdelib.methods.cde import CDE
 
 
 class IndependentCDE(CDE):

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from cdelib.losses import cde_loss_terms
+from cdelib.losses import cde_loss_terms, count_anchors
 from cdelib.methods.base import Batch, Method, Setup, TrainContext
 from cdelib.methods.options import CDEOptions, DeltaOptions, PatchOptions
 from cdelib.methods.shortcut import Route, as_written, cheapest_route
@@ -104,8 +104,3 @@ class PatchCDE(CDE):
         model, frames = self._routed(batch)
         deltas = model.top_deltas(*frames.chunk(2))  # [B, k, D]
         return deltas.flatten(0, 1), batch.action.repeat_interleave(self.options.top_k)
-
-
-def count_anchors(label: Tensor) -> Tensor:
-    """How many samples of a batch share their label with another, and so count in the contrastive loss."""
-    return ((label[:, None] == label).sum(dim=1) > 1).sum()

@@ -1,15 +1,13 @@
-"""A pretrained network cut in two: frozen blocks whose output is cached, and the tuned blocks after them."""
+"""A pretrained network, or your own module, as a source of features, with only its last blocks trained."""
 
 import copy
 import os
-from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import Any, Literal, Self
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
-from torch.utils.checkpoint import checkpoint
 
 from cdelib.messages import CdelibError
 from cdelib.models import vision_language
@@ -21,11 +19,7 @@ TunedBlocks = int | Literal["all"]
 
 
 class Backbone(nn.Module):
-    """`self(self.frozen(pixels))` gives features: [B, width] if global, else [B, patches, width].
-
-    This class is the plain path, which suits any network: with nothing tuned the features are cached, and
-    otherwise every step runs the whole network from the pixels. Subclasses know where to cut theirs.
-    """
+    """From frames to features: [B, width] if global, else [B, patches, width]."""
 
     mean: Tensor
     std: Tensor
@@ -35,7 +29,6 @@ class Backbone(nn.Module):
         self.spec, self.features, self.fast = spec, features, fast
         self.network = network
         self.precision = torch.float32
-        self.checkpointing = False
         self.register_buffer("mean", 255 * torch.tensor(spec.mean).view(3, 1, 1), persistent=False)
         self.register_buffer("std", 255 * torch.tensor(spec.std).view(3, 1, 1), persistent=False)
 
@@ -55,54 +48,23 @@ class Backbone(nn.Module):
         self.eval()
         self.width, self.patches, self.grid = self._measure()
 
-    @property
-    def cut(self) -> str | None:
-        """Names what `frozen` returns, for the cache's key. None when that is the pixels themselves."""
-        return self.features if self.fast and self.is_frozen else None
+    def forward(self, frames: Tensor) -> Tensor:
+        with self.mixed_precision():
+            return self._whole(self._normalised(frames)).to(self.mean.dtype)
 
-    @property
-    def earlier_cut(self) -> str | None:
-        """A cut that other runs may have cached, and from which `from_earlier` gives the same as `frozen`."""
-        return None
-
-    def from_earlier(self, activations: Tensor) -> Tensor:
-        raise NotImplementedError
-
-    def frozen(self, pixels: Tensor) -> Tensor:
-        """From bytes [B, H, W, 3] to whatever no training step can change."""
-        if self.cut is None:
-            return pixels
-        with torch.no_grad(), self.autocast(self.precision):
-            return self._until_cut(self._normalised(pixels)).to(self.precision)
-
-    def forward(self, activations: Tensor) -> Tensor:
-        if self.cut is None:
-            with self.mixed_precision():
-                return self._whole(self._normalised(activations)).to(self.mean.dtype)
-        return activations.float() if self.is_frozen else self._after_cut(activations.float())
-
-    @property
-    def prepares(self) -> bool:
-        """Whether `prepared` saves work in every training step."""
-        return False
-
-    def prepared(self, activations: Tensor) -> Tensor:
-        """Another form of `activations`, from which `forward` gives the same in training."""
-        raise NotImplementedError
-
-    def pooled(self, activations: Tensor) -> Tensor:
+    def pooled(self, frames: Tensor) -> Tensor:
         """One feature for each image, [B, width], whichever kind `forward` gives."""
-        features = self(activations)
+        features = self(frames)
         return features[:, 0, -1] if features.ndim == 4 else features.mean(dim=1) if features.ndim == 3 else features
 
-    def patches_at(self, activations: Tensor, places: Tensor) -> Tensor:
+    def patches_at(self, frames: Tensor, places: Tensor) -> Tensor:
         """The features of the patches `places` [B, k] alone."""
-        return take(activations, places).float() if self.cut == "patches" else take(self(activations), places)
+        return take(self(frames), places)
 
     @property
     def recomputes_cheaply(self) -> bool:
         """Whether `patches_at` costs much less than a whole pass."""
-        return self.cut == "patches"
+        return False
 
     def mixed_precision(self) -> AbstractContextManager[Any]:
         """In fp32 the caller's own autocast, if any, stays in force."""
@@ -119,11 +81,6 @@ class Backbone(nn.Module):
             module.training = mode and name in self._tuned_names
         return self
 
-    def compile_tuned_blocks(self) -> None:
-        """One by one: blocks of one shape share their compiled code, so the wait is that for a single block."""
-        for block in self._blocks()[self.frozen_count :]:
-            block.compile()
-
     def is_tuned(self, state_name: str) -> bool:
         """Whether training can change this entry of the network's state."""
         return state_name.rpartition(".")[0] in self._tuned_names
@@ -136,12 +93,6 @@ class Backbone(nn.Module):
                 return blocks_among(list(group))
         parts = self.network.named_children()
         return blocks_among([part for name, part in parts if "head" not in name and name != "pre_logits"])
-
-    def _until_cut(self, images: Tensor) -> Tensor:
-        return self._whole(images)
-
-    def _after_cut(self, activations: Tensor) -> Tensor:
-        raise NotImplementedError
 
     def _whole(self, images: Tensor) -> Tensor:
         return self._read_out(self._feature_map(images))
@@ -166,7 +117,7 @@ class Backbone(nn.Module):
         return maps if getattr(self.network, "output_fmt", None) == "NHWC" else maps.permute(0, 2, 3, 1)
 
     def _normalised(self, pixels: Tensor) -> Tensor:
-        """From the cache's bytes [B, H, W, 3], or from a data set's floats [B, 3, H, W]."""
+        """From bytes [B, H, W, 3], or from a data set's floats [B, 3, H, W]."""
         if pixels.dtype == torch.uint8 and pixels.shape[1:] == (*self.spec.size, 3):
             return (pixels.permute(0, 3, 1, 2) - self.mean) / self.std
         if not pixels.is_floating_point() or pixels.ndim != 4 or pixels.shape[1] != 3:
@@ -180,12 +131,6 @@ class Backbone(nn.Module):
     def autocast(self, dtype: torch.dtype) -> AbstractContextManager[Any]:
         reduced = dtype != torch.float32
         return torch.autocast(self.mean.device.type, dtype if reduced else None, enabled=reduced)
-
-    def _run(self, layers: Iterable[Callable[[Tensor], Tensor]], values: Tensor) -> Tensor:
-        for layer in layers:
-            recompute = self.checkpointing and torch.is_grad_enabled()
-            values = checkpoint(layer, values, use_reentrant=False) if recompute else layer(values)
-        return values
 
     def _names_from(self, tuned: nn.Module | list[nn.Module]) -> frozenset[str]:
         """The modules from the first tuned block to the network's end."""

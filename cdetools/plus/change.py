@@ -17,7 +17,7 @@ _TINY = 1e-3
 
 
 class Change(NamedTuple):
-    """Of B pairs. Swapping the frames swaps `before` with `after` and the halves of `whole`, and negates `layout`."""
+    """Of B pairs. A swap of the frames swaps `before` with `after` and the halves of `whole`, and negates the maps."""
 
     before: Tensor  # [B, kept, width]: the features of the patches that count most
     after: Tensor
@@ -25,7 +25,12 @@ class Change(NamedTuple):
     layout: Tensor  # [B, cells * axes]: the change at each place of a fixed grid, at unit length
     whole: Tensor  # [B, 2, width]: both frames' global features, in order
     places: Tensor  # [B, kept]: which patches were kept
-    sizes: Tensor  # [B, 2]: the change that a small shift does not explain, at its peak and at the median patch
+    sizes: Tensor  # [B, 2]: the change that a shift does not explain, at its peak and at the median patch
+    # Only `MatchFinder` reads these two.
+    motion: Tensor = torch.empty(
+        0
+    )  # [B, offsets²]: how well the changed patches match after each shift, less its reverse
+    detail: Tensor = torch.empty(0)  # [B, axes]: the after frame's last features, where it changed
 
 
 class ChangeFinder(nn.Module):
@@ -90,11 +95,11 @@ class ChangeFinder(nn.Module):
 
     def unpacked(self, values: Tensor) -> Change:
         columns = values.split([torch.Size(shape).numel() for shape in self._shapes], dim=1)
-        patches, attention, layout, whole, places, sizes = (
+        patches, attention, layout, whole, places, *rest = (
             halves(part.reshape(-1, *shape)) for part, shape in zip(columns, self._shapes, strict=True)
         )
         return Change(
-            patches[0], patches[1], attention[1], layout[1], torch.stack(whole, dim=1), places[1].long(), sizes[1]
+            *patches, attention[1], layout[1], torch.stack(whole, dim=1), places[1].long(), *(both[1] for both in rest)
         )
 
     def _on_axes(self, patches: Tensor) -> Tensor:

@@ -1,33 +1,17 @@
 """All that cde-plus reads from two frames without a label: which patch matches which, what moved, and what is new."""
 
-from typing import NamedTuple
-
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
 from cdetools.plus.alignment import centres, distances, motion, resampling
-from cdetools.plus.change import ChangeFinder, halves, median, patches_at
+from cdetools.plus.change import ChangeFinder, median, patches_at
 
 _CANDIDATES, _KEPT = 56, 28  # in each frame
 _ANYWHERE, _NEARBY = 0.15, 0.8  # what distance costs a match, for half of the frame's width
 _MAP_SIDE, _MAP_AXES, _MAP_BLUR = 16, 12, 0.08
 OFFSETS, REACH = 15, 0.75  # of the motion map: its side, and the largest offset as a share of the frame's
 _MOTION_AXES = 32
-
-
-class Reading(NamedTuple):
-    """Of B pairs. Swapping the frames negates the pooled difference of `before` and `after`, and the two maps."""
-
-    before: Tensor  # [B, kept, width]: the patches that the other frame lacks, and their counterparts there
-    after: Tensor
-    attention: Tensor  # [B, 2, kept] logits: by how new a patch is, and by how new and how rare
-    layout: Tensor  # [B, cells * axes]: the early features' change at each place around the subject
-    whole: Tensor  # [B, 2, width]: both frames' global features, in order
-    places: Tensor  # [B, kept]
-    sizes: Tensor  # [B, 2]: how new the newest patches are, and the median one
-    motion: Tensor  # [B, offsets²]: how well the changed patches match after each shift, less the reverse shift
-    detail: Tensor  # [B, axes]: the after frame's last features, where it changed
 
 
 class MatchFinder(ChangeFinder):
@@ -37,16 +21,8 @@ class MatchFinder(ChangeFinder):
         super().__init__(depths, width, grid, align=align, rarity=rarity)
         size, kept = self.axes.shape[-1], 2 * min(_KEPT, grid[0] * grid[1])
         self.layout_width, self.detail_width = _MAP_SIDE**2 * min(_MAP_AXES, size), size
-        self._shapes = [
-            (kept, self.width),
-            (2, kept),
-            (self.layout_width,),
-            (width,),
-            (kept,),
-            (2,),
-            (OFFSETS**2,),
-            (size,),
-        ]
+        self._shapes[:5] = (kept, self.width), (2, kept), (self.layout_width,), (width,), (kept,)
+        self._shapes += [(OFFSETS**2,), (size,)]
 
     def forward(self, before: Tensor, after: Tensor) -> Tensor:
         """From [B, 1 + patches, depths, width] each, to [2B, values], which `unpacked` reads."""
@@ -65,29 +41,12 @@ class MatchFinder(ChangeFinder):
 
         weights = (after - before)[:, :, -1].square().sum(dim=-1, keepdim=True).square() + 1e-6
         detail = (weights / weights.sum(dim=1, keepdim=True) * after[:, :, -1]).sum(dim=1)
-        shared = [
-            attention,
-            self._layout_around(before, after, flow),
-            None,
-            kept.float(),
-            sizes,
-            self._motion(before, after, middle),
-            detail,
-        ]
+        layout, moved = self._layout_around(before, after, flow), self._motion(before, after, middle)
         sides = [
-            [own, *(whole if part is None else part for part in shared)]
+            [own, attention, layout, whole, kept.float(), sizes, moved, detail]
             for own, whole in zip(patches, wholes, strict=True)
         ]
         return torch.cat([torch.cat([part.flatten(1) for part in side], dim=1) for side in sides])
-
-    def unpacked(self, values: Tensor) -> Reading:  # type: ignore[override]
-        columns = values.split([torch.Size(shape).numel() for shape in self._shapes], dim=1)
-        patches, attention, layout, whole, places, *rest = (
-            halves(part.reshape(-1, *shape)) for part, shape in zip(columns, self._shapes, strict=True)
-        )
-        return Reading(
-            *patches, attention[1], layout[1], torch.stack(whole, dim=1), places[1].long(), *(both[1] for both in rest)
-        )
 
     def _unmatched(self, own: Tensor, other: Tensor, unlike: Tensor, apart: Tensor, ends: Tensor) -> tuple[Tensor, ...]:
         """The patches that `other` lacks, their counterparts, attention and places, and every patch's newness."""

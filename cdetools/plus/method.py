@@ -11,8 +11,9 @@ from torch.nn import functional as F
 
 from cdelib.methods.base import Batch, Setup
 from cdetools.plus import PlusOptions
-from cdetools.plus.first_version import FirstPlus
-from cdetools.plus.matching import OFFSETS, MatchFinder, Reading
+from cdetools.plus.base import ChangeReader
+from cdetools.plus.change import Change
+from cdetools.plus.matching import OFFSETS, MatchFinder
 from cdetools.runs.pairs.probes import RidgeReader, reader_weights
 
 _RIDGES = {"layout": 0.4, "motion": 0.5, "state": 0.5, "detail": 0.5}
@@ -23,9 +24,9 @@ _UNWEIGHED = {"change": 1.0, "layout": 2.0, "motion": 2.0, "state": 0.0, "detail
 _SPARED_ACCURACY = 0.04
 
 
-class CDEPlus(FirstPlus):
+class CDEPlus(ChangeReader):
     Options = PlusOptions
-    defaults = {**FirstPlus.defaults, "image_size": 224}
+    defaults = {**ChangeReader.defaults, "image_size": 224}
     _finder = MatchFinder
 
     waves: Tensor
@@ -33,7 +34,6 @@ class CDEPlus(FirstPlus):
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
-        del self.layout_weights, self.scale
         widths = {
             "layout": self.finder.layout_width,
             "motion": 2 * _WAVES,
@@ -54,28 +54,24 @@ class CDEPlus(FirstPlus):
         self.prototypes = F.pad(self.prototypes, (0, OFFSETS**2))
         self._without: dict[str, Tensor] = {}  # the weights that the others would get without each reader
         self._untrained = copy.deepcopy(self._learning_layers().state_dict())
-        del self.mix
 
     def predict(self, batch: Batch) -> Tensor:
         return (self.weights[:, None] * self._reader_scores(self.finder.unpacked(batch.frames))).sum(dim=1)
 
-    def _reader_scores(self, reading: Any) -> Tensor:
+    def _reader_scores(self, reading: Change) -> Tensor:
         """[B, readers, actions]."""
         solved = [reader(self._features(name, reading)) for name, reader in self.readers.items()]
         return torch.stack([self.classifier(self._read(reading)[0]), *solved], dim=1)
 
-    def _features(self, name: str, reading: Reading) -> Tensor:
+    def _features(self, name: str, reading: Change) -> Tensor:
         if name == "motion":
             return torch.cat([(phase := reading.motion @ self.waves).sin(), phase.cos()], dim=1)
         return reading.whole[:, 1] if name == "state" else getattr(reading, name)
 
-    def _embedded(self, change: Any) -> Tensor:
-        """Only what a swap of the frames negates, so the state and the detail are left out."""
-        delta, attention = self._read(change)
-        plain = (attention @ (change.after - change.before)).sum(dim=1)
-        parts = [F.normalize(part, dim=1, eps=1e-2) for part in (delta, plain)]
+    def _maps(self, change: Change) -> list[Tensor]:
+        """The state and the detail are left out, since a swap of the frames does not negate them."""
         layout, motion = (4 * self.get_buffer("shares")).sqrt().unbind()
-        return torch.cat([*parts, layout * change.layout, motion * change.motion], dim=1)
+        return [layout * change.layout, motion * change.motion]
 
     def _training_type(self) -> torch.dtype:
         return self.backbone.training_precision if self.training else torch.float32
@@ -119,7 +115,7 @@ class CDEPlus(FirstPlus):
             tied = bool(len(thing[thing >= 0].unique()) > 1)
             basis = "on validation pairs" + ", with caution: no training object can be spared" * tied
             found = self._weigh(self._reader_scores(checked).cpu(), label.cpu(), basis, cautious=tied)
-        scores = self._reader_scores(Reading(*(part[:512] for part in reading)))
+        scores = self._reader_scores(Change(*(part[:512] for part in reading)))
         spread = self.weights * scores.std(dim=2).mean(dim=0)
         shares: dict[str, float] = dict(zip(self.names, (spread / (spread.sum() + 1e-9)).tolist(), strict=True))
         self.get_buffer("shares").copy_(torch.tensor([shares.get(name, 0) for name in ("layout", "motion")]))
@@ -128,22 +124,22 @@ class CDEPlus(FirstPlus):
         calibration = dict(zip(self.names, self.weights.tolist(), strict=True))
         return {"calibration": calibration, "readers": found | {"shares": shares}}
 
-    def _gathered(self, batches: Sequence[Batch]) -> tuple[Reading, Tensor, Tensor]:
+    def _gathered(self, batches: Sequence[Batch]) -> tuple[Change, Tensor, Tensor]:
         step = math.ceil(sum(len(batch.action) for batch in batches) / _MOST_FITTED)
         parts = [
             [part[::step].clone() for part in (*self.finder.unpacked(b.frames), b.action, b.object)] for b in batches
         ]
         *reading, action, thing = (torch.cat(part) for part in zip(*parts, strict=True))
-        return Reading(*reading), action, thing
+        return Change(*reading), action, thing
 
-    def _held_out_change(self, reading: Any, action: Tensor, thing: Tensor, fold: Tensor) -> Tensor:
+    def _held_out_change(self, reading: Change, action: Tensor, thing: Tensor, fold: Tensor) -> Tensor:
         """Each pair's logits from a change reader that is trained afresh without its fold."""
         layers, scores = self._learning_layers(), torch.zeros(len(action), len(self.actions))
         trained, optimizer = copy.deepcopy(layers.state_dict()), self.optimizer
         state: Any = next(iter(optimizer.state.values()), {})
         steps = min(_FOLD_STEPS, int(state.get("step", _FOLD_STEPS)))
 
-        def some(positions: Tensor) -> Any:
+        def some(positions: Tensor) -> Change:
             return reading._replace(
                 **{name: getattr(reading, name)[positions] for name in ("before", "after", "attention", "whole")}
             )

@@ -12,8 +12,7 @@ from torch import Tensor
 
 from cdelib.files import cache_folder, cannot_write, digest
 from cdelib.messages import progress
-from cdelib.models.backbones import Backbone
-from cdetools.runs.code import edits_behind
+from cdetools.runs.fast.backbone import CutBackbone
 from cdetools.runs.views import PairViews, View, ViewCache
 
 _ENCODING = 1  # raised whenever the frozen blocks' arithmetic changes, which retires the cached entries
@@ -37,23 +36,27 @@ class Activations:
         return Activations(self.values.to(device), self.rows.to(device), self.keys)
 
 
-def encoding_key(backbone: Backbone, cut: str | None = None) -> str:
+def encoding_key(backbone: CutBackbone, cut: str | None = None) -> str:
     """What, besides the view, decides the frozen blocks' output."""
     if backbone.cut is None:
         return "pixels"
     spec = backbone.spec
     network = (spec.architecture, spec.arguments, spec.weights, spec.mean, spec.std)
-    edits = edits_behind(__name__, type(backbone).__module__)
     return digest(
-        _ENCODING, network, cut or backbone.cut, str(backbone.precision), backbone.mean.device.type, *edits.values()
+        _ENCODING,
+        network,
+        cut or backbone.cut,
+        str(backbone.precision),
+        backbone.mean.device.type,
+        *backbone.edits.values(),
     )
 
 
-def activations(pictures: PairViews, backbone: Backbone) -> Activations:
+def activations(pictures: PairViews, backbone: CutBackbone) -> Activations:
     return activations_of(pictures.views, pictures, backbone)
 
 
-def activations_of(groups: Sequence[Sequence[View]], pictures: ViewCache, backbone: Backbone) -> Activations:
+def activations_of(groups: Sequence[Sequence[View]], pictures: ViewCache, backbone: CutBackbone) -> Activations:
     row_of = {view: row for row, view in enumerate(dict.fromkeys(view for group in groups for view in group))}
     views, encoding = list(row_of), encoding_key(backbone)
     keys = [digest(view.key, encoding) for view in views]
@@ -97,20 +100,20 @@ def allocate(shape: Sequence[int], dtype: torch.dtype) -> Tensor:
     return torch.from_numpy(mapped).view(dtype).view(*shape)
 
 
-def encode(backbone: Backbone, images: list[np.ndarray]) -> Tensor:
+def encode(backbone: CutBackbone, images: list[np.ndarray]) -> Tensor:
     """The frozen blocks' output for a few views."""
     if backbone.cut is None:
         return torch.from_numpy(np.stack(images))
     return _in_a_full_batch(backbone, backbone.frozen, torch.from_numpy(np.stack(images)))
 
 
-def encode_any(backbone: Backbone, images: list[np.ndarray]) -> Tensor:
+def encode_any(backbone: CutBackbone, images: list[np.ndarray]) -> Tensor:
     """For views that never reach the cache. No batch is filled up, so the last digits may differ from `encode`'s."""
     pixels = torch.from_numpy(np.stack(images)).split(batch_size_for(backbone))
     return torch.cat([backbone.frozen(part.to(backbone.mean.device)).cpu() for part in pixels])
 
 
-def _encode_views(pictures: ViewCache, backbone: Backbone, views: list[View]) -> Tensor:
+def _encode_views(pictures: ViewCache, backbone: CutBackbone, views: list[View]) -> Tensor:
     if backbone.earlier_cut:
         earlier = encoding_key(backbone, backbone.earlier_cut)
         stored = [pictures.cache.get(digest(view.key, earlier)) for view in views]
@@ -120,12 +123,12 @@ def _encode_views(pictures: ViewCache, backbone: Backbone, views: list[View]) ->
     return encode(backbone, [pictures.pixels(view) for view in views])
 
 
-def _in_a_full_batch(backbone: Backbone, function: Callable[[Tensor], Tensor], inputs: Tensor) -> Tensor:
+def _in_a_full_batch(backbone: CutBackbone, function: Callable[[Tensor], Tensor], inputs: Tensor) -> Tensor:
     """Kernels round differently for other sizes, and an image must give the same values whatever is beside it."""
     filler = inputs[:1].expand(batch_size_for(backbone) - len(inputs), *inputs.shape[1:])
     return function(torch.cat([inputs, filler]).to(backbone.mean.device))[: len(inputs)].cpu()
 
 
-def batch_size_for(backbone: Backbone) -> int:
+def batch_size_for(backbone: CutBackbone) -> int:
     pixels_at_once = 16 * 112 * 112 if backbone.mean.device.type == "cpu" else 64 * 224 * 224
     return max(2, min(256, pixels_at_once // math.prod(backbone.spec.size)))

@@ -84,8 +84,6 @@ def fit_split(
         callback=callback and (lambda event: callback(event | {"fit": name})),
         title=f"Training ({name})" if settings.final_fit else "Training",
     )
-    for message in optimizer_warnings(method):
-        context.warn(message)
     extras = {key: _as_json(value) for key, value in (method.on_train_end(context) or {}).items()}
 
     result = FitResult(torch.empty(0), fitted.history, fitted.epoch, context.warnings, extras, controls)
@@ -178,17 +176,3 @@ def assemble(
         )
     )
     return method.to(device)
-
-
-def optimizer_warnings(method: Method) -> list[str]:
-    """A layer that a subclass adds after the optimiser was made would otherwise stay random in silence."""
-    trained = {
-        id(p) for optimizer in method.named_optimizers().values() for g in optimizer.param_groups for p in g["params"]
-    }
-    left = [name for name, p in method.named_parameters() if p.grad is not None and id(p) not in trained]
-    advice = "End __init__ with self.optimizer = self.make_optimizer()."
-    return (
-        [f"{left[0]} gets gradients but is in no optimiser, so it was not trained. {advice}"]
-        if trained and left
-        else []
-    )

@@ -1,7 +1,6 @@
 """A run's folder: who may write to it, and how a run becomes a finished one."""
 
 import itertools
-import re
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -97,7 +96,7 @@ def _refuse_loss(folder: Path, record: dict[str, Any], started: Any, resuming: b
             read_whole_run(folder)
             cause = f"{folder} holds this run, but made by other code."
         except CdelibError as error:
-            cause = re.sub(r" Restore (it|the file) from a copy[^.]*\.$", "", str(error))
+            cause = error.args[0]
         say(f"{cause} It is trained again, and the old files then move to {folder / _EARLIER}.")
         return
     if is_finished(folder):

@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from cdelib.acia.erm import ImageBatch
 from cdelib.methods.base import Batch, Method
 from cdetools.runs.activations import Activations, allocate
+from cdetools.runs.fast.backbone import backbone_of
 from cdetools.runs.registry import is_users
 
 
@@ -56,8 +56,12 @@ class Inputs:
     @torch.no_grad()
     def for_training(self, method: Method, positions: np.ndarray) -> Self:
         """The same inputs, valid at `positions` only, in the form that makes a step cheapest."""
-        backbone, (values, rows) = method.backbone, (self.frames.values, self.frames.rows)
-        if not (backbone.prepares and values.is_cpu) or _user_may_read_frames(method):
+        backbone, (values, rows) = backbone_of(method), (self.frames.values, self.frames.rows)
+        if (
+            not (backbone.prepares and values.is_cpu)
+            or _user_may_read_frames(method)
+            or not self._suits(method, positions)
+        ):
             return self
         used = rows[self.indices(positions)].unique()
         first = backbone.prepared(values[:1])
@@ -65,6 +69,20 @@ class Inputs:
         for part, chunk in zip(prepared.split(self.at_once), used.split(self.at_once), strict=True):
             part.copy_(backbone.prepared(values[chunk]))
         return replace(self, frames=Activations(prepared, torch.searchsorted(used, rows.contiguous())))
+
+    def _suits(self, method: Method, positions: np.ndarray) -> bool:
+        """Whether the method embeds a few samples the same from the prepared form. An edited model may not."""
+        backbone, rows = backbone_of(method), self.frames.rows[self.indices(positions[:2])]
+        values, places = self.frames.values[rows.flatten()].float(), torch.arange(rows.numel()).view_as(rows)
+        precision, backbone.precision = backbone.precision, torch.float32
+        try:
+            forms = (replace(self, frames=Activations(form, places)) for form in (values, backbone.prepared(values)))
+            plain, quick = (form.apply(method.eval().embed) for form in forms)
+            return bool((plain - quick).norm() <= 1e-3 * plain.norm())
+        except RuntimeError:  # it depends on the frames' shape
+            return False
+        finally:
+            backbone.precision = precision
 
 
 def _user_may_read_frames(method: Method) -> bool:
@@ -77,17 +95,6 @@ class PairInputs(Inputs):
     def batch(self, positions: Tensor) -> Any:
         masks = self.masks.frames(positions).to(self.device) if self.masks else None
         return Batch(self.frames.frames(positions).to(self.device), masks=masks)
-
-
-@dataclass(frozen=True)
-class ImageInputs(Inputs):
-    """A sample's row holds its image and perhaps a twin. A batch has one of them."""
-
-    copy: int = 0
-    at_once = 128
-
-    def batch(self, positions: Tensor) -> Any:
-        return ImageBatch(self.frames.values[self.frames.rows[positions, self.copy]].to(self.device))
 
 
 class LabelledBatches(Sequence[Any]):

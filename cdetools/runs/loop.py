@@ -30,7 +30,7 @@ _STEPS_PER_EPOCH = 50
 
 
 class DivergedError(CdelibError):
-    """Training reached a loss or a weight that is not finite. Resuming would only reach it again."""
+    """Training went wrong, as with a loss that is not finite. Resuming would only repeat that."""
 
 
 class Epochs(NamedTuple):
@@ -82,6 +82,7 @@ def fit(
                 bar.update()
             losses = {name: torch.stack(values).mean().item() for name, values in logged.items()}
             _refuse_non_finite(method, losses, epoch + 1)
+            _refuse_untrained_layers(method)
             scores = score(method.eval())
             result.history.append(losses | scores)
             bar.set_postfix({name: f"{value:.3f}" for name, value in scores.items()}, refresh=False)
@@ -131,6 +132,11 @@ def _resume(method: Method, checkpoint: Path) -> Fit:
     load_learned(method, saved["weights"])
     for name, optimizer in method.named_optimizers().items():
         optimizer.load_state_dict(saved["optimizers"][name])
+        for weight, state in optimizer.state.items():  # fused optimisers take the moments to be laid out as the weight
+            alike = {
+                key: one for key, one in state.items() if weight.ndim and getattr(one, "shape", ()) == weight.shape
+            }
+            state |= {key: torch.empty_like(weight, dtype=one.dtype).copy_(one) for key, one in alike.items()}
     say(f"Resuming after epoch {len(saved['fit']['history'])}.")
     return Fit(**saved["fit"])
 
@@ -161,3 +167,14 @@ def pretrain(stage: Method, steps: int, frames: Activations, rows: Tensor, seed:
     result = fit(stage, epochs, seed=seed, checkpoint=checkpoint, title="Pre-training")
     stage.zero_grad()
     cache.put(key, safetensors.torch.save({name: t.cpu().contiguous() for name, t in result.state.items()}))
+
+
+def _refuse_untrained_layers(method: Method) -> None:
+    """A layer that a subclass adds after the optimiser was made would stay random."""
+    trained = {p for one in method.named_optimizers().values() for group in one.param_groups for p in group["params"]}
+    left = [name for name, p in method.named_parameters() if p.grad is not None and p not in trained]
+    if trained and left:
+        raise DivergedError(
+            f"{left[0]} gets gradients but is in no optimiser, so it would stay random. End __init__ with "
+            "self.optimizer = self.make_optimizer(), or freeze it with requires_grad_(False)."
+        )

@@ -5,14 +5,14 @@ import json
 from collections.abc import Iterable
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from pydantic import TypeAdapter, ValidationError
 
 from cdelib.data.tables.reading import read_table
 from cdelib.files import digest, read_json, write_json, write_text
-from cdelib.messages import CdelibError
+from cdelib.messages import CdelibError, UnreadableError
 from cdetools.runs import migrations
 from cdetools.runs.record_fields import metrics_fault, record_fault
 
@@ -26,9 +26,8 @@ FILES = (RECORD, WEIGHTS, BACKBONE, PREDICTIONS, PICTURES, REPORT, PAGE, CONFUSI
 _CHECKED = (RECORD, METRICS, WEIGHTS, BACKBONE, PREDICTIONS, PICTURES, TAUGHT)
 WORK = "unfinished"
 
-_PICTURES_FORMAT = 1
-
-_TAUGHT_FORMAT = 1
+_LIST_FORMAT = 1  # of the checksums, the pictures and the taught actions
+T = TypeVar("T")
 
 
 def is_started(folder: Path) -> bool:
@@ -63,23 +62,20 @@ def read_run(folder: Path) -> tuple[dict[str, Any], dict[str, Any]]:
 
 
 def damaged(path: Path, fault: str) -> CdelibError:
-    return CdelibError(f"{path} is damaged: {fault}. Restore it from a copy, or train the run again.")
+    return UnreadableError(f"{path} is damaged: {fault}.", "Restore it from a copy, or train the run again.")
 
 
 def write_checksums(folder: Path) -> None:
     found = {name: _checksum(folder / name) for name in _CHECKED if (folder / name).exists()}
-    write_json(folder / CHECKSUMS, {"format": 1, "checksums": found})
+    write_json(folder / CHECKSUMS, {"format": _LIST_FORMAT, "checksums": found})
 
 
 def read_checksums(folder: Path) -> dict[str, str]:
     """By file name. Empty for a run of the first release."""
     if not (path := folder / CHECKSUMS).exists():
         return {}
-    refuse_other_format(content := read_json(path), 1, path, ("checksums",))
-    if not (
-        isinstance(found := content["checksums"], dict)
-        and {RECORD, METRICS, WEIGHTS, PREDICTIONS} <= found.keys() <= {*_CHECKED}
-    ):
+    found = read_part(path, "checksums", dict[str, str])
+    if not {RECORD, METRICS, WEIGHTS, PREDICTIONS} <= found.keys() <= {*_CHECKED}:
         raise damaged(path, "it does not list the run's files")
     return found
 
@@ -110,7 +106,16 @@ def refuse_other_format(content: Any, newest: int, path: Path, needed: tuple[str
     if isinstance(version, int) and version > newest:
         raise CdelibError(f"{path} has format {version}, and this cdelib reads up to {newest}. Upgrade cdelib.")
     if not isinstance(version, int) or not all(name in content for name in needed):
-        raise CdelibError(f"{path} was not written by cdelib, or was damaged. Restore it from a copy.")
+        raise UnreadableError(f"{path} was not written by cdelib, or was damaged.", "Restore it from a copy.")
+
+
+def read_part(path: Path, name: str, kind: type[T], newest: int = _LIST_FORMAT) -> T:
+    """The field `name` of a stored file, once its format and its type are checked."""
+    refuse_other_format(content := read_json(path), newest, path, (name,))
+    try:
+        return TypeAdapter(kind).validate_python(content[name])
+    except ValidationError as error:
+        raise damaged(path, f"its field {name} is wrong") from error
 
 
 def has_finished_run(folder: Path, identity: str) -> bool:
@@ -150,7 +155,7 @@ class UsedSample(NamedTuple):
 
 
 def write_used(folder: Path, samples: list[UsedSample]) -> None:
-    write_records(folder / PICTURES, _PICTURES_FORMAT, "samples", samples)
+    write_records(folder / PICTURES, _LIST_FORMAT, "samples", samples)
 
 
 def read_used(folder: Path) -> list[UsedSample]:
@@ -159,24 +164,18 @@ def read_used(folder: Path) -> list[UsedSample]:
         verify(folder, [PREDICTIONS], checksums)
         table = read_table(folder / PREDICTIONS, encoding="utf-8")
         return [UsedSample(*sample) for sample in migrations.samples_by_name(table)]
-    refuse_other_format(content := read_json(path), _PICTURES_FORMAT, path, ("samples",))
+    samples = read_part(path, "samples", list[UsedSample])
     verify(folder, [PICTURES], checksums)
-    try:
-        return TypeAdapter(list[UsedSample]).validate_python(content["samples"])
-    except ValidationError as error:
-        raise damaged(path, "it does not list pictures") from error
+    return samples
 
 
 def read_taught(path: Path) -> dict[str, np.ndarray]:
-    content = read_json(path)
-    refuse_other_format(content, _TAUGHT_FORMAT, path, ("prototypes",))
-    try:
-        return {name: np.array(values, np.float32) for name, values in content["prototypes"].items()}
-    except (AttributeError, TypeError, ValueError) as error:
-        raise CdelibError(f"{path} is damaged. Restore it from a copy, or teach the first run again.") from error
+    return {
+        name: np.array(one, np.float32) for name, one in read_part(path, "prototypes", dict[str, list[float]]).items()
+    }
 
 
 def write_taught(folder: Path, prototypes: dict[str, np.ndarray]) -> None:
     rounded = {name: values.astype(float).round(6).tolist() for name, values in prototypes.items()}
-    write_json(folder / TAUGHT, {"format": _TAUGHT_FORMAT, "prototypes": rounded})
+    write_json(folder / TAUGHT, {"format": _LIST_FORMAT, "prototypes": rounded})
     write_checksums(folder)

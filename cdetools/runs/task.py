@@ -15,6 +15,7 @@ from cdelib.files import digest
 from cdelib.messages import CdelibError
 from cdelib.methods.base import Batch, Method
 from cdetools.runs.activations import encoding_key
+from cdetools.runs.fast.backbone import backbone_of
 from cdetools.runs.inputs import Inputs
 from cdetools.runs.loop import Epochs
 from cdetools.runs.records import UsedSample
@@ -142,7 +143,7 @@ class Task(ABC):
             return raw.precomputed(method)
         key = (
             self.source,
-            encoding_key(method.backbone),
+            encoding_key(backbone_of(method)),
             raw.device,
             type(method).precompute_frames,
             method.needs,

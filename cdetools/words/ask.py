@@ -15,9 +15,9 @@ from cdelib.data.load import load_pairs
 from cdelib.data.pairs import Pairs
 from cdelib.data.tables.labels import name_key
 from cdelib.messages import CdelibError, did_you_mean
-from cdelib.models.backbones import Backbone
 from cdelib.models.networks import pretrained
 from cdetools.runs.activations import activations, encode_any
+from cdetools.runs.fast.backbone import CutBackbone
 from cdetools.runs.hardware import DTYPES, choose_device, choose_precision, compute_context
 from cdetools.runs.pairs.prediction import (
     NO_CHANGE,
@@ -103,7 +103,7 @@ def ask(
 @dataclass
 class WordReader:
     names: list[str]
-    backbone: Backbone
+    backbone: CutBackbone
     weights: Tensor
 
     @classmethod
@@ -140,7 +140,7 @@ class WordReader:
 
 
 @functools.lru_cache(maxsize=1)
-def _image_tower(source: str, device_name: str, _file_times: tuple[int, ...]) -> Backbone:
+def _image_tower(source: str, device_name: str, _file_times: tuple[int, ...]) -> CutBackbone:
     from cdetools.runs.fast.cut import cut_backbone  # timm is slow to import
 
     with compute_context(device := choose_device(device_name), None):

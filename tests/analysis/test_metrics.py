@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given, strategies as st
 from scipy.stats import binomtest
 
-from cdetools.runs.pairs.segments import best_overlap, foreground_agreement, tiles
+from cdetools.runs.pairs.masks import best_overlap, foreground_agreement, tiles
 from cdetools.runs.scores import interval
 
 

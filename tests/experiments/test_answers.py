@@ -39,11 +39,11 @@ def test_names_that_mean_something_else_can_be_taught():
 
 
 @pytest.mark.parametrize("command", ["predict", "search"])
-def test_identical_frames_get_a_warning(cli, toy, tmp_path, command):
+def test_identical_frames_are_refused(cli, toy, tmp_path, command):
     frame, option = toy / "images/0_before.png", ["--two"] if command == "predict" else ["--among", toy]
     status, output, error = cli(command, PLUS, frame, shutil.copy(frame, tmp_path), *option)
-    assert (status, bool(output), error.count("Warning: The two frames are identical")) == (0, True, 1)
-    assert "Warning" not in cli(command, PLUS, frame, toy / "images/0_after.png", *option)[2]
+    assert (status, bool(output), error.count("The two frames are identical")) == (1, False, 1)
+    assert cli(command, PLUS, frame, toy / "images/0_after.png", *option)[0] == 0
 
 
 def test_the_report_shows_the_controls_and_an_edit_where_a_run_has_them():

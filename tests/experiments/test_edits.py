@@ -1,18 +1,22 @@
 """After an edit, no result of the old code is passed off as the new one's."""
 
 import importlib
+import linecache
 import os
 import shutil
 import subprocess
 import sys
 import time
 
+import numpy as np
 import pytest
 from toy import BARELY_TRAINED, OWN_METHOD, write_pairs
 
 import cdelib
-from cdetools.runs import edits
+from cdelib.models.networks import pretrained
+from cdetools.runs import code
 from cdetools.runs.activations import encoding_key
+from cdetools.runs.fast.cut import cut_backbone
 from cdetools.runs.registry import EVERY_METHOD, find_method
 from scripts import hashes
 
@@ -24,8 +28,8 @@ WITH_A_NEIGHBOUR = "from helper import scaled\n" + OWN_METHOD.replace(
 
 @pytest.fixture
 def edit(monkeypatch):
-    """As if the library had been imported with this file edited."""
-    return lambda name: monkeypatch.setitem(edits._EDITS, name, "edited")
+    """As if this file of the library had been released with other code."""
+    return lambda name: monkeypatch.setitem(code._released, name, {"code": "other", "text": "other"})
 
 
 @pytest.fixture
@@ -40,7 +44,7 @@ def test_train_says_why_it_trains_again_and_keeps_the_old_run(toy, tmp_path, cli
     words = ["train", toy, "--profile", "smoke", "--out", tmp_path]
     cli(*words)
     first = cdelib.load(tmp_path).record["id"]
-    edit("losses.py")
+    edit("cdelib/losses.py")
     status, _, said = cli(*words)
     assert status == 0
     assert "cdelib/losses.py differs from the released file" in said
@@ -49,30 +53,105 @@ def test_train_says_why_it_trains_again_and_keeps_the_old_run(toy, tmp_path, cli
     assert "[edited code]" in str(cdelib.report(tmp_path))
 
 
-def test_an_edit_to_one_method_retrains_only_it_and_those_built_on_it(toy, tmp_path, edit):
-    grid = {"data": toy, "methods": ["cde", "cde-acia", "linear"], "profile": "smoke", "out": tmp_path, "epochs": 1}
-    cdelib.sweep(**grid)
-    edit("methods/cde.py")
-    assert [line.split()[0] for line in cdelib.sweep(**grid, dry_run=True).left] == ["cde", "cde-acia"]
-    edit("training/_loop.py")
-    assert len(cdelib.sweep(**grid, dry_run=True).left) == 3
+@pytest.mark.parametrize(
+    ("file", "retrained"),
+    [
+        ("cdelib/methods/cde.py", ["cde", "cde-acia"]),
+        ("cdelib/losses.py", ["cde", "cde-acia", "cde-plus"]),
+        ("cdelib/acia/penalties.py", ["cde-acia", "erm"]),
+        ("cdetools/plus/matching.py", ["cde-plus"]),
+        ("cdetools/runs/loop.py", ["cde", "cde-acia", "linear", "cde-plus", "erm"]),
+        ("cdetools/runs/fast/last_block.py", ["cde", "cde-acia", "linear", "cde-plus", "erm"]),
+        ("cdelib/data/splits.py", ["cde", "cde-acia", "linear", "cde-plus"]),
+        ("cdetools/runs/summary.py", []),
+        ("cdelib/messages.py", []),
+        ("cdelib/data/public/epic.py", []),
+    ],
+)
+def test_an_edit_counts_for_the_runs_that_the_file_computes(edit, file, retrained):
+    edit(file)
+    assert [name for name in ("cde", "cde-acia", "linear", "cde-plus", "erm") if find_method(name).edits] == retrained
 
 
-def test_cached_activations_follow_the_backbones_code_alone(toy, edit):
-    backbone = cdelib.train(toy, profile="smoke").method.backbone
-    released = encoding_key(backbone)
-    edit("losses.py")
-    edit("models/delta.py")
-    assert encoding_key(backbone) == released
-    edit("models/_fast/transformer.py")
-    assert encoding_key(backbone) != released
+def test_a_file_that_the_release_lacks_counts(monkeypatch, edit):
+    edit("cdelib/methods/cde.py")  # it imports the moved file under its new name
+    monkeypatch.delitem(code._released, "cdelib/losses.py")
+    assert list(find_method("cde").edits) == ["cdelib/losses.py", "cdelib/methods/cde.py"]
 
 
-def test_an_edit_after_import_asks_for_a_restart(toy, tmp_path, monkeypatch):
-    monkeypatch.setitem(edits._IMPORTED, "losses.py", "as it was")
-    for call in (lambda: cdelib.train(toy), lambda: cdelib.sweep(data=toy, out=tmp_path)):
-        with pytest.raises(cdelib.CdelibError, match=r"cdelib/losses\.py was edited after .* Restart the kernel"):
-            call()
+def test_cached_activations_follow_the_backbones_code_alone(edit):
+    def key():
+        return encoding_key(cut_backbone(*pretrained("random:test_vit", None, (32, 32)), "global", 1))
+
+    released = key()
+    edit("cdelib/losses.py")
+    edit("cdelib/models/delta.py")
+    assert key() == released
+    edit("cdetools/runs/fast/transformer.py")
+    assert key() != released
+
+
+def test_a_run_answers_only_under_the_code_that_its_answers_need(toy, edit, folder):
+    frames, path = [toy / "images/0_before.png"] * 2, cdelib.train(toy, profile="smoke").path
+    edit("cdelib/losses.py")
+    edit("cdetools/runs/loop.py")
+    assert cdelib.load(path).predict(*frames).action
+    edit("cdelib/models/delta.py")
+    with pytest.raises(cdelib.CdelibError, match=r"cdelib/models/delta\.py has changed since"):
+        cdelib.load(path).predict(*frames)
+
+    (file := folder / "mine.py").write_text(OWN_METHOD)
+    path = cdelib.train(toy, method := f"{file}:Concatenate", profile="smoke").path
+    file.write_text(f"# A remark.\n{OWN_METHOD}")
+    assert cdelib.load(path, method=method).predict(*frames).action
+    file.write_text(OWN_METHOD.replace("self.encode(batch)", "self.encode(batch)[::-1]"))
+    with pytest.raises(cdelib.CdelibError, match="Concatenate has changed since"):
+        cdelib.load(path, method=method).predict(*frames)
+
+
+CELL = """
+SCALE, table = 2, 1
+
+
+def helper(x):
+    return SCALE * x
+
+
+def measure(run):
+    return [helper(x) for x in run.table if x not in WEIGHTS]
+"""
+
+
+def fingerprint_of(text, with_source, weights=(1, 2)):
+    name, cells = f"<cell {hash(text)} {with_source}>", {"__name__": "__main__", "WEIGHTS": np.array(weights)}
+    if with_source:  # as IPython keeps it
+        linecache.cache[name] = (len(text), None, text.splitlines(True), name)
+    exec(compile(text, name, "exec"), cells)
+    return code.code_of(cells["measure"]).own
+
+
+@pytest.mark.parametrize("with_source", [True, False])
+def test_a_cells_function_is_known_by_its_code_and_the_values_that_it_reads(with_source):
+    first = fingerprint_of(CELL, with_source)
+    for old, new in [("(x):", '(x):\n    """Twice."""'), ("* x", "* (\n    x  # why\n)"), ("2, 1", "2, 5")]:
+        assert fingerprint_of(CELL.replace(old, new), with_source) == first
+    for old, new in [("2, 1", "3, 1"), ("* x", "+ x"), ("not in", "in")]:
+        assert fingerprint_of(CELL.replace(old, new), with_source) != first
+    assert fingerprint_of(CELL, with_source, weights=(1, 3)) != first
+
+
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [
+        ("if a:\n b\nc", "if a:\n b\n c"),
+        ("f(a)(b)", "f(a, b)"),
+        ("x = 1", "x = 1.0"),
+        ("x = None", "x = ''"),
+        ("{**a, b: c}", "{b: a, **c}"),
+    ],
+)
+def test_code_that_differs_only_in_its_structure_has_another_fingerprint(one, other):
+    assert code._parsed(one.encode())[0] != code._parsed(other.encode())[0]
 
 
 def test_a_neighbours_neighbour_counts_and_a_stranger_does_not(folder, toy, cli):
@@ -93,10 +172,11 @@ def test_a_neighbours_neighbour_counts_and_a_stranger_does_not(folder, toy, cli)
     )
 
 
-def test_a_module_edited_before_its_first_use_asks_for_a_restart(folder):
-    (folder / "mine.py").write_text(OWN_METHOD)
+@pytest.mark.parametrize(("old", "new"), [("dim=1", "dim=-1"), ("SCALE = 1", "SCALE = 20")])
+def test_a_module_edited_before_its_first_use_asks_for_a_restart(folder, old, new):
+    (folder / "mine.py").write_text(text := f"{OWN_METHOD}\nSCALE = 1\n")
     module = importlib.import_module("mine")
-    (folder / "mine.py").write_text(OWN_METHOD.replace("dim=1", "dim=-1"))
+    (folder / "mine.py").write_text(text.replace(old, new))
     os.utime(folder / "mine.py", (time.time() + 2,) * 2)
     with pytest.raises(cdelib.CdelibError, match="Restart the kernel"):
         find_method(module.Concatenate)
@@ -119,13 +199,13 @@ def test_every_method_still_gives_its_pinned_losses(tmp_path):
     assert [m for m in EVERY_METHOD if not hashes.same_figures(hashes.smoke_figures(m, pairs), pinned[m])] == []
 
 
-RENEW = "from scripts import hashes; from cdelib.methods._environment_options import EVERY_METHOD as M\n"
+RENEW = "from scripts import hashes; from cdetools.runs.registry import EVERY_METHOD as M\n"
 RENEW += "[M.pop(name) for name in list(M) if name not in ('cde', 'linear')]; hashes.renew()"
 
 
 @pytest.mark.slow
 def test_a_real_edit_is_noticed_and_renewing_raises_only_the_versions_that_moved(pytestconfig, tmp_path):
-    for name in ("cdelib", "scripts"):
+    for name in ("cdelib", "cdetools", "cdeworld", "scripts"):
         shutil.copytree(pytestconfig.rootpath / name, tmp_path / name, ignore=shutil.ignore_patterns("__pycache__"))
     (tmp_path / "tests").mkdir()
     shutil.copy(pytestconfig.rootpath / "tests/toy.py", tmp_path / "tests")
@@ -134,10 +214,12 @@ def test_a_real_edit_is_noticed_and_renewing_raises_only_the_versions_that_moved
         return subprocess.run([sys.executable, *words], cwd=tmp_path, capture_output=True, text=True)
 
     file, before = tmp_path / "cdelib/losses.py", hashes.read_json(hashes.VERSIONS)
-    file.write_bytes(file.read_bytes().replace(b"\n", b"\r\n"))
+    file.write_bytes(b"# A remark.\r\n" + file.read_bytes().replace(b"The whole loss", b"It").replace(b"\n", b"\r\n"))
     assert "losses.py" not in python("-m", "scripts.hashes", "--check").stderr
     file.write_text(file.read_text(encoding="utf-8").replace("size = _at", "size = 3000 * _at"), encoding="utf-8")
     assert "losses.py" in python("-m", "scripts.hashes", "--check").stderr
     assert "cde gives other results" in python("-c", RENEW).stdout
-    assert hashes.read_json(tmp_path / "cdelib/results_versions.json") == before | {"cde": before.get("cde", 1) + 1}
+    assert hashes.read_json(tmp_path / "cdetools/runs/results_versions.json") == before | {
+        "cde": before.get("cde", 1) + 1
+    }
     assert python("-m", "scripts.hashes", "--check").returncode == 0

@@ -101,10 +101,44 @@ def test_a_box_is_the_same_as_cropping_first(run, pair, tmp_path):
     np.testing.assert_allclose(run.embed_pairs(cdelib.load_pairs(table, root=tmp_path))[0], expected, atol=1e-4)
 
 
-def test_a_model_trained_on_boxes_warns_without_one(toy, pair):
-    boxed = cdelib.load_pairs(cdelib.load_pairs(toy).table.assign(box="4,4,28,28"), root=toy)
-    with pytest.warns(cdelib.CdelibWarning, match="trained on boxes"):
-        cdelib.train(boxed, profile="smoke").predict(*pair)
+def test_a_model_that_saw_only_boxes_refuses_a_pair_without_one(toy, pair):
+    table = cdelib.load_pairs(toy).table.assign(box="4,4,28,28")
+    run = cdelib.train(cdelib.load_pairs(table, root=toy), profile="smoke")
+    with pytest.raises(cdelib.CdelibError, match="give the box"):
+        run.predict(*pair)
+    table.loc[table.index[1::2], "box"] = ""
+    for some in (table, table.drop(columns="box")):
+        with pytest.raises(cdelib.CdelibError, match=r"no box in rows .*3, "):
+            run.predict_pairs(cdelib.load_pairs(some, root=toy))
+    with pytest.raises(cdelib.CdelibError, match="no box in rows 3, 5"):
+        cdelib.train(
+            cdelib.load_pairs(table.assign(action=table["action"].where(table["box"] != "")), root=toy), profile="smoke"
+        )
+    assert cdelib.train(cdelib.load_pairs(table, root=toy), profile="smoke").predict(*pair).action  # it saw both kinds
+
+
+@pytest.mark.parametrize("method", ["cde", "cde-patch", "linear"])
+def test_a_parts_embeddings_are_those_of_its_rows(toy, method):
+    run = cdelib.train(toy, method, profile="smoke", precision="fp32")
+    test, table = run.embeddings("ood"), cdelib.load_pairs(toy).table
+    said = run.predictions.query("split == 'ood'")
+    columns = ["action", "object", "row", "predicted"]
+    assert test.table[columns].to_numpy().tolist() == said[columns].to_numpy().tolist()
+    np.testing.assert_allclose(
+        test.delta, run.embed_pairs(cdelib.load_pairs(table.loc[said["row"]], root=toy)), atol=1e-4
+    )
+    np.testing.assert_allclose(test.after - test.before, test.delta, atol=1e-4)
+    with pytest.raises(cdelib.CdelibError, match="has the parts train, val, iid, ood, and not 'test'"):
+        run.embeddings("test")
+    with pytest.raises(cdelib.CdelibError, match="does not have its data"):
+        cdelib.load(run.path).embeddings("ood")
+
+
+def test_the_untrained_run_is_where_training_started(toy, pair):
+    run, unmoved = (cdelib.train(toy, profile="smoke", precision="fp32", **rates) for rates in ({}, {"lr": 1e-20}))
+    for untrained in (run.untrained, cdelib.load(run.path).untrained):
+        np.testing.assert_allclose(untrained.embed(*pair), unmoved.embed(*pair), atol=1e-5)
+    assert np.abs(run.embeddings("iid").delta - run.untrained.embeddings("iid").delta).max() > 1e-3
 
 
 def test_a_finished_run_is_reused_or_refused_but_never_overwritten_unasked(run, toy, tmp_path):

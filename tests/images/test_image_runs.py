@@ -120,9 +120,10 @@ def test_an_intervened_column_gives_twins(small, tmp_path):
     assert (run.settings["intervention"], run.metrics["ood"]["ir"]) == ("perfect", 0)
 
 
-@pytest.mark.parametrize("method", ["gdro", "irm"])
-def test_an_interrupted_run_resumes_to_the_same_model(small, tmp_path, monkeypatch, method):
-    whole = cdelib.train(small, method, out=tmp_path / "whole", **BRIEF, batch_size=32)
+@pytest.mark.parametrize(("method", "encoder"), [("gdro", "linear"), ("irm", "linear"), ("erm", "pooled")])
+def test_an_interrupted_run_resumes_to_the_same_model(small, tmp_path, monkeypatch, method, encoder):
+    settings = BRIEF | {"batch_size": 32, "encoder": encoder}  # convolutions keep their channels last
+    whole = cdelib.train(small, method, out=tmp_path / "whole", **settings)
     save = loop._save
 
     def save_and_stop(method, result, path):
@@ -134,8 +135,8 @@ def test_an_interrupted_run_resumes_to_the_same_model(small, tmp_path, monkeypat
         patch.setattr(loop, "SECONDS_BETWEEN_CHECKPOINTS", 0)
         patch.setattr(loop, "_save", save_and_stop)
         with pytest.raises(KeyboardInterrupt):
-            cdelib.train(small, method, out=tmp_path / "cut", **BRIEF, batch_size=32)
-    resumed = cdelib.train(small, method, out=tmp_path / "cut", **BRIEF, batch_size=32)
+            cdelib.train(small, method, out=tmp_path / "cut", **settings)
+    resumed = cdelib.train(small, method, out=tmp_path / "cut", **settings)
     assert resumed.metrics["history"] == whole.metrics["history"]
 
 

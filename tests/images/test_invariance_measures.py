@@ -11,6 +11,10 @@ from cdelib.acia import measures
 from cdetools.runs.images import results
 
 
+def information(points, groups):
+    return measures.mutual_information(measures.squared_distances(points), groups)
+
+
 @pytest.fixture
 def rng():
     return np.random.default_rng(0)
@@ -20,13 +24,13 @@ def rng():
 def test_separate_groups_give_the_log_of_their_number(rng, count):
     groups = np.arange(1000) % count
     points = rng.normal(size=(1000, 8)) + 100 * groups[:, None]
-    assert measures.mutual_information(points, groups) == pytest.approx(math.log(count), abs=0.01)
+    assert information(points, groups) == pytest.approx(math.log(count), abs=0.01)
 
 
 def test_independent_and_constant_points_give_zero(rng):
     groups = rng.integers(3, size=1500)
-    assert measures.mutual_information(rng.normal(size=(1500, 32)), groups) == pytest.approx(0, abs=0.03)
-    assert measures.mutual_information(np.ones((1500, 4)), groups) == pytest.approx(0, abs=0.03)
+    assert information(rng.normal(size=(1500, 32)), groups) == pytest.approx(0, abs=0.03)
+    assert information(np.ones((1500, 4)), groups) == pytest.approx(0, abs=0.03)
 
 
 def test_two_overlapping_gaussians_match_the_integral_and_scikit_learn(rng):
@@ -36,7 +40,7 @@ def test_two_overlapping_gaussians_match_the_integral_and_scikit_learn(rng):
     exact = quad(lambda x: -mixed(x) * math.log(mixed(x)), -10, 12)[0] - norm.entropy()
     groups = np.arange(2000) % 2
     points = rng.normal(size=(2000, 1)) + 2 * groups[:, None]
-    assert (found := measures.mutual_information(points, groups)) == pytest.approx(exact, abs=0.03)
+    assert (found := information(points, groups)) == pytest.approx(exact, abs=0.03)
     assert found == pytest.approx(mutual_info_classif(points, groups, random_state=0)[0], abs=0.005)
 
 
@@ -44,7 +48,7 @@ def test_ei_conditions_on_the_label(rng):
     label = np.arange(1000) % 2
     environment = label ^ (rng.random(1000) < 0.1)
     knows_label, knows_place = (rng.normal(size=(1000, 2)) + 50 * v[:, None] for v in (label, environment))
-    assert measures.mutual_information(knows_label, environment) > 0.3
+    assert information(knows_label, environment) > 0.3
     assert measures.environment_independence(knows_label, label, environment)[0] == pytest.approx(0, abs=0.03)
     found, floor = measures.environment_independence(knows_place, label, environment)
     assert (found, floor) == pytest.approx((entropy([0.1, 0.9]), 0), abs=0.03)

@@ -68,9 +68,8 @@ def test_a_layer_that_no_optimiser_holds_is_named(toy):
         def losses(self, delta, action):
             return super().losses(self.scale * delta, action)
 
-    with pytest.warns(cdelib.CdelibWarning) as caught:
+    with pytest.raises(cdelib.CdelibError, match="scale gets gradients but is in no optimiser"):
         cdelib.train(toy, Late, profile="smoke")
-    assert "scale gets gradients but is in no optimiser" in str(caught[0].message)
 
 
 class NearestMean(cdelib.Method):

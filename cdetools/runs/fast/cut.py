@@ -1,4 +1,4 @@
-"""The fast path: a network cut into frozen blocks, whose output is cached, and the tuned blocks after them."""
+"""Choosing where to cut a network."""
 
 from typing import Any
 
@@ -6,23 +6,24 @@ from timm.models.vision_transformer import VisionTransformer
 from torch import Tensor
 
 from cdelib.messages import CdelibError
-from cdelib.models.backbones import Backbone, Features, TunedBlocks, chain_of
+from cdelib.models.backbones import Features, TunedBlocks, chain_of
 from cdelib.models.networks import NetworkSpec
+from cdetools.runs.fast.backbone import CutBackbone
 from cdetools.runs.fast.packed_blocks import SiglipBackbone
 from cdetools.runs.fast.transformer import LayerBackbone, TransformerBackbone
 
 
 def cut_backbone(
     spec: NetworkSpec, network: Any, features: Features, tuned: TunedBlocks, *, fast: bool = True
-) -> Backbone:
+) -> CutBackbone:
     """A backbone with its own copy of the tuned blocks, so that `network` can serve further runs."""
-    kind = Backbone
+    kind = CutBackbone
     if features == "layers":
         if tuned != 0:
             raise CdelibError("This method reads a frozen backbone at several depths. Set tuned_blocks to 0.")
         kind = LayerBackbone
     elif type(network) is VisionTransformer:
-        kind = TransformerBackbone if fast else Backbone
+        kind = TransformerBackbone if fast else CutBackbone
     elif spec.family == "siglip":
         kind = SiglipBackbone
     elif chain_of(network, spec):
@@ -30,7 +31,7 @@ def cut_backbone(
     return kind(spec, network, features, tuned, fast)
 
 
-class ChainBackbone(Backbone):
+class ChainBackbone(CutBackbone):
     """A network that is a plain sequence of layers, as most CNNs are. It is cut before its first tuned block."""
 
     @property

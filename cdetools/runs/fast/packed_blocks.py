@@ -9,7 +9,7 @@ from timm.layers import Mlp
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from cdelib.models.backbones import Backbone
+from cdetools.runs.fast.backbone import CutBackbone
 from cdetools.runs.fast.last_block import is_plain
 
 _USUAL_ROWS = 1024  # tokens in a batch; only a hint for the layout
@@ -85,7 +85,7 @@ class PackedBlock:
         return tokens
 
 
-class SiglipBackbone(Backbone):
+class SiglipBackbone(CutBackbone):
     _packed: list[PackedBlock] | None = None
 
     def _until_cut(self, images: Tensor) -> Tensor:

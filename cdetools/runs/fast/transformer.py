@@ -5,14 +5,15 @@ from timm.models.vision_transformer import VisionTransformer
 from torch import Tensor
 from torch.nn import functional as F
 
-from cdelib.models.backbones import Backbone, take
+from cdelib.models.backbones import take
 from cdetools.runs.fast import last_block
+from cdetools.runs.fast.backbone import CutBackbone
 from cdetools.runs.fast.packed_blocks import PackedBlock, can_pack
 
 _DEPTHS = (0.25, 0.5, 1)
 
 
-class TransformerBackbone(Backbone):
+class TransformerBackbone(CutBackbone):
     """timm's Vision Transformer. Its last block is computed only at the tokens that are read."""
 
     _packed: list[PackedBlock] | None = None
@@ -103,7 +104,7 @@ class TransformerBackbone(Backbone):
         return self.network.embed_dim, self.network.patch_embed.num_patches, self.network.patch_embed.grid_size
 
 
-class LayerBackbone(Backbone):
+class LayerBackbone(CutBackbone):
     """Gives [B, 1 + patches, depths, width], the whole image first. Only timm's ViT is read at more than one depth."""
 
     _packed: list[PackedBlock] | None = None

@@ -12,10 +12,11 @@ from cdelib.data.media.views import view
 from cdelib.messages import CdelibError
 from cdetools.runs.activations import Activations, activations_of, encode_any
 from cdetools.runs.evaluation import Evaluation, evaluation
+from cdetools.runs.fast.backbone import backbone_of
 from cdetools.runs.images.load import load_images
 from cdetools.runs.images.results import Scale, answers_of, labels_as_text, levels_of
 from cdetools.runs.images.table import ImageTable
-from cdetools.runs.inputs import ImageInputs
+from cdetools.runs.images.task import ImageInputs
 from cdetools.runs.pairs.prediction import as_batch, ranked
 from cdetools.runs.run import StoredRun, with_columns
 from cdetools.runs.views import View, ViewCache, as_image
@@ -107,7 +108,7 @@ class ImageRun(StoredRun):
         return self.answered(load_images(images))[1]
 
     def answered(self, images: Images) -> tuple[list[tuple[View, ...]], pd.DataFrame]:
-        backbone = self.method.backbone
+        backbone = backbone_of(self.method)
         if not isinstance(images, ImageTable):
             raise CdelibError(f"{images.name} has no table. The run's own answers on it are in its predictions.")
         store = ViewCache(backbone.spec.size)
@@ -122,7 +123,7 @@ class ImageRun(StoredRun):
         return self.record["scale"] and Scale(**self.record["scale"])
 
     def _in_memory(self, images: Sequence[Any]) -> Activations:
-        backbone = self.method.backbone
+        backbone = backbone_of(self.method)
         values = encode_any(backbone, [view(as_image(image), backbone.spec.size) for image in images])
         return Activations(values, torch.arange(len(values))[:, None])
 

@@ -1,7 +1,7 @@
 """Predicting an image's label in several environments."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -18,12 +18,12 @@ from cdelib.data.links import Split
 from cdelib.data.near_copies import near_copies_across
 from cdelib.messages import CdelibError, progress
 from cdelib.methods.base import Method
-from cdelib.models.backbones import Backbone
 from cdetools.runs.activations import Activations, activations_of, allocate, batch_size_for, encode, encoding_key
+from cdetools.runs.fast.backbone import CutBackbone, backbone_of
 from cdetools.runs.images.results import TESTED, Scale, answers_of, is_right, labels_as_text, levels_of, scored
 from cdetools.runs.images.settings import default_values, refuse_contradictions
 from cdetools.runs.images.table import FileSamples, ImageTable
-from cdetools.runs.inputs import ImageInputs, Inputs
+from cdetools.runs.inputs import Inputs
 from cdetools.runs.loop import Epochs
 from cdetools.runs.records import UsedSample
 from cdetools.runs.settings import Settings
@@ -32,6 +32,17 @@ from cdetools.shared.contact_sheet import contact_sheet
 
 _PAINTED_AT_ONCE = 512
 _MOST_ROUNDS = 5  # a fixed number of steps is cut into rounds, after each of which the validation data is scored
+
+
+@dataclass(frozen=True)
+class ImageInputs(Inputs):
+    """A sample's row holds its image and perhaps a twin. A batch has one of them."""
+
+    copy: int = 0
+    at_once = 128
+
+    def batch(self, positions: Tensor) -> Any:
+        return ImageBatch(self.frames.values[self.frames.rows[positions, self.copy]].to(self.device))
 
 
 class ImageTask(Task):
@@ -114,7 +125,7 @@ class ImageTask(Task):
         return pd.DataFrame(columns | {"split": self.parts})
 
     def inputs(self, method: Method) -> ImageInputs:
-        backbone, device = method.backbone, method.backbone.mean.device
+        backbone, device = backbone_of(method), method.backbone.mean.device
         key = (self.samples, encoding_key(backbone), device)
         frames = self.resources.latest(
             "frames", key, lambda: sample_activations(self.samples, backbone).resident_on(device)
@@ -180,7 +191,7 @@ class ImageTask(Task):
         contact_sheet(items, path)
 
 
-def sample_activations(samples: Samples, backbone: Backbone) -> Activations:
+def sample_activations(samples: Samples, backbone: CutBackbone) -> Activations:
     """For single images, with a column of `rows` for each copy. Generated ones are quicker painted than cached."""
     if isinstance(samples, FileSamples):
         return activations_of(samples.views, samples.store, backbone)

@@ -14,8 +14,7 @@ from cdelib.data.links import UNUSED
 from cdelib.data.media.frames import read_stored
 from cdelib.data.pairs import Pairs
 from cdelib.methods.base import Method
-from cdetools.runs.pairs.masks import mask_shares
-from cdetools.runs.pairs.segments import best_overlap, foreground_agreement, tiles
+from cdetools.runs.pairs.masks import best_overlap, foreground_agreement, mask_shares, tiles
 from cdetools.runs.scores import calibration_error, score
 from cdetools.runs.task import FitResult
 

@@ -1,7 +1,6 @@
 """A stored run on pairs, ready to predict."""
 
 import functools
-import warnings
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -15,12 +14,13 @@ from PIL import Image
 from cdelib.data.load import load_pairs
 from cdelib.data.media.views import Box
 from cdelib.data.pairs import Pairs
-from cdelib.messages import CdelibError, CdelibWarning, progress
+from cdelib.messages import CdelibError, progress
 from cdelib.methods.base import Batch, Method
 from cdetools.extensions import extension
 from cdetools.runs import records
 from cdetools.runs.activations import Activations, activations, encode_any
 from cdetools.runs.evaluation import Evaluation, evaluation
+from cdetools.runs.fast.backbone import backbone_of
 from cdetools.runs.inputs import PairInputs
 from cdetools.runs.pairs.embeddings import Embeddings
 from cdetools.runs.pairs.masks import masks_for
@@ -36,8 +36,8 @@ from cdetools.runs.pairs.prediction import (
     refuse_drawing_over,
     views_of,
 )
-from cdetools.runs.pairs.task import boxes_for
-from cdetools.runs.records import read_taught
+from cdetools.runs.pairs.task import boxes_for, refuse_missing_boxes
+from cdetools.runs.records import read_taught, read_used
 from cdetools.runs.run import StoredRun, with_columns
 from cdetools.runs.scores import unit
 from cdetools.runs.views import PairViews, View, ViewCache
@@ -249,19 +249,24 @@ class Run(StoredRun):
     def one_pair(self, before: Any, after: Any, box: Any, *, needs_change: bool = False) -> PairInputs:
         views = self._views(*read_pair(before, after, box))
         if needs_change and np.array_equal(views[0], views[1]):
-            text = "The two frames are identical where the model looks, so the answer means nothing. Check their paths."
-            warnings.warn(text, CdelibWarning, stacklevel=3)
+            raise CdelibError(
+                "The two frames are identical where the model looks, so they show no action. Check their paths."
+            )
         return self._in_memory([views])
 
     def _views(self, images: list[Image.Image], region: Box | None) -> list[np.ndarray]:
         if "masks" in self.method.needs:
             raise CdelibError("This method needs the object's masks. Predict from a table that has them, with --pairs.")
-        self._warn_of_missing_box(region is None)
+        if region is None and self._needs_boxes:
+            raise CdelibError(
+                "This model has only seen boxes around the object, so give the box (--box xmin,ymin,xmax,ymax). "
+                "For pictures that are already cropped, give the whole picture's."
+            )
         views = functools.partial(views_of, images, self.method.backbone.spec.size, bilinear=self._bilinear)
         return views(difference(*views(region)).region(region) if self.method.crops_to_change else region)
 
     def _in_memory(self, pairs: Sequence[Sequence[np.ndarray]]) -> PairInputs:
-        backbone = self.method.backbone
+        backbone = backbone_of(self.method)
         values = encode_any(backbone, [frame for pair in pairs for frame in pair])
         frames = Activations(values, torch.arange(len(values)).view(-1, 2))
         return PairInputs(frames, None, backbone.mean.device).precomputed(self.method)
@@ -277,19 +282,23 @@ class Run(StoredRun):
         # A table's boxes crop as they would in training, unless this run was told to ignore its own.
         crop = crop or self._settings.crop or (pairs.crop and not self.record["data"]["boxes"])
         boxes = boxes_for(pairs, self._settings.model_copy(update={"crop": crop}))
-        self._warn_of_missing_box(boxes is None)
+        if not all(boxes or [None]) and self._needs_boxes:
+            refuse_missing_boxes(pairs)
         framing = {"bilinear": self._bilinear, "crop_to_change": self.method.crops_to_change}
         return PairViews(pairs, self.method.backbone.spec.size, boxes, need_actions=False, **framing)
 
     def _inputs(self, pictures: PairViews) -> PairInputs:
-        method, backbone = self.method, self.method.backbone
+        method, backbone = self.method, backbone_of(self.method)
         masks = masks_for(type(method), pictures, backbone.grid)
         return PairInputs(activations(pictures, backbone), masks, backbone.mean.device).precomputed(method)
 
-    def _warn_of_missing_box(self, is_missing: bool) -> None:
-        if self._settings.crop and is_missing:
-            text = "This model was trained on boxes around the object. Without one it sees the whole picture."
-            warnings.warn(text, CdelibWarning, stacklevel=4)
+    @cached_property
+    def _needs_boxes(self) -> bool:
+        """Whether it has seen nothing but crops."""
+        if not self._settings.crop:
+            return False
+        used = read_used(self.path) if self._is_trained else []
+        return not any(sample.part == "train" and sample.pixels and not sample.box for sample in used)
 
     @property
     def _bilinear(self) -> bool:

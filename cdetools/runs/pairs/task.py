@@ -20,10 +20,11 @@ from cdelib.data.opposites import resolve_opposites
 from cdelib.data.pairs import Pairs
 from cdelib.data.splits import draw_splits
 from cdelib.files import digest
-from cdelib.messages import counted
+from cdelib.messages import CdelibError, counted, rows_named
 from cdelib.methods.base import Batch, Method
 from cdelib.settings import SplitSettings
 from cdetools.runs.activations import activations, activations_of, encoding_key
+from cdetools.runs.fast.backbone import backbone_of
 from cdetools.runs.inputs import Inputs, PairInputs
 from cdetools.runs.loop import Epochs
 from cdetools.runs.pairs.earlier_split import earlier_split
@@ -71,6 +72,8 @@ class PairTask(Task):
 
         self.pictures = self.source = views(pairs)
         self.index, self.fingerprint = resources.kept(("index", pairs), lambda: _indexed(self.pictures))
+        if unlabelled and settings.crop and all(pairs.boxes or [None]):
+            refuse_missing_boxes(unlabelled)
         self._unlabelled = unlabelled and views(unlabelled)
         if self._unlabelled:  # they change the predictions, though no score
             self.fingerprint = digest(self.fingerprint, [[v.pixels for v in both] for both in self._unlabelled.views])
@@ -106,7 +109,7 @@ class PairTask(Task):
         return pd.DataFrame(labels | {"split": self.parts, "row": self.data.table.index})
 
     def inputs(self, method: Method) -> PairInputs:
-        backbone, pictures, resources = method.backbone, self.pictures, self.resources
+        backbone, pictures, resources = backbone_of(method), self.pictures, self.resources
         grid, device = backbone.grid, backbone.mean.device
         masks = resources.kept(("masks", pictures, grid, method.needs), lambda: masks_for(type(method), pictures, grid))
         key = (pictures, encoding_key(backbone), device)
@@ -157,7 +160,7 @@ class PairTask(Task):
     def unlabelled_answers(self, method: Method) -> pd.DataFrame | None:
         if not (pictures := self._unlabelled):
             return None
-        backbone = method.backbone
+        backbone = backbone_of(method)
         masks = masks_for(type(method), pictures, backbone.grid)
         inputs = PairInputs(activations(pictures, backbone), masks, backbone.mean.device).precomputed(method)
         return answer_table(pictures.pairs, UNLABELLED, inputs.apply(method.predict), self.outputs)
@@ -218,6 +221,15 @@ def boxes_for(pairs: Pairs, settings: Settings) -> Any:
     return (settings.protocol == "benchmark" and pairs.after_boxes) or pairs.boxes
 
 
+def refuse_missing_boxes(pairs: Pairs) -> None:
+    boxes = pairs.boxes or [None] * len(pairs)
+    if rows := [row for row, box in zip(pairs.table.index, boxes, strict=True) if not (box or row in pairs.box_faults)]:
+        raise CdelibError(
+            f"{pairs.name} has no box in {rows_named(rows)}, and the model learns only from boxes around the object. "
+            "Fill in xmin, ymin, xmax and ymax. For pictures that are already cropped, give the whole picture's."
+        )
+
+
 def _indexed(pictures: PairViews) -> tuple[PairIndex, str]:
     """The labels as numbers, and the data's fingerprint."""
     pairs = pictures.pairs
@@ -230,7 +242,7 @@ def _indexed(pictures: PairViews) -> tuple[PairIndex, str]:
 
 def still_pairs(pictures: PairViews, positions: np.ndarray, method: Method) -> PairInputs:
     """From the before frames of the pairs at `positions`."""
-    inputs = activations_of([still_views(pictures, at) for at in positions], pictures, method.backbone)
+    inputs = activations_of([still_views(pictures, at) for at in positions], pictures, backbone_of(method))
     return PairInputs(inputs, None, method.backbone.mean.device).precomputed(method)
 
 
