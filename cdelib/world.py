@@ -8,11 +8,18 @@ import re
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any
 
 from filelock import FileLock, Timeout
 
-from cdelib.files import PARTIAL_SUFFIX, atomic_write, cache_folder, cannot_write, read_json, write_json, write_text
+from cdelib.files import (
+    PARTIAL_SUFFIX,
+    Json,
+    cache_folder,
+    cannot_write,
+    read_json,
+    write_json,
+    write_text,
+)
 from cdelib.messages import CdelibError, did_you_mean, progress, say
 from cdeworld.pool import RenderError, Row, finished_rows, render_scenes
 from cdeworld.settings import SCENES, VERSION, Settings
@@ -67,16 +74,13 @@ def render(
         table = folder / TABLE
         # The scenes' records give the table as it was last written, so an edit is found before any new scene.
         rows = render_missing(folder, settings, finished, workers, verify_checksums=True)
-        if not overwrite and table.exists() and (old := table.read_bytes()) not in (b"", table_csv(rows)):
-            # A kill between the table and the manifest leaves more rows than the manifest counts.
-            scenes = (finished_rows(folder, number, False) or [] for number in range(old.count(b"\n")))
-            if old != table_csv([row for scene in scenes for row in scene][: max(finished, old.count(b"\n") - 1)]):
-                raise CdelibError(
-                    f"{table} was changed after `cdelib world` wrote it. Choose another name, or replace it with "
-                    "--overwrite (in Python, overwrite=True)."
-                )
+        if not overwrite and table.exists() and table.read_bytes() not in (b"", table_csv(rows).encode()):
+            raise CdelibError(
+                f"{table} was changed after `cdelib world` wrote it. Choose another name, or replace it with "
+                "--overwrite (in Python, overwrite=True)."
+            )
         rows = render_missing(folder, settings, max(pairs, finished), workers, verify_checksums=False)
-        write_text(table.resolve(), table_csv(rows).decode())
+        write_text(table.resolve(), table_csv(rows))
         write_manifest(folder, settings, len(rows))
         return table
 
@@ -102,13 +106,12 @@ def named_world(name: str) -> Path:
         if pairs > finished:
             write_manifest(folder, settings, pairs)
         table, content = folder / (TABLE if pairs == WORLD_PAIRS else f"pairs-{pairs}.csv"), table_csv(rows)
-        if not table.is_file() or table.read_bytes() != content:  # a name must always mean the same data
-            with atomic_write(table) as scratch:
-                scratch.write_bytes(content)
+        if not table.is_file() or table.read_bytes() != content.encode():  # a name must always mean the same data
+            write_text(table, content)
         return table
 
 
-def _matching_manifest(folder: Path, settings: Settings) -> dict[str, Any]:
+def _matching_manifest(folder: Path, settings: Settings) -> Json:
     """The folder's manifest; empty if the folder is new. Other files or other settings are refused."""
     if folder.exists() and not folder.is_dir():
         raise CdelibError(f"{folder} is a file. Name a new or empty folder for the world.")
@@ -166,7 +169,7 @@ def write_manifest(folder: Path, settings: Settings, pairs: int) -> None:
 def render_missing(
     folder: Path, settings: Settings, pairs: int, workers: int | None, verify_checksums: bool
 ) -> list[Row]:
-    """The first `pairs` rows, after rendering every scene of others that is missing or damaged."""
+    """The first `pairs` rows, after rendering each of their scenes that is missing or damaged."""
     scenes = [finished_rows(folder, number, verify_checksums) for number in range(-(-pairs // settings.steps))]
     if missing := [number for number, rows in enumerate(scenes) if not rows]:
         for partial in folder.rglob(f".*{PARTIAL_SUFFIX}"):  # left by a kill
@@ -190,12 +193,12 @@ def render_missing(
     return table[:pairs]
 
 
-def table_csv(rows: list[Row]) -> bytes:
+def table_csv(rows: list[Row]) -> str:
     text = io.StringIO()
     writer = csv.DictWriter(text, list(rows[0] if rows else ()), lineterminator="\n")
     writer.writeheader()
     writer.writerows(rows)
-    return text.getvalue().encode()
+    return text.getvalue()
 
 
 def whole_number(name: str, value: object, least: int, most: int | None = None) -> int:

@@ -22,9 +22,11 @@ from cdetools.runs import records
 from cdetools.runs.cache import Cache
 from cdetools.runs.fit import assemble
 from cdetools.runs.hardware import choose_precision, describe_hardware
+from cdetools.runs.images.task import ImageTask
 from cdetools.runs.migrations import text_fingerprint
+from cdetools.runs.pairs.task import PairTask
 from cdetools.runs.registry import MethodSpec, find_method
-from cdetools.runs.resolve import resolve, task_for
+from cdetools.runs.resolve import resolve
 from cdetools.runs.settings import OUTSIDE_IDENTITY, Settings
 from cdetools.runs.task import SharedResources, Task
 
@@ -93,8 +95,8 @@ class Plan:
 
 
 def make_plan(data: Pairs | Images, given: Mapping[str, Any], resources: SharedResources) -> Plan:
-    task = task_for(data)
-    method = find_method(given.get("method") or task.methods[0])
+    task, usual = (ImageTask, "acia") if isinstance(data, Images) else (PairTask, "cde")
+    method = find_method(given.get("method") or usual)
     settings, options = resolve({name: value for name, value in given.items() if name != "method"}, method, data)
     source = (settings.backbone, settings.weights, settings.image_size)
     spec, network = resources.kept(("network", *source), lambda: pretrained(*source))

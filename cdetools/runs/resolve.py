@@ -3,31 +3,35 @@
 from collections.abc import Mapping
 from typing import Any
 
+from cdelib.acia.options import METHODS as FOR_ENVIRONMENTS
 from cdelib.acia.samples import Images
 from cdelib.data.pairs import Pairs
 from cdelib.messages import CdelibError, did_you_mean
 from cdelib.settings import Options, validated
-from cdetools.runs.images.task import ImageTask
-from cdetools.runs.pairs.task import PairTask
-from cdetools.runs.registry import EVERY_METHOD, MethodSpec
+from cdetools.runs.images import settings as image_settings
+from cdetools.runs.pairs import settings as pair_settings
+from cdetools.runs.registry import BUILT_IN, EVERY_METHOD, MethodSpec
 from cdetools.runs.settings import Settings
-from cdetools.runs.task import Task
 
-TASKS: dict[str, type[Task]] = {task.noun: task for task in (PairTask, ImageTask)}
+_KINDS = {
+    "pairs": ("before and after pairs", BUILT_IN, pair_settings),
+    "images": ("single images with a label and an environment", FOR_ENVIRONMENTS, image_settings),
+}
 
 
 def resolve(given: Mapping[str, Any], method: MethodSpec, data: Pairs | Images) -> tuple[Settings, Options]:
-    options, task = method.cls.Options, task_for(data)
-    if method.cls.learns_from != task.noun:
+    options, noun = method.cls.Options, "images" if isinstance(data, Images) else "pairs"
+    description, methods, kind = _KINDS[noun]
+    if method.cls.learns_from != noun:
         raise CdelibError(
-            f"The method {method.name} learns from {TASKS[method.cls.learns_from].description}, but {data.name} holds "
-            f"{task.description}. Choose from {', '.join(task.methods)}."
+            f"The method {method.name} learns from {_KINDS[method.cls.learns_from][0]}, but {data.name} holds "
+            f"{description}. Choose from {', '.join(methods)}."
         )
     given = {name: value for name, value in given.items() if value is not None or name == "train_size"}
     refuse_unknown([*given, *method.cls.defaults], method)
     asked = validated(Settings, _own(Settings, given) | {"method": method.name})
 
-    values = task.default_values(asked, method, data, given)
+    values = kind.default_values(asked, method, data, given)
     if "epochs" in given:
         values["min_steps"] = 0
     if asked.folds:
@@ -38,7 +42,7 @@ def resolve(given: Mapping[str, Any], method: MethodSpec, data: Pairs | Images) 
         share = _backbone_share(settings, method)
         settings = settings.model_copy(update={"backbone_lr": float(f"{settings.lr * share:.6g}")})
     chosen = validated(options, _own(options, values))
-    task.refuse_contradictions(settings, chosen, method, data)
+    kind.refuse_contradictions(settings, chosen, method, data)
     return settings, chosen
 
 
@@ -64,7 +68,3 @@ def _backbone_share(settings: Settings, method: MethodSpec) -> float:
 
 def _own(model: type[Options], values: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in values.items() if name in model.model_fields}
-
-
-def task_for(data: Any) -> type[Task]:
-    return ImageTask if isinstance(data, Images) else PairTask

@@ -25,9 +25,12 @@ from cdelib.models.networks import NetworkSpec, build, pretrained
 from cdelib.settings import SplitSettings, validated
 from cdetools.extensions import extension
 from cdetools.runs import records
+from cdetools.runs.activations import Activations, encode_any
 from cdetools.runs.code import library_files
+from cdetools.runs.fast.backbone import backbone_of
 from cdetools.runs.fit import assemble
 from cdetools.runs.hardware import choose_device, compute_context
+from cdetools.runs.inputs import Inputs
 from cdetools.runs.migrations import as_fingerprinted_today
 from cdetools.runs.pairs.earlier_split import earlier_split
 from cdetools.runs.registry import EVERY_METHOD, MethodSpec, find_method
@@ -44,6 +47,7 @@ if TYPE_CHECKING:
 class StoredRun:
     on_pairs: ClassVar[bool]
     output_names: ClassVar[tuple[str, str]]  # in the record: what the method answers, and what it may be told
+    _inputs_class: ClassVar[type[Inputs]]
 
     def __init__(
         self, path: Path | None, method: str | type[Method] | None, device: str, plan: "Plan | None" = None
@@ -135,7 +139,7 @@ class StoredRun:
         return table
 
     def split_again(self, pairs: Pairs, report: CheckReport, settings: SplitSettings) -> Split:
-        """:meta private:"""
+        """Its split, on a table that may have grown."""
         return earlier_split(pairs, report.infos, index_pairs(pairs, report), settings)
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -170,6 +174,14 @@ class StoredRun:
     def probabilities_of(self, samples: Sequence[Sequence[np.ndarray]]) -> np.ndarray:
         """From each sample's views."""
         raise NotImplementedError
+
+    def inputs_of(self, frames: Activations, masks: Activations | None = None) -> Inputs:
+        return self._inputs_class(frames, masks, self.method.backbone.mean.device).precomputed(self.method)
+
+    def in_memory(self, samples: Sequence[Sequence[np.ndarray]]) -> Inputs:
+        """From each sample's views, without the cache."""
+        values = encode_any(backbone_of(self.method), [view for sample in samples for view in sample])
+        return self.inputs_of(Activations(values, torch.arange(len(values)).view(len(samples), -1)))
 
     def plain_method(self) -> Method:
         """A copy of its own, on the CPU and in fp32, that starts from the pixels."""

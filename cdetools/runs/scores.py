@@ -1,27 +1,33 @@
 """Scores from a table of predictions. They need nothing else, so anyone can recompute them."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
+
+from cdelib.files import Json
 
 _Z = 1.959964  # two-sided 95%
 
 
-def score(rows: pd.DataFrame, clusters: np.ndarray, majority: np.ndarray | str) -> dict[str, Any]:
+def score(rows: pd.DataFrame, clusters: np.ndarray, majority: np.ndarray | str) -> Json:
     """`rows` has action, object and predicted. `majority` is the commonest action in training."""
-    rows = rows.assign(right=rows["action"] == rows["predicted"])
-    actions = _by(rows, "action")
-    return {
-        "accuracy": float(rows["right"].mean()),
-        "n": len(rows),
-        "interval": interval(rows["right"].to_numpy(), clusters),
-        "balanced_accuracy": float(np.mean([action["accuracy"] for action in actions.values()])),
-        "majority": float((rows["action"] == majority).mean()),
-        "majority_balanced": float((rows["action"] == majority).groupby(rows["action"]).mean().mean()),
+    action, thing, said = (rows[name].to_numpy() for name in ("action", "object", "predicted"))
+    return accuracies(right := action == said, action == majority, action, clusters) | {
         "best_constant": float(rows["action"].value_counts(normalize=True).max()),
-        "actions": actions,
-        "objects": _by(rows[rows["object"] != ""], "object"),
+        "actions": accuracy_by(action, right),
+        "objects": accuracy_by(thing[thing != ""], right[thing != ""]),
+    }
+
+
+def accuracies(right: np.ndarray, baseline: np.ndarray, classes: np.ndarray, clusters: np.ndarray) -> Json:
+    """From how right each answer is, and how right a constant answer would be."""
+    balanced = pd.DataFrame({"right": right, "baseline": baseline}).groupby(classes).mean().mean()
+    return {
+        "accuracy": float(right.mean()),
+        "n": len(right),
+        "interval": interval(right, clusters),
+        "balanced_accuracy": float(balanced["right"]),
+        "majority": float(baseline.mean()),
+        "majority_balanced": float(balanced["baseline"]),
     }
 
 
@@ -39,10 +45,8 @@ def interval(right: np.ndarray, clusters: np.ndarray) -> list[float]:
     return [float(np.clip(middle - half, 0, accuracy)), float(np.clip(middle + half, accuracy, 1))]
 
 
-def _by(rows: pd.DataFrame, column: str) -> dict[str, dict[str, float]]:
-    return {
-        str(name): {"accuracy": float(right.mean()), "n": len(right)} for name, right in rows.groupby(column)["right"]
-    }
+def accuracy_by(names: np.ndarray, right: np.ndarray) -> dict[str, dict[str, float]]:
+    return {str(name): {"accuracy": float(own.mean()), "n": len(own)} for name, own in pd.Series(right).groupby(names)}
 
 
 def calibration_error(confidence: np.ndarray, right: np.ndarray, bins: int = 10) -> float:

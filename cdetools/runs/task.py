@@ -65,11 +65,7 @@ class SharedResources:
 class Task(ABC):
     """One data set, checked and split for one run. Building it settles the settings that depend on the data."""
 
-    noun: ClassVar[str]  # as a method's `_task` and a run's record name it
-    description: ClassVar[str]
-    methods: ClassVar[Sequence[str]]  # the built-in ones; the first is the default
-    default_values: ClassVar[Callable[..., dict[str, Any]]]
-    refuse_contradictions: ClassVar[Callable[..., None]]
+    noun: ClassVar[str]  # as a method's `learns_from` and a run's record name it
 
     fingerprint: str
     splits: list[Split]  # one, or one for each fold

@@ -19,7 +19,7 @@ from cdelib.models.networks import pretrained
 from cdetools.runs.activations import activations, encode_any
 from cdetools.runs.fast.backbone import CutBackbone
 from cdetools.runs.hardware import DTYPES, choose_device, choose_precision, compute_context
-from cdetools.runs.pairs.prediction import (
+from cdetools.runs.prediction import (
     NO_CHANGE,
     Place,
     Prediction,

@@ -10,7 +10,7 @@ import yaml
 from cdelib.data.tables.delimited import decode, encoding_of
 from cdelib.data.tables.labels import comparable_label, label
 from cdelib.messages import CdelibError
-from cdetools.runs.pairs.prediction import NO_CHANGE
+from cdetools.runs.prediction import NO_CHANGE
 
 EVERYDAY = Path(__file__).with_name("everyday.yml")
 _MOST_BYTES, _MOST_PHRASES = 1_000_000, 2000

@@ -73,6 +73,7 @@ def test_ir_is_a_kl_divergence():
 def test_scores_of_a_continuous_label():
     label = np.array([[0.0, 0, 10, 10], [8, 6, 20, 30]])
     answers = label + np.array([[3, 4, 0, 1], [0, 0, 0, 2]])
-    scores = results.accuracy_scores(answers, label, label.mean(axis=0), np.arange(2), 4, 2)
-    assert (scores["error"], scores["accuracy"], scores["majority"], scores["constant_r2"]) == (2, 0.75, 0, 0)
+    scores, constant = (results.regression_scores(given, label, 2) for given in (answers, label.mean(axis=0)))
+    right, by_the_mean = (results.is_right(given, label, 4, 2).mean() for given in (answers, label.mean(axis=0)))
+    assert (scores["error"], right, by_the_mean, constant["r2"]) == (2, 0.75, 0, 0)
     assert scores["r2"] == pytest.approx(r2_score(label, answers))

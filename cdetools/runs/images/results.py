@@ -9,8 +9,9 @@ import torch
 from torch import Tensor
 
 from cdelib.acia.measures import environment_independence, intervention_robustness, low_level_invariance
+from cdetools.runs.images.table import ImageTable
 from cdetools.runs.inputs import Inputs
-from cdetools.runs.scores import interval
+from cdetools.runs.scores import accuracies, accuracy_by
 from cdetools.runs.task import FitResult
 
 if TYPE_CHECKING:
@@ -69,14 +70,12 @@ def scored(task: "ImageTask", result: FitResult) -> tuple[pd.DataFrame, dict[str
     metrics: dict[str, Any] = {}
     for part in (part for part in TESTED if (parts == part).any()):
         here = parts == part
-        metrics[part] = found = accuracy_scores(
-            answers[here], label[here], constant, samples.clusters[used[here]], *rule
-        )
-        right = pd.Series(is_right(answers[here], label[here], *rule))
-        found["environments"] = {
-            samples.environment_names[at]: {"accuracy": float(each.mean()), "n": len(each)}
-            for at, each in right.groupby(environment[here])
-        }
+        right, baseline = (is_right(given, label[here], *rule) for given in (answers[here], constant))
+        classes = np.zeros(len(right)) if scale else label[here]
+        metrics[part] = found = accuracies(right, baseline, classes, samples.clusters[used[here]])
+        found["environments"] = accuracy_by(np.array(samples.environment_names)[environment[here]], right)
+        for prefix, given in (("", answers[here]), ("constant_", constant)) if scale else ():
+            found |= {prefix + name: value for name, value in regression_scores(given, label[here], rule[1]).items()}
         if part == "val":
             continue
         # One unseen environment has none to differ from, so it is set against the training ones as a whole.
@@ -90,8 +89,7 @@ def scored(task: "ImageTask", result: FitResult) -> tuple[pd.DataFrame, dict[str
 
     columns = {"predicted": labels_as_text(answers, samples.label_names)}
     confidence = {} if scale else {"confidence": [f"{p:.4f}" for p in output.softmax(dim=1).amax(dim=1).tolist()]}
-    table: Any = getattr(task.data, "_table", ())
-    added = {"row": table.index[used]} if len(table) == len(samples.names) else {}
+    added = {"row": task.data.table.index[used]} if isinstance(task.data, ImageTable) else {}
     if not scale:
         added["label_probability"] = [f"{p:.4f}" for p in output.softmax(dim=1).numpy()[np.arange(len(used)), label]]
     return task.table().iloc[used].assign(**columns, **confidence, **added), metrics
@@ -109,27 +107,8 @@ def is_right(answers: np.ndarray, label: np.ndarray, tolerance: float | None, po
     return (errors(answers, label, point_size) <= (tolerance or 0)).mean(axis=1)
 
 
-def accuracy_scores(
-    answers: np.ndarray,
-    label: np.ndarray,
-    constant: Any,
-    clusters: np.ndarray,
-    tolerance: float | None,
-    point_size: int,
-) -> dict[str, Any]:
-    """`constant` is the commonest class in training, or the mean label."""
-    right, baseline = (is_right(given, label, tolerance, point_size) for given in (answers, constant))
-    classes = [label == value for value in np.unique(label)] if label.ndim == 1 else [np.ones(len(label), bool)]
-    scores = {
-        "accuracy": float(right.mean()),
-        "n": len(label),
-        "interval": interval(right, clusters),
-        "balanced_accuracy": float(np.mean([right[members].mean() for members in classes])),
-        "majority": float(baseline.mean()),
-        "majority_balanced": float(np.mean([baseline[members].mean() for members in classes])),
-    }
-    for prefix, given in (("", answers), ("constant_", constant)) if label.ndim > 1 else ():
-        scores[f"{prefix}error"] = float(errors(given, label, point_size).mean())
-        if (varied := label.var(axis=0) > 0).any():
-            scores[f"{prefix}r2"] = float(1 - (((given - label) ** 2).mean(0)[varied] / label.var(0)[varied]).mean())
+def regression_scores(answers: np.ndarray, label: np.ndarray, point_size: int) -> dict[str, float]:
+    scores = {"error": float(errors(answers, label, point_size).mean())}
+    if (varied := label.var(axis=0) > 0).any():
+        scores["r2"] = float(1 - (((answers - label) ** 2).mean(axis=0)[varied] / label.var(axis=0)[varied]).mean())
     return scores

@@ -10,32 +10,25 @@ import torch
 from cdelib.acia.samples import Images
 from cdelib.data.media.views import view
 from cdelib.messages import CdelibError
-from cdetools.runs.activations import Activations, activations_of, encode_any
+from cdetools.runs.activations import activations_of
 from cdetools.runs.evaluation import Evaluation, evaluation
 from cdetools.runs.fast.backbone import backbone_of
 from cdetools.runs.images.load import load_images
 from cdetools.runs.images.results import Scale, answers_of, labels_as_text, levels_of
 from cdetools.runs.images.table import ImageTable
 from cdetools.runs.images.task import ImageInputs
-from cdetools.runs.pairs.prediction import as_batch, ranked
+from cdetools.runs.prediction import Fields, as_batch, ranked
 from cdetools.runs.run import StoredRun, with_columns
-from cdetools.runs.views import View, ViewCache, as_image
+from cdetools.runs.views import Picture, View, ViewCache, as_image
 
 _AT_ONCE = 64
 
 
-class ImagePrediction(dict[str, Any]):
-    """`label` and `probabilities`, as attributes and as keys: the dictionary that `predict --json` prints."""
+class ImagePrediction(Fields):
+    """The dictionary that `predict --json` prints."""
 
-    @property
-    def label(self) -> str | list[float]:
-        """A class, or the numbers of a continuous label."""
-        return self["label"]
-
-    @property
-    def probabilities(self) -> dict[str, float]:
-        """For every class, the likeliest first. They are not calibrated. Empty for a continuous label."""
-        return self["probabilities"]
+    label: str | list[float]  # a class, or the numbers of a continuous label
+    probabilities: dict[str, float]  # for every class, the likeliest first, and not calibrated
 
     def __str__(self) -> str:
         return self.label if isinstance(self.label, str) else labels_as_text(np.array([self.label]), [])[0]
@@ -56,12 +49,13 @@ class ImageRun(StoredRun):
     """
 
     on_pairs, output_names = False, ("labels", "environments")
+    _inputs_class = ImageInputs
 
     @property
     def labels(self) -> list[str]:
         return self.record["labels"]
 
-    def predict(self, image: Any) -> ImagePrediction:
+    def predict(self, image: Picture) -> ImagePrediction:
         """The label of one image: a path, a PIL image or an array."""
         return self.predict_batch([image])[0]
 
@@ -69,7 +63,7 @@ class ImageRun(StoredRun):
         """What `predict` gives for each picture of a list or a stack. No file is written."""
         images, answers = as_batch(images, "images"), []
         for start in range(0, len(images), _AT_ONCE):
-            output = self._levels(self._in_memory(images[start : start + _AT_ONCE]))[2]
+            output = self._levels(images[start : start + _AT_ONCE])[2]
             if self._scale:
                 answers += [
                     ImagePrediction(label=own, probabilities={}) for own in self._scale.answers(output).tolist()
@@ -91,11 +85,11 @@ class ImageRun(StoredRun):
         names = {"action": "label", "object": "environment", "group": "group"}
         return evaluation(self, table.name, {ours: table.column(own) for ours, own in names.items()}, views, answers)
 
-    def embed(self, image: Any, *, level: str = "high") -> np.ndarray:
+    def embed(self, image: Picture, *, level: str = "high") -> np.ndarray:
         """The image's representation at the `low` or the `high` level."""
         if level not in ("low", "high"):
             raise CdelibError(f"level is 'low' or 'high', not {level!r}.")
-        return self._levels(self._in_memory([image]))[level == "high"][0].numpy()
+        return self._levels([image])[level == "high"][0].numpy()
 
     def embeddings(self, *parts: str) -> Levels:
         """The `low` and the `high` level of the images in some parts of its data: `train`, `val`, `iid` or `ood`."""
@@ -113,7 +107,7 @@ class ImageRun(StoredRun):
             raise CdelibError(f"{images.name} has no table. The run's own answers on it are in its predictions.")
         store = ViewCache(backbone.spec.size)
         views = images.views(store, labelled=False)
-        output = self._levels(activations_of(views, store, backbone))[2]
+        output = self.inputs_of(activations_of(views, store, backbone)).apply(self.method.predict)
         confidence = np.nan if self._scale else output.softmax(dim=1).amax(dim=1).double().numpy().round(4)
         predicted = labels_as_text(answers_of(output, self._scale), self.labels)
         return views, with_columns(images.table, {"predicted": predicted, "confidence": confidence})
@@ -122,10 +116,9 @@ class ImageRun(StoredRun):
     def _scale(self) -> Scale | None:
         return self.record["scale"] and Scale(**self.record["scale"])
 
-    def _in_memory(self, images: Sequence[Any]) -> Activations:
-        backbone = backbone_of(self.method)
-        values = encode_any(backbone, [view(as_image(image), backbone.spec.size) for image in images])
-        return Activations(values, torch.arange(len(values))[:, None])
+    def _levels(self, images: Sequence[Picture]) -> list[torch.Tensor]:
+        size = self.method.backbone.spec.size
+        return levels_of(self.method, self.in_memory([[view(as_image(image), size)] for image in images]))
 
     def labelled_views(self, data: Any) -> tuple[ViewCache, Sequence[Sequence[View]], list[str]]:
         store, table = ViewCache(self.method.backbone.spec.size), load_images(data)
@@ -134,8 +127,4 @@ class ImageRun(StoredRun):
         return store, table.views(store, labelled=False), table.column("label")
 
     def probabilities_of(self, samples: Sequence[Sequence[np.ndarray]]) -> np.ndarray:
-        return self._levels(self._in_memory([sample[0] for sample in samples]))[2].double().softmax(dim=1).numpy()
-
-    def _levels(self, inputs: Activations) -> list[torch.Tensor]:
-        method = self.method
-        return levels_of(method, ImageInputs(inputs, None, method.backbone.mean.device).precomputed(method))
+        return self.in_memory(samples).apply(self.method.predict).double().softmax(dim=1).numpy()

@@ -12,7 +12,6 @@ from PIL import Image
 from torch import Tensor
 
 from cdelib.acia.erm import ImageBatch
-from cdelib.acia.options import METHODS as FOR_ENVIRONMENTS
 from cdelib.acia.samples import Images, SampleRequest, Samples
 from cdelib.data.links import Split
 from cdelib.data.near_copies import near_copies_across
@@ -21,7 +20,6 @@ from cdelib.methods.base import Method
 from cdetools.runs.activations import Activations, activations_of, allocate, batch_size_for, encode, encoding_key
 from cdetools.runs.fast.backbone import CutBackbone, backbone_of
 from cdetools.runs.images.results import TESTED, Scale, answers_of, is_right, labels_as_text, levels_of, scored
-from cdetools.runs.images.settings import default_values, refuse_contradictions
 from cdetools.runs.images.table import FileSamples, ImageTable
 from cdetools.runs.inputs import Inputs
 from cdetools.runs.loop import Epochs
@@ -46,9 +44,7 @@ class ImageInputs(Inputs):
 
 
 class ImageTask(Task):
-    noun, description, methods = "images", "single images with a label and an environment", tuple(FOR_ENVIRONMENTS)
-    default_values = staticmethod(default_values)
-    refuse_contradictions = staticmethod(refuse_contradictions)
+    noun = "images"
 
     def __init__(
         self, images: Images, settings: Settings, options: Any, method: type[Method], resources: SharedResources

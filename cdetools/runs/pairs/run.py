@@ -1,7 +1,7 @@
 """A stored run on pairs, ready to predict."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -18,14 +18,15 @@ from cdelib.messages import CdelibError, progress
 from cdelib.methods.base import Batch, Method
 from cdetools.extensions import extension
 from cdetools.runs import records
-from cdetools.runs.activations import Activations, activations, encode_any
+from cdetools.runs.activations import activations
 from cdetools.runs.evaluation import Evaluation, evaluation
 from cdetools.runs.fast.backbone import backbone_of
-from cdetools.runs.inputs import PairInputs
+from cdetools.runs.inputs import Inputs, PairInputs
 from cdetools.runs.pairs.embeddings import Embeddings
 from cdetools.runs.pairs.masks import masks_for
 from cdetools.runs.pairs.model import as_model, with_taught
-from cdetools.runs.pairs.prediction import (
+from cdetools.runs.pairs.task import boxes_for, refuse_missing_boxes
+from cdetools.runs.prediction import (
     NO_CHANGE,
     UNKNOWN,
     Place,
@@ -36,11 +37,10 @@ from cdetools.runs.pairs.prediction import (
     refuse_drawing_over,
     views_of,
 )
-from cdetools.runs.pairs.task import boxes_for, refuse_missing_boxes
 from cdetools.runs.records import read_taught, read_used
 from cdetools.runs.run import StoredRun, with_columns
 from cdetools.runs.scores import unit
-from cdetools.runs.views import PairViews, View, ViewCache
+from cdetools.runs.views import PairViews, Picture, View, ViewCache
 from cdetools.shared.difference import difference
 from cdetools.shared.heat import draw_heat, enlarged, sharpened
 
@@ -54,6 +54,7 @@ class Run(StoredRun):
     """
 
     on_pairs, output_names = True, ("actions", "objects")
+    _inputs_class = PairInputs
 
     @cached_property
     def taught(self) -> dict[str, np.ndarray]:
@@ -83,8 +84,8 @@ class Run(StoredRun):
 
     def predict(
         self,
-        before: Any,
-        after: Any,
+        before: Picture,
+        after: Picture,
         *,
         box: Any = None,
         abstain: bool = False,
@@ -101,13 +102,15 @@ class Run(StoredRun):
         if draw is not None:
             refuse_drawing_over(draw, before, after)
         images, region = read_pair(before, after, box)
-        inputs = self._in_memory([self._views(images, region)])
+        inputs = self.in_memory([self._views(images, region)])
         (answer,) = self._predictions(inputs, abstain)
         if draw is not None:
             draw_heat(images[0], images[1], self._heat(inputs, images, region), draw, overwrite=overwrite)
         return answer
 
-    def predict_batch(self, before: Any, after: Any, *, boxes: Any = None, abstain: bool = False) -> list[Prediction]:
+    def predict_batch(
+        self, before: Iterable[Picture], after: Iterable[Picture], *, boxes: Any = None, abstain: bool = False
+    ) -> list[Prediction]:
         """What `predict` gives for each of many pairs. No file is written, not even to the cache.
 
         `before` and `after` are lists of pictures of any sizes, or stacks such as [B, H, W, 3]. `boxes` has a box
@@ -128,7 +131,7 @@ class Run(StoredRun):
                     views.append(self._views(*read_pair(before[at], after[at], boxes[at])))
                 except CdelibError as error:
                     raise CdelibError(f"The pair at index {at}: {error}") from error
-            answers += self._predictions(self._in_memory(views), abstain)
+            answers += self._predictions(self.in_memory(views), abstain)
         return answers
 
     def evaluate(self, pairs: Any, **loading: Any) -> Evaluation:
@@ -140,7 +143,7 @@ class Run(StoredRun):
         labels = {column: pairs.labels(column) for column in ("action", "object", "group")}
         return evaluation(self, pairs.name, labels, pictures.views, self.answered(pictures, abstain=False))
 
-    def embed(self, before: Any, after: Any, *, box: Any = None) -> np.ndarray:
+    def embed(self, before: Picture, after: Picture, *, box: Any = None) -> np.ndarray:
         """The pair's representation as a vector: for CDE, the delta embedding."""
         return for_each(self.one_pair(before, after, box), self.method.embed)[0]
 
@@ -159,7 +162,7 @@ class Run(StoredRun):
         """One row of `embed` for each pair of a table."""
         return for_each(self._inputs(self.views_of(load_pairs(pairs))), self.method.embed)
 
-    def search(self, before: Any, after: Any, among: Any, *, count: int = 5, box: Any = None) -> pd.DataFrame:
+    def search(self, before: Picture, after: Picture, among: Any, *, count: int = 5, box: Any = None) -> pd.DataFrame:
         """The `count` rows of the table `among` whose change is most like this pair's, with their `similarity`."""
         if count < 1:
             raise CdelibError(f"count must be at least 1, not {count}.")
@@ -169,12 +172,12 @@ class Run(StoredRun):
         table = with_columns(among.table, {"similarity": similarity.round(4)})
         return table.iloc[np.argsort(-similarity, kind="stable")[:count]]
 
-    def locate(self, before: Any, after: Any, *, box: Any = None) -> np.ndarray:
+    def locate(self, before: Picture, after: Picture, *, box: Any = None) -> np.ndarray:
         """Where the change is: from 0 to 1 for each pixel of `before`. Needs `cde-plus`."""
         images, region = read_pair(before, after, box)
-        return self._heat(self._in_memory([self._views(images, region)]), images, region)
+        return self._heat(self.in_memory([self._views(images, region)]), images, region)
 
-    def predict_two(self, before: Any, after: Any, *, box: Any = None) -> list[str]:
+    def predict_two(self, before: Picture, after: Picture, *, box: Any = None) -> list[str]:
         """Two actions that both happened between the frames, in no order of time. Needs `cde-plus`."""
         return extension("plus.uses").two_actions(self, before, after, box)
 
@@ -210,7 +213,7 @@ class Run(StoredRun):
             raise CdelibError(f"{use} needs a run of cde-plus, and this one is {self.settings['method']}. Train one.")
         return self.method
 
-    def _predictions(self, inputs: PairInputs, abstain: bool) -> list[Prediction]:
+    def _predictions(self, inputs: Inputs, abstain: bool) -> list[Prediction]:
         (shares, doubts), answers = self._answers(inputs, abstain), []
         for at, own in enumerate(shares):
             probabilities, doubt = ranked(self.actions, own), {} if doubts is None else {"doubt": doubts[at] or None}
@@ -226,11 +229,11 @@ class Run(StoredRun):
         added = {"predicted": names, "confidence": shares.max(axis=1).round(4)}
         return with_columns(pictures.pairs.table, added if doubts is None else {"doubt": doubts} | added)
 
-    def _heat(self, inputs: PairInputs, images: list[Image.Image], region: Box | None) -> np.ndarray:
+    def _heat(self, inputs: Inputs, images: list[Image.Image], region: Box | None) -> np.ndarray:
         heat = for_each(inputs, self.method_with("locate_change", "Locating the change").locate_change)[0]
         return enlarged(sharpened(heat, *views_of(images, (224, 224), region)), images[0].size[::-1], region)
 
-    def _answers(self, inputs: PairInputs, abstain: bool) -> tuple[np.ndarray, list[str] | None]:
+    def _answers(self, inputs: Inputs, abstain: bool) -> tuple[np.ndarray, list[str] | None]:
         """Each pair's probabilities, and its doubt if the method can have any."""
         method, doubts = self.method, {}
         if abstain and not method.has_hook("action_prototypes"):
@@ -246,13 +249,13 @@ class Run(StoredRun):
         shares = logits.double().softmax(dim=1).numpy()
         return shares, np.select([*doubts.values()], [*doubts], "").tolist() if doubts else None
 
-    def one_pair(self, before: Any, after: Any, box: Any, *, needs_change: bool = False) -> PairInputs:
+    def one_pair(self, before: Picture, after: Picture, box: Any, *, needs_change: bool = False) -> Inputs:
         views = self._views(*read_pair(before, after, box))
         if needs_change and np.array_equal(views[0], views[1]):
             raise CdelibError(
                 "The two frames are identical where the model looks, so they show no action. Check their paths."
             )
-        return self._in_memory([views])
+        return self.in_memory([views])
 
     def _views(self, images: list[Image.Image], region: Box | None) -> list[np.ndarray]:
         if "masks" in self.method.needs:
@@ -265,14 +268,8 @@ class Run(StoredRun):
         views = functools.partial(views_of, images, self.method.backbone.spec.size, bilinear=self._bilinear)
         return views(difference(*views(region)).region(region) if self.method.crops_to_change else region)
 
-    def _in_memory(self, pairs: Sequence[Sequence[np.ndarray]]) -> PairInputs:
-        backbone = backbone_of(self.method)
-        values = encode_any(backbone, [frame for pair in pairs for frame in pair])
-        frames = Activations(values, torch.arange(len(values)).view(-1, 2))
-        return PairInputs(frames, None, backbone.mean.device).precomputed(self.method)
-
     def probabilities_of(self, samples: Sequence[Sequence[np.ndarray]]) -> np.ndarray:
-        return self._answers(self._in_memory(samples), abstain=False)[0]
+        return self._answers(self.in_memory(samples), abstain=False)[0]
 
     def labelled_views(self, data: Any) -> tuple[ViewCache, Sequence[Sequence[View]], list[str]]:
         pictures = self.views_of(pairs := load_pairs(data))
@@ -287,10 +284,9 @@ class Run(StoredRun):
         framing = {"bilinear": self._bilinear, "crop_to_change": self.method.crops_to_change}
         return PairViews(pairs, self.method.backbone.spec.size, boxes, need_actions=False, **framing)
 
-    def _inputs(self, pictures: PairViews) -> PairInputs:
-        method, backbone = self.method, backbone_of(self.method)
-        masks = masks_for(type(method), pictures, backbone.grid)
-        return PairInputs(activations(pictures, backbone), masks, backbone.mean.device).precomputed(method)
+    def _inputs(self, pictures: PairViews) -> Inputs:
+        backbone = backbone_of(self.method)
+        return self.inputs_of(activations(pictures, backbone), masks_for(type(self.method), pictures, backbone.grid))
 
     @cached_property
     def _needs_boxes(self) -> bool:
@@ -305,7 +301,7 @@ class Run(StoredRun):
         return bool(self.record.get("bilinear"))
 
 
-def for_each(inputs: PairInputs, function: Callable[[Batch], torch.Tensor]) -> np.ndarray:
+def for_each(inputs: Inputs, function: Callable[[Batch], torch.Tensor]) -> np.ndarray:
     if (count := len(inputs)) <= 256:  # a progress bar would cost a single pair a millisecond
         return inputs.apply(function).numpy()
     chunks = np.array_split(np.arange(count), range(256, count, 256))

@@ -40,9 +40,7 @@ from cdetools.runs.pairs.results import (
     shortcut_warnings,
     suspects,
 )
-from cdetools.runs.pairs.settings import default_values, refuse_contradictions
 from cdetools.runs.records import UsedSample
-from cdetools.runs.registry import BUILT_IN
 from cdetools.runs.settings import Settings
 from cdetools.runs.task import FitResult, SharedResources, Task
 from cdetools.runs.views import PairViews, View
@@ -52,9 +50,7 @@ UNLABELLED = "unlabelled"
 
 
 class PairTask(Task):
-    noun, description, methods = "pairs", "before and after pairs", tuple(BUILT_IN)
-    default_values = staticmethod(default_values)
-    refuse_contradictions = staticmethod(refuse_contradictions)
+    noun = "pairs"
 
     def __init__(
         self, table: Pairs, settings: Settings, options: Any, method: type[Method], resources: SharedResources

@@ -10,6 +10,7 @@ from PIL import Image
 from cdelib.data.media.frames import read_frame
 from cdelib.data.media.views import Box, box_region, parse_box, view
 from cdelib.data.tables.pair_table import named_frame
+from cdelib.files import Json
 from cdelib.messages import CdelibError
 from cdetools.runs.views import as_image
 
@@ -19,17 +20,20 @@ UNKNOWN, UNSURE = "unknown action", "unsure"
 NO_CHANGE = "no change"
 
 
-class Prediction(dict[str, Any]):
-    """`action` and `probabilities`, as attributes and as keys: the dictionary that `predict --json` prints."""
+class Fields(Json):
+    """A dictionary whose keys can be read as attributes."""
 
-    @property
-    def action(self) -> str:
-        return self["action"]
+    def __getattr__(self, name: str) -> Any:
+        if name in self:
+            return self[name]
+        raise AttributeError(f"{type(self).__name__} has no {name}. It has {', '.join(self)}.")
 
-    @property
-    def probabilities(self) -> dict[str, float]:
-        """For every action, the likeliest first. Only those of `cde-plus` are calibrated."""
-        return self["probabilities"]
+
+class Prediction(Fields):
+    """The dictionary that `predict --json` prints."""
+
+    action: str
+    probabilities: dict[str, float]  # for every action, the likeliest first. Only those of cde-plus are calibrated.
 
     @property
     def doubt(self) -> str | None:
