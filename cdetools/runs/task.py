@@ -54,6 +54,9 @@ class SharedResources:
             raise self._kept[key]
         return self._kept[key]
 
+    def release(self) -> None:
+        self._latest.clear()
+
     def latest(self, kind: str, key: Hashable, make: Callable[[], T]) -> T:
         """For things too large to keep two of."""
         if kind not in self._latest or self._latest[kind][0] != key:

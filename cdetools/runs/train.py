@@ -70,6 +70,7 @@ def train(
             if overwrite or not records.has_finished_run(folder, plan.identity):  # another process may have made it
                 anew = overwrite or (out is None and records.is_finished(folder))  # a damaged one in the cache
                 execute(plan, folder, overwrite=anew, callback=callback)
+    plan.task.resources.release()  # the run keeps its data, and must not keep gigabytes of activations too
     return run_of(plan, folder)
 
 
