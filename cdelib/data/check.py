@@ -1,25 +1,30 @@
-"""Finding, before any training, all that is wrong with a set of pairs."""
+"""Finding, before any training, all that is wrong with a table of pairs or of single images."""
 
 import hashlib
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import joblib
+import numpy as np
+import pandas as pd
 from PIL import Image
 
-from cdelib.data.check_labels import label_errors, label_warnings, rows_by
+from cdelib.data.check_labels import label_problems, rows_by
+from cdelib.data.links import LINKS, PairIndex, index_rows
 from cdelib.data.media.decoding import HDR, WARNING
 from cdelib.data.media.faults import FrameError
 from cdelib.data.media.frames import Frame, read_frame
-from cdelib.data.media.views import box_region
-from cdelib.data.near_copies import find_near_copies, near_copy_problems, signature
-from cdelib.data.pairs import Pairs
-from cdelib.data.problems import CheckReport, FrameInfo, Problem
-from cdelib.messages import CdelibError, counted, progress
+from cdelib.data.media.views import Box, box_region
+from cdelib.data.near_copies import find_originals, signature
+from cdelib.data.pairs import Pairs, labels_in
+from cdelib.data.problems import CheckReport, FrameInfo, Problem, Remark
+from cdelib.messages import CdelibError, counted, listed, progress
 
 Probe = Callable[[Frame], FrameInfo]
 _FRAMES_IN_FLIGHT = 256
+_SIDES = {"train": "training", "val": "validation", **dict.fromkeys(("iid", "ood", "test"), "a test set")}
 
 
 def describe(image: Image.Image) -> FrameInfo:
@@ -29,31 +34,44 @@ def describe(image: Image.Image) -> FrameInfo:
 
 
 def check_pairs(pairs: Pairs, *, need_actions: bool = True, probe: Probe | None = None) -> CheckReport:
-    """List the problems of `pairs` with their rows.
-
-    `probe` is called once for each distinct before or after frame, from several threads. Without
-    `need_actions`, only what would stop a prediction is a problem.
-    """
-    rows = [int(row) for row in pairs.table.index]
-    used = [(row, frame) for row, *both in zip(rows, pairs.before, pairs.after, strict=True) for frame in both]
-    infos, errors = probe_all(used, probe or decode_frame, "Reading images")
-    errors = with_root_advice(infos, errors)
-    errors += _box_errors(pairs, infos)
-    warnings = [*picture_warnings(used, infos), *_percent_boxes(pairs, infos)]
-    copies = find_near_copies(used, infos) if need_actions else []
+    """List the problems of `pairs`. Without `need_actions`, only what would stop a prediction is one."""
+    frames, columns = list(zip(pairs.before, pairs.after, strict=True)), ("action", "object") if need_actions else None
+    boxes, official = pairs.boxes if pairs.crop else None, pairs.kind in ("procthor", "epic")
+    report = check_rows(pairs.name, pairs.table, frames, columns, probe, boxes=boxes, official=official)
+    report.errors.extend(_box_errors(pairs, report.infos))
+    report.warnings.extend(_percent_boxes(pairs, report.infos))
     if need_actions:
-        masks = [(row, mask) for row, both in zip(rows, pairs.masks or (), strict=False) for mask in both or ()]
-        errors += probe_all(masks, decode_frame, "Reading masks")[1]
-        errors += [*label_errors(pairs), *_leaks(pairs, infos)]
-        warnings += [
-            *_repeats(pairs, infos),
-            *near_copy_problems(copies, pairs.labels("group")),
-            *label_warnings(pairs),
-        ]
-    actions, objects, groups = (_counts(pairs, column) for column in ("action", "object", "group"))
-    return CheckReport(
-        pairs.name, len(pairs), actions, objects, len(groups), errors, warnings, infos, near_copies=copies
-    )
+        masks = zip(pairs.table.index.tolist(), pairs.masks or (), strict=False)
+        report.errors.extend(
+            _probe_all([(row, m) for row, both in masks for m in both or ()], None, "Reading masks")[1]
+        )
+    return report
+
+
+def check_rows(
+    name: str,
+    table: pd.DataFrame,
+    frames: Sequence[Sequence[Frame]],
+    columns: tuple[str, str] | None,
+    probe: Probe | None,
+    *,
+    boxes: Sequence[Box | None] | None = None,
+    official: bool = False,
+) -> CheckReport:
+    """The check that pairs and single images share. `columns` name their two labels, if those are needed.
+
+    `probe` is called once for each distinct frame, from several threads. An `official` table stands as published.
+    """
+    used = [(row, frame) for row, own in zip(table.index.tolist(), frames, strict=True) for frame in own]
+    infos, errors = _probe_all(used, probe, "Reading images")
+    if errors and not infos and all(error.kind == "missing-file" for error in errors):
+        advice = "None of the files was found. If their paths start from another folder, name it with --root."
+        errors.insert(0, Problem("no-files", advice))
+    originals = find_originals(infos.values()) if columns else {}
+    report = CheckReport(name, errors, list(picture_warnings(used, infos)), frames, infos, originals)
+    for problem in _training_problems(table, columns, report, boxes, official) if columns else ():
+        (report.warnings if isinstance(problem, Remark) else report.errors).append(problem)
+    return report
 
 
 def picture_warnings(used: list[tuple[int, Frame]], infos: dict[Frame, FrameInfo]) -> Iterator[Problem]:
@@ -67,25 +85,12 @@ def picture_warnings(used: list[tuple[int, Frame]], infos: dict[Frame, FrameInfo
         yield Problem("hdr" if warning == HDR else "scale", f"{frames[0].label} {warning}{more}", rows)
 
 
-def with_root_advice(infos: dict[Frame, FrameInfo], errors: list[Problem]) -> list[Problem]:
-    if infos or not errors or any(error.kind != "missing-file" for error in errors):
-        return errors
-    advice = "None of the files was found. If their paths start from another folder, name it with --root."
-    return [Problem("no-files", advice), *errors]
-
-
-def decode_frame(frame: Frame) -> FrameInfo:
-    return describe(read_frame(frame))
-
-
-def _counts(pairs: Pairs, column: str) -> dict[str, int]:
-    return dict(sorted(Counter(filter(None, pairs.labels(column) or ())).items()))
-
-
-def probe_all(used: list[tuple[int, Frame]], probe: Probe, what: str) -> tuple[dict[Frame, FrameInfo], list[Problem]]:
+def _probe_all(
+    used: list[tuple[int, Frame]], probe: Probe | None, what: str
+) -> tuple[dict[Frame, FrameInfo], list[Problem]]:
     def attempt(frame: Frame) -> FrameInfo | tuple[str, str]:
         try:
-            return probe(frame)
+            return probe(frame) if probe else describe(read_frame(frame))
         except FrameError as error:
             return error.kind, str(error)  # the error itself would keep the file's bytes alive
 
@@ -94,12 +99,8 @@ def probe_all(used: list[tuple[int, Frame]], probe: Probe, what: str) -> tuple[d
         problems.append(Problem("empty-path", "A path is empty. Fill it in, or remove the row.", tuple(blank)))
     named = [(row, frame) for row, frame in used if frame.label]
     rows = rows_by((frame for _, frame in named), (row for row, _ in named))
-    frames = list(rows)
-    infos = {}
-    with (
-        ThreadPoolExecutor(min(4, joblib.cpu_count())) as pool,
-        progress(None, what, total=len(frames)) as bar,
-    ):
+    frames, infos = list(rows), {}
+    with ThreadPoolExecutor(min(4, joblib.cpu_count())) as pool, progress(None, what, total=len(frames)) as bar:
         for start in range(0, len(frames), _FRAMES_IN_FLIGHT):
             batch = frames[start : start + _FRAMES_IN_FLIGHT]
             for frame, result in zip(batch, pool.map(attempt, batch), strict=True):
@@ -138,49 +139,63 @@ def _percent_boxes(pairs: Pairs, infos: dict[Frame, FrameInfo]) -> Iterator[Prob
         )
 
 
-def _leaks(pairs: Pairs, infos: dict[Frame, FrameInfo]) -> Iterator[Problem]:
-    splits = pairs.labels("split")
-    if splits is None:
-        return
-    trained: dict[str, dict[int, Frame]] = defaultdict(dict)
-    tested: dict[str, dict[int, Frame]] = defaultdict(dict)
-    for row, split, *frames in zip(pairs.table.index, splits, pairs.before, pairs.after, strict=True):
-        for frame in frames:
-            if frame in infos and split in ("train", "val", "iid", "ood", "test"):
-                (trained if split == "train" else tested)[infos[frame].pixels][int(row)] = frame
-    for pixels, held_out in tested.items():
-        if pixels in trained:
-            (train_row, original), (test_row, copy) = (next(iter(side.items())) for side in (trained[pixels], held_out))
-            alias = "" if copy == original else f", as {copy.label}"
-            yield Problem(
-                "image-leak",
-                f"{original.label} is in training (row {train_row}) and in a validation or test set "
-                f"(row {test_row}{alias}). Keep each image on one side, or remove the split column.",
-                tuple(sorted({*trained[pixels], *held_out})),
-            )
-
-
-def _repeats(pairs: Pairs, infos: dict[Frame, FrameInfo]) -> Iterator[Problem]:
-    actions = pairs.labels("action") or [""] * len(pairs)
-    # The same two pictures with another box show another object, which is no repeat.
-    boxes = pairs.boxes if pairs.crop and pairs.boxes else [None] * len(pairs)
-    identical = []
-    copies = defaultdict(list)
-    for row, before, after, box, action in zip(
-        pairs.table.index, pairs.before, pairs.after, boxes, actions, strict=True
-    ):
-        if before in infos and after in infos:
-            if infos[before].pixels == infos[after].pixels:
-                identical.append(int(row))
-            copies[infos[before].pixels, infos[after].pixels, box].append((int(row), action))
-    if identical:
+def _training_problems(
+    table: pd.DataFrame,
+    columns: tuple[str, str],
+    report: CheckReport,
+    boxes: Sequence[Box | None] | None,
+    official: bool,
+) -> Iterator[Problem]:
+    yield from label_problems(table, columns, any(frame.in_video for frame in report.infos))
+    labels, things, groups, splits = (labels_in(table, c) or [""] * len(table) for c in (*columns, "group", "split"))
+    rows, labelled = table.index.tolist(), [at for at, label in enumerate(labels) if label]
+    pixels = [tuple(report.infos[f].pixels if f in report.infos else "" for f in own) for own in report.frames]
+    if columns[0] == "action" and (still := [rows[at] for at, (b, a) in enumerate(pixels) if b and b == a]):
         message = "The before and after images are identical, so they show no action. Check their paths."
-        yield Problem("identical-frames", message, tuple(identical))
-    for same in copies.values():
-        if len(same) > 1:
-            rows, names = tuple(row for row, _ in same), sorted({action for _, action in same if action})
+        yield Remark("identical-frames", message, tuple(still))
+    # The same pictures with another box show another object, which is no repeat.
+    for (shown, _), same in rows_by(zip(pixels, boxes or [None] * len(rows), strict=True), range(len(rows))).items():
+        if len(same) > 1 and all(shown):
+            theirs, names = tuple(rows[at] for at in same), sorted({repr(labels[at]) for at in same if labels[at]})
             if len(names) > 1:
-                message = f"One pair of images is labelled {' and '.join(map(repr, names))}. Keep the right row."
-                yield Problem("conflicting-duplicates", message, rows)
+                message = f"These rows show the same, but are labelled {' and '.join(names)}. Keep the right row."
+                yield (Remark if official else Problem)("conflicting-duplicates", message, theirs)
             else:
-                yield Problem("duplicates", "These rows are duplicates: the same pair of images. Keep one.", rows)
+                yield Remark("duplicates", "These rows are duplicates, so they count twice. Keep one.", theirs)
+    yield from _near_copies(report, rows, groups)
+    if any(splits) and labelled and not official:
+        own = replace(report, frames=[report.frames[at] for at in labelled])
+        rows, things, groups, splits = ([column[at] for at in labelled] for column in (rows, things, groups, splits))
+        yield from _leaks(index_rows(own, splits, things, groups).binding(), own.frames, rows, groups, splits)
+
+
+def _near_copies(report: CheckReport, rows: list[int], groups: list[str]) -> Iterator[Problem]:
+    """Not those within a row or a group, where one trial often starts as the last one ended."""
+    families = defaultdict(list)
+    for row, group, frames in zip(rows, groups, report.frames, strict=True):
+        for frame in filter(report.infos.__contains__, frames):
+            pixels = report.infos[frame].pixels
+            families[report.originals[pixels]].append((pixels, frame.label, row, group or row))
+    for pixels, names, theirs, places in (zip(*family, strict=True) for family in families.values()):
+        if len(set(places)) > 1 and len(files := list(dict(zip(pixels, names, strict=True)).values())) > 1:
+            message = f"{listed(files[:-1], 3)} and {files[-1]} are near copies, like one photo saved again or resized."
+            yield Remark("near-copies", f"{message} Their rows stay on one side.", tuple(dict.fromkeys(theirs)))
+
+
+def _leaks(
+    index: PairIndex, frames: Sequence[Sequence[Frame]], rows: list[int], groups: list[str], splits: list[str]
+) -> Iterator[Problem]:
+    """The links that the table's own split column cuts."""
+    sides: dict[int, dict[str, list[tuple[int, int]]]] = defaultdict(lambda: defaultdict(list))
+    for (at, column), link in np.ndenumerate(index.links):
+        if link >= 0 and splits[at] in _SIDES:
+            sides[link][_SIDES[splits[at]]].append((at, column))
+    for uses in (uses for uses in sides.values() if len(uses) > 1):
+        places = []
+        for side, ((at, column), *_) in uses.items():
+            kind, frame = LINKS[column], frames[at][0 if column % 2 else -1]
+            name = {"group": repr(groups[at]), "video": frame.path.name, "image": frame.label}[kind]
+            places.append(f"{name} is in {side} (row {rows[at]})")
+        remedy = f"Keep each {kind}{' and its copies' * (kind == 'image')} on one side, or remove the split column."
+        theirs = tuple(sorted({rows[at] for found in uses.values() for at, _ in found}))
+        yield Problem(f"{kind}-leak", f"The {kind} {', and '.join(places)}. {remedy}", theirs)

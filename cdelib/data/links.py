@@ -1,24 +1,24 @@
 """Which pairs are linked, and so must stay on one side of a split."""
 
 import copy
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from cdelib.data.media.frames import Frame, content_key
+from cdelib.data.near_copies import components
 from cdelib.data.pairs import Pairs
 from cdelib.data.problems import CheckReport
+from cdelib.data.tables.labels import comparable_label
 from cdelib.messages import CdelibError, did_you_mean, listed
 
 DRAWS = 100  # tries at a split that fills every part
 PARTS = ("train", "val", "iid", "ood")
 UNUSED = ""
-Links = tuple[np.ndarray, np.ndarray]  # positions of pairs, and beside each the number of a link that holds it
+GROUPS_ARE_OBJECTS = "The groups are the objects, so IID pairs share groups with training, but no image."
+LINKS = ("group", "video", "video", "image", "image")  # of a pair: its group, and each frame's file and picture
 
 
 @dataclass(frozen=True)
@@ -39,15 +39,10 @@ class ImpossibleShiftError(CdelibError):
         self.reason = reason
 
 
-def no_parts(count: int) -> np.ndarray:
-    return np.full(count, UNUSED, dtype="U5")
-
-
 class PairIndex:
-    """Each pair's labels and links, as whole numbers. -1 stands for an empty label.
+    """The labels and links of pairs, or of single images, as whole numbers. -1 stands for none.
 
-    Two pairs are linked if they share a group, a video file or a picture, or if their pictures are near copies.
-    `videos` and `copies` list the positions of the pairs that each video, and each near copy, links.
+    Two pairs are linked if they share a group, a video file or an image. Near copies come as one image.
     """
 
     def __init__(
@@ -55,17 +50,17 @@ class PairIndex:
         actions: Sequence[str],
         objects: Sequence[str] | None,
         groups: Sequence[str] | None,
-        images: Sequence[tuple[str, str]],
-        videos: Sequence[Sequence[int]] = (),
-        copies: Sequence[Sequence[int]] = (),
+        images: Sequence[Sequence[str]],
+        videos: Sequence[Sequence[str]] | None = None,
     ) -> None:
-        self.size = len(actions)
+        self.size = size = len(actions)
         self.action_names, self.action = _coded(actions)
-        self.object_names, self.object = _coded(objects or [""] * self.size)
-        _, self.group = _coded(groups or [""] * self.size)
-        self.images = _coded([image for pair in images for image in pair])[1].reshape(-1, 2)
-        self.videos, self.copies = videos, copies
+        self.object_names, self.object = _coded(objects or [""] * size)
         self.cell = np.where(self.object < 0, -1, self.object * len(self.action_names) + self.action)
+        rows = zip(map(comparable_label, groups or [""] * size), videos or [[""]] * size, images, strict=True)
+        named = (zip(LINKS, (group, v[0], v[-1], i[0], i[-1]), strict=True) for group, v, i in rows)
+        self.links = _coded([name and f"{kind} {name}" for row in named for kind, name in row])[1].reshape(size, -1)
+        self.group = self.links[:, 0]
 
     def cell_name(self, cell: int) -> str:
         thing, action = divmod(cell, len(self.action_names))
@@ -87,48 +82,29 @@ class PairIndex:
                 )
         return np.isin(self.object, [self.object_names.index(name) for name in names])
 
-    @property
-    def groups_are_objects(self) -> bool:
-        """Then no IID set can have a seen object in an unseen group, so groups must not bind it."""
+    def binding(self) -> "PairIndex":
+        """Itself, unless the groups are the objects. Then no IID pair could be in a new group, so they do not link."""
         combinations = len(np.unique(np.column_stack([self.group, self.object]), axis=0))
-        return 1 < len(self.object_names) <= combinations == len(np.unique(self.group)) == len(np.unique(self.object))
-
-    def without_groups(self) -> "PairIndex":
+        if not 1 < len(self.object_names) <= combinations == len(set(self.group)) == len(set(self.object)):
+            return self
         plain = copy.copy(self)
-        plain.group = np.full(self.size, -1)
-        for cached in ("unit", "_links"):
-            vars(plain).pop(cached, None)
+        plain.links = np.column_stack([np.full(self.size, -1), self.links[:, 1:]])
+        vars(plain).pop("unit", None)
         return plain
 
     @cached_property
     def unit(self) -> np.ndarray:
         """For each pair, the number of the set of pairs that links join it to, directly or through others."""
-        linked = _components(self._links, self.size)
-        if np.bincount(linked).max() <= 0.7 * self.size:
+        if np.bincount(linked := _joined(self.links)).max() <= 0.7 * self.size:
             return linked
-        # Shared pictures chain nearly everything, as with the frames of a time lapse. Cut the chain between groups
+        # Shared images chain nearly everything, as with the frames of a time lapse. Cut the chain between groups
         # and videos, or else between stretches of rows. The pairs at the cuts are dropped later.
-        members, sources = self._sources
-        stretch = np.arange(self.size) * 20 // self.size
-        return np.where(
-            np.isin(np.arange(self.size), members), _components((members, sources), self.size), self.size + stretch
-        )
+        sources, stretch = self.links[:, : LINKS.index("image")], np.arange(self.size) * 20 // self.size
+        return np.where((sources >= 0).any(axis=1), _joined(sources), self.size + stretch)
 
     def linked_to(self, chosen: np.ndarray) -> np.ndarray:
         """Which pairs are among the `chosen` ones, or directly linked to one of them."""
-        members, links = self._links
-        return np.isin(np.arange(self.size), members[np.isin(links, links[chosen[members]])])
-
-    @property
-    def _sources(self) -> Links:
-        grouped = np.flatnonzero(self.group >= 0)
-        return _with_sets((grouped, self.group[grouped]), self.videos)
-
-    @cached_property
-    def _links(self) -> Links:
-        (members, sources), own = self._sources, np.arange(self.size).repeat(2)
-        both = np.concatenate([own, members]), np.concatenate([self.images.ravel(), 2 * self.size + sources])
-        return _with_sets(both, self.copies)
+        return np.asarray(chosen | (np.isin(self.links, self.links[chosen]) & (self.links >= 0)).any(axis=1))
 
     def partition(self, among: np.ndarray, shares: Sequence[float], rng: np.random.Generator) -> np.ndarray:
         """A part's number for each of the pairs `among`, in about these shares, with units kept whole. Others: -1."""
@@ -147,15 +123,9 @@ class PairIndex:
         return np.where(among, part_of[self.unit], -1)
 
 
-def _with_sets(links: Links, sets: Sequence[Sequence[int]]) -> Links:
-    numbers = links[1].max(initial=0) + 1 + np.arange(len(sets)).repeat([len(members) for members in sets])
-    return np.concatenate([links[0], *sets]), np.concatenate([links[1], numbers])
-
-
-def _components(links: Links, size: int) -> np.ndarray:
-    nodes = size + links[1].max(initial=0) + 1
-    graph = coo_array((np.ones(len(links[0])), (links[0], size + links[1])), shape=(nodes, nodes))
-    return np.asarray(connected_components(graph, directed=False)[1][:size])
+def _joined(links: np.ndarray) -> np.ndarray:
+    size, edges = len(links), np.column_stack([np.nonzero(links >= 0)[0], len(links) + links[links >= 0]])
+    return components(edges, size + links.max() + 1)[:size]
 
 
 def _coded(labels: Sequence[str]) -> tuple[list[str], np.ndarray]:
@@ -164,16 +134,17 @@ def _coded(labels: Sequence[str]) -> tuple[list[str], np.ndarray]:
     return names, np.array([codes.get(label, -1) for label in labels], dtype=np.int64)
 
 
+def index_rows(
+    report: CheckReport, actions: Sequence[str], objects: Sequence[str] | None, groups: Sequence[str] | None
+) -> PairIndex:
+    """For the rows that were checked. Images and videos are known by their content, whatever their files' names."""
+    image = {frame: report.originals[info.pixels] for frame, info in report.infos.items()}
+    video = {frame: content_key(Frame(frame.path, frame.label, number=0)) for frame in image if frame.in_video}
+    images, videos = ([[known.get(frame, "") for frame in row] for row in report.frames] for known in (image, video))
+    return PairIndex(actions, objects, groups, images, videos)
+
+
 def index_pairs(pairs: Pairs, report: CheckReport) -> PairIndex:
-    """Pictures count as the same by their pixels, whatever their files are called."""
-    frames, videos = list(zip(pairs.before, pairs.after, strict=True)), defaultdict(list)
-    for position, frame in ((at, frame) for at, both in enumerate(frames) for frame in both if frame.in_video):
-        videos[content_key(Frame(frame.path, frame.label, number=0))].append(position)
-    images = [(report.infos[before].pixels, report.infos[after].pixels) for before, after in frames]
-    labels = (pairs.labels("action") or [], pairs.labels("object"), pairs.labels("group"))
-    index = PairIndex(*labels, images, list(videos.values()), report.copy_links)
-    if len(index.action_names) < 2:
-        raise CdelibError(
-            f"The data {pairs.name!r} has only one action, so there is nothing to tell apart. Add another."
-        )
-    return index
+    if len(set(pairs.labels("action") or ())) < 2:
+        raise CdelibError(f"The data {pairs.name!r} has only one action, so nothing to tell apart. Add another.")
+    return index_rows(report, pairs.labels("action") or [], pairs.labels("object"), pairs.labels("group"))

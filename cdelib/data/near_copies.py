@@ -1,18 +1,19 @@
-"""Finding one photo under two names, after it was saved again or resized."""
+"""Finding one picture under two names, after it was saved again or resized."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable
 
 import numpy as np
 from PIL import Image
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+from scipy.spatial import KDTree
 
-from cdelib.data.media.frames import Frame
-from cdelib.data.problems import CheckReport, FrameInfo, NearCopy, Problem, Use
-from cdelib.messages import counted, listed
+from cdelib.data.problems import FrameInfo
 
 _SIDE, _COLOUR_SIDE = 32, 8
 # In levels of 255. The largest difference decides, since the mean would miss a small object that moved.
 _BRIGHTNESS, _COLOUR, _LEAST_CONTRAST = 5, 6, 16
-_NEIGHBOURS = 8  # compared with each picture, so that a fixed camera does not make the work quadratic
+_FEW = 64  # so many pictures are all compared with each other
 
 
 def signature(image: Image.Image) -> bytes:
@@ -22,76 +23,81 @@ def signature(image: Image.Image) -> bytes:
     return brightness.tobytes() + b"".join(plane.reduce(_SIDE // _COLOUR_SIDE).tobytes() for plane in colours)
 
 
-def find_near_copies(used: Sequence[tuple[int, Frame]], infos: Mapping[Frame, FrameInfo]) -> list[NearCopy]:
-    """`used` has each row's number with each of its frames. Pictures with the very same pixels count as one."""
-    positions = {row: at for at, row in enumerate(dict.fromkeys(row for row, _ in used))}
-    uses: dict[FrameInfo, list[Use]] = {}
-    for row, frame in used:
-        if frame in infos:
-            uses.setdefault(infos[frame], []).append(Use(positions[row], row, frame.label))
-    # Tiny and featureless pictures are alike without being copies.
-    pictures = [p for p in uses if min(p.width, p.height) >= _SIDE and np.ptp(_planes(p)[0]) >= _LEAST_CONTRAST]
-    found = ((uses[one], uses[other]) for one, other in _candidates(pictures) if _are_alike(one, other))
-    # A row's own two frames are meant to be alike.
-    return [(one, other) for one, other in found if not {use.row for use in one} & {use.row for use in other}]
+def components(edges: np.ndarray, size: int) -> np.ndarray:
+    """For each of `size` nodes, the number of the set that the `edges`, [N, 2], join it to."""
+    graph = coo_array((np.ones(len(edges), bool), tuple(edges.T)), shape=(size, size))
+    return np.asarray(connected_components(graph, directed=False)[1])
 
 
-def near_copy_problems(copies: list[NearCopy], groups: Sequence[str] | None) -> Iterator[Problem]:
-    """Within a group, look-alikes are expected: one trial often starts as the last one ended."""
-    for one, other in copies:
-        if not groups or len(names := {groups[use.position] for use in one + other}) > 1 or "" in names:
-            yield Problem(
-                "near-copies",
-                f"{one[0].label} and {other[0].label} are near copies, like one photo saved again or resized. "
-                "Keep one, or give their rows one group, so that a split cannot part them.",
-                tuple(sorted({use.row for use in one + other})),
-            )
+def find_originals(infos: Iterable[FrameInfo]) -> dict[str, str]:
+    """From each picture's `pixels` to those of one that stands for all its near copies, and for theirs."""
+    originals, alike = {}, {}
+    for info in infos:
+        originals[info.pixels] = info.pixels
+        brightness = np.frombuffer(info.signature, np.uint8)[: _SIDE**2]
+        # Tiny and featureless pictures are alike without being copies.
+        if min(info.width, info.height) >= _SIDE and np.ptp(brightness) >= _LEAST_CONTRAST:
+            originals[info.pixels] = alike.setdefault((info.width, info.height, info.signature), info.pixels)
+    if alike:
+        thumbnails = np.frombuffer(b"".join(key[2] for key in alike), np.uint8).reshape(len(alike), -1)
+        numbers, names = _families(thumbnails, np.array([key[:2] for key in alike])), list(alike.values())
+        first = {name: names[at] for name, at in zip(names, _firsts(numbers)[numbers], strict=True)}
+        return {pixels: first.get(name, name) for pixels, name in originals.items()}
+    return originals
 
 
-def near_copies_across(report: CheckReport, parts: Sequence[str]) -> list[str]:
-    """A warning, if near copies lie in training and in a validation or test set. `parts` has each row's part."""
-    found = []
-    for copy in report.near_copies:
-        for one, other in (copy, copy[::-1]):
-            trained = [use for use in one if parts[use.position] == "train"]
-            held_out = [use for use in other if parts[use.position] in ("val", "iid", "ood", "test")]
-            if trained and held_out:
-                found.append(" and ".join(f"{use.label} (row {use.row})" for use in (trained[0], held_out[0])))
-                break
-    if not found:
-        return []
-    return [
-        f"Near copies lie in training and in a validation or test set, which flatters the accuracy "
-        f"({counted(len(found), 'case')}): {listed(found, 3)}. Keep one of each, or give their rows one group."
-    ]
+def _families(thumbnails: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """A number for each thumbnail, which its near copies share. Crowds are halved until few pictures are left."""
+    points = np.hstack([_block_sums(thumbnails) // 4, thumbnails[:, _SIDE**2 :]])
+    crowds, edges = [np.arange(len(points))], [np.empty((0, 2), int)]
+    while crowds:
+        crowd = crowds.pop()
+        if len(crowd) > _FEW and (halves := _halves(points, crowd)):
+            crowds += halves
+            continue
+        pieces = np.array_split(pairs := _candidates(points[crowd]), len(pairs) // 256 + 1)
+        pairs = pairs[np.concatenate([_are_alike(thumbnails[crowd[some]], sizes[crowd[some]]) for some in pieces])]
+        edges.append(crowd[pairs])
+        # Many copies of a picture are each other's only neighbours, so search again with one of each family.
+        if len(crowd) > _FEW and len(rest := _firsts(components(pairs, len(crowd)))) < 0.9 * len(crowd):
+            crowds.append(crowd[rest])
+    return components(np.concatenate(edges), len(points))
 
 
-def _planes(info: FrameInfo) -> tuple[np.ndarray, np.ndarray]:
-    values = np.frombuffer(info.signature, np.uint8).astype(np.int16)
-    return values[: _SIDE**2].reshape(_SIDE, _SIDE), values[_SIDE**2 :]
+def _halves(points: np.ndarray, crowd: np.ndarray) -> list[np.ndarray]:
+    """The crowd, parted by one pixel's level. The halves overlap, so that two copies always meet in one of them."""
+    values, cuts = points[crowd, np.ptp(points[crowd[:: len(crowd) // _FEW]], axis=0).argmax()], np.arange(256)
+    up_to = np.bincount(values, minlength=256 + _COLOUR).cumsum() / len(crowd)
+    work = up_to[cuts + _COLOUR] ** 1.15 + (1 - up_to[cuts]) ** 1.15  # a wide overlap would cost more than it saves
+    cut = work.argmin()
+    return [crowd[values <= cut + _COLOUR], crowd[values > cut]] if work[cut] < 1 else []
 
 
-def _coarse(plane: np.ndarray, side: int) -> np.ndarray:
-    return np.asarray(plane.reshape(side, _SIDE // side, side, -1).mean(axis=(1, 3)))
+def _candidates(points: np.ndarray) -> np.ndarray:
+    """All close pairs of a few points. In a crowd that no pixel parts, each one's nearest along the main axes."""
+    if len(points) <= _FEW:
+        return np.asarray(KDTree(points, _FEW).query_pairs(_COLOUR, p=np.inf, output_type="ndarray"))
+    sample = points[:: len(points) // 256 + 1].astype(np.float32)
+    places = points @ np.linalg.svd(sample - sample.mean(axis=0), full_matrices=False)[2][:24].T
+    nearest = np.hstack([KDTree(some).query(some, 5, eps=1)[1] for some in np.hsplit(places, 3)])
+    return np.unique(np.sort(np.column_stack([np.indices(nearest.shape)[0].ravel(), nearest.ravel()])), axis=0)
 
 
-def _candidates(pictures: list[FrameInfo]) -> list[tuple[FrameInfo, FrameInfo]]:
-    if len(pictures) < 2:
-        return []
-    from scipy.spatial import KDTree
-
-    points = np.stack([_coarse(_planes(info)[0], 8).ravel() for info in pictures])
-    nearest = KDTree(points).query(points, _NEIGHBOURS + 1, p=np.inf, distance_upper_bound=_BRIGHTNESS)[1]
-    rows, columns = np.nonzero(nearest < len(pictures))
-    links = {(min(link), max(link)) for link in zip(rows, nearest[rows, columns], strict=True)}
-    return [(pictures[one], pictures[other]) for one, other in sorted(links) if one != other]
+def _are_alike(thumbnails: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """For pairs of thumbnails, [N, 2, levels], of pictures with these `sizes`, [N, 2, 2]."""
+    change = thumbnails[:, 0].astype(np.int16) - thumbnails[:, 1]
+    brightness, colour = (part.max(axis=1) for part in np.hsplit(np.abs(change), [_SIDE**2]))
+    limit = np.where(sizes.min(axis=(1, 2)) >= 6 * _SIDE, 3, _BRIGHTNESS)  # noise averages out over so many pixels
+    blurred = np.abs(_block_sums(change)).max(axis=1) <= 4 * _BRIGHTNESS  # resizing blurs
+    return np.where((sizes[:, 0] == sizes[:, 1]).all(axis=1), brightness <= limit, blurred) & (colour <= _COLOUR)
 
 
-def _are_alike(one: FrameInfo, other: FrameInfo) -> bool:
-    brightness, colour = (first - second for first, second in zip(_planes(one), _planes(other), strict=True))
-    limit = _BRIGHTNESS
-    if (one.width, one.height) != (other.width, other.height):  # resizing blurs
-        brightness = _coarse(brightness, _SIDE // 2)
-    elif min(one.width, one.height) >= 6 * _SIDE:  # compression's noise averages out over so many pixels
-        limit = 3
-    return bool(np.abs(brightness).max() <= limit and np.abs(colour).max() <= _COLOUR)
+def _block_sums(thumbnails: np.ndarray) -> np.ndarray:
+    """Of the brightness in each block of 2 by 2 pixels."""
+    planes = thumbnails[:, : _SIDE**2].reshape(-1, _SIDE, _SIDE)
+    rows = planes[:, ::2].astype(np.int16) + planes[:, 1::2]
+    return np.asarray(rows[:, :, ::2] + rows[:, :, 1::2]).reshape(-1, _SIDE**2 // 4)
+
+
+def _firsts(numbers: np.ndarray) -> np.ndarray:
+    return np.unique(numbers, return_index=True)[1]

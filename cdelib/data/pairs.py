@@ -14,6 +14,13 @@ from cdelib.messages import counted
 T = TypeVar("T")
 
 
+def labels_in(table: pd.DataFrame, column: str) -> list[str] | None:
+    cells = table[column].tolist() if column in table else []
+    tidied = {cell: (split_label if column == "split" else label)(cell) for cell in set(cells)}
+    is_needed = column in table and column in ("action", "label", "environment")
+    return [tidied[cell] for cell in cells] if is_needed or any(tidied.values()) else None
+
+
 @dataclass(eq=False, repr=False)
 class Pairs:
     """Pairs of pictures, as `load_pairs` returns them. No image is opened until it is needed.
@@ -54,13 +61,7 @@ class Pairs:
 
     def labels(self, column: str) -> list[str] | None:
         """A column's tidied labels. An optional column that was left wholly empty counts as absent."""
-        if column not in self.table:
-            return None
-        cells = self.table[column].tolist()
-        tidied = {cell: (split_label if column == "split" else label)(cell) for cell in set(cells)}
-        if column != "action" and not any(tidied.values()):
-            return None
-        return [tidied[cell] for cell in cells]
+        return labels_in(self.table, column)
 
     def by_label(self) -> tuple["Pairs", "Pairs | None"]:
         """The pairs with an action, and the rest. A table without any action stays whole, for the check to refuse."""

@@ -1,14 +1,14 @@
-"""What a check of the data found, for people and for programs."""
+"""What a check of the data found."""
 
 import warnings
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
 
 import pandas as pd
 
 from cdelib.data.media.frames import Frame
-from cdelib.messages import CdelibError, CdelibWarning, counted, listed, printable, rows_named
+from cdelib.messages import CdelibError, CdelibWarning, counted, printable, rows_named
 
 SHOWN_OF_A_KIND = 10
 
@@ -22,17 +22,6 @@ class FrameInfo:
     signature: bytes = field(default=b"", repr=False)  # alike for near copies
 
 
-class Use(NamedTuple):
-    """A picture in one row of a table."""
-
-    position: int
-    row: int
-    label: str
-
-
-NearCopy = tuple[list[Use], list[Use]]
-
-
 @dataclass(frozen=True)
 class Problem:
     kind: str
@@ -43,63 +32,18 @@ class Problem:
         return f"{rows_named(self.rows)}: {self.message}" if self.rows else self.message
 
 
+class Remark(Problem):
+    """Worth knowing, but the result stands."""
+
+
 @dataclass(frozen=True)
 class CheckReport:
     name: str
-    pairs: int
-    actions: dict[str, int]
-    objects: dict[str, int]
-    groups: int
     errors: list[Problem]
     warnings: list[Problem]
+    frames: Sequence[Sequence[Frame]] = field(repr=False)  # of each row
     infos: dict[Frame, FrameInfo] = field(repr=False)
-    nouns: tuple[str, str, str] = ("pair", "action", "object")  # what the three counts are of
-    near_copies: list[NearCopy] = field(default_factory=list, repr=False)
-    unlisted: list[str] = field(default_factory=list, repr=False)  # photos beside the table that it lacks
-
-    @property
-    def copy_links(self) -> list[list[int]]:
-        """For each near copy, the positions of the rows that show either picture."""
-        return [[use.position for use in one + other] for one, other in self.near_copies]
-
-    def to_json(self) -> dict[str, Any]:
-        problems = [
-            {
-                "severity": severity,
-                "kind": problem.kind,
-                "message": problem.message,
-                "rows": list(problem.rows),
-            }
-            for severity, found in (("error", self.errors), ("warning", self.warnings))
-            for problem in found
-        ]
-        return {
-            "name": self.name,
-            f"{self.nouns[0]}s": self.pairs,
-            "images": len({info.pixels for info in self.infos.values()}),
-            f"{self.nouns[1]}s": self.actions,
-            f"{self.nouns[2]}s": self.objects,
-            "groups": self.groups,
-            "problems": problems,
-            **({"unlisted": self.unlisted} if self.unlisted else {}),
-        }
-
-    def text(self) -> str:
-        groups = f" in {counted(self.groups, 'group')}" if self.groups else ""
-        lines = [f"{printable(self.name)}: {counted(self.pairs, self.nouns[0])}{groups}"]
-        for noun, counts in zip(self.nouns[1:], (self.actions, self.objects), strict=True):
-            if counts:
-                each = [f"{name} ({count:,})" for name, count in counts.items()]
-                lines.append(f"{counted(len(counts), noun)}: {listed(each, 30)}")
-        for noun, found in (("error", self.errors), ("warning", self.warnings)):
-            if found:
-                lines += ["", f"{counted(len(found), noun)}:", *problem_lines(found)]
-        if not self.errors and not self.warnings:
-            lines.append("No problems found.")
-        if self.unlisted:
-            lacking = f"{counted(len(self.unlisted), 'photo')} in its folder: {listed(self.unlisted, 4)}"
-            lines += ["", f"The table lacks {lacking}. `cdelib pairs FOLDER --append` adds those that form pairs."]
-        return "\n".join(lines)
+    originals: dict[str, str] = field(repr=False)  # near copies' `pixels` lead to the same one
 
     def raise_errors(self) -> None:
         if self.errors:

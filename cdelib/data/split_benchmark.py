@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from cdelib.data.links import ImpossibleShiftError, PairIndex, Split, no_parts
+from cdelib.data.links import UNUSED, ImpossibleShiftError, PairIndex, Split
 from cdelib.messages import counted
 
 _MOST_TESTED = 5000
@@ -16,32 +16,24 @@ def benchmark_split(index: PairIndex, shift: str, seed: int, opposites: Sequence
     kept = _balanced(index, rng)
     if shift == "auto":
         shift = "systematic" if len(index.object_names) > 1 else "none"
-    held, names = np.zeros(index.size, bool), []
+    held = np.zeros(index.size, bool)
     if shift == "systematic":
-        things = _middle_objects(index, kept)
-        held, names = (
-            np.isin(index.object, things),
-            [index.object_names[thing] for thing in sorted(things)],
-        )
+        held = np.isin(index.object, _middle_objects(index, kept))
     elif shift == "compositional":
-        cells = _cells_with_a_seen_opposite(index, kept, opposites, rng)
-        held, names = np.isin(index.cell, cells), [index.cell_name(cell) for cell in sorted(cells)]
+        held = np.isin(index.cell, _cells_with_a_seen_opposite(index, kept, opposites, rng))
     unseen, rest = np.flatnonzero(kept & held), rng.permutation(np.flatnonzero(kept & ~held))
     if shift != "none" and not len(unseen):
         needs = "three or more objects" if shift == "systematic" else "an object with two opposite actions"
         raise ImpossibleShiftError(shift, f"the benchmark's rule needs {needs}, and held nothing out")
 
     tested = min(len(rest) if shift == "none" else len(unseen), _MOST_TESTED, len(rest) // 2)
-    parts = no_parts(index.size)
+    parts = np.full(index.size, UNUSED, "U5")
     parts[unseen[:tested]] = "ood"  # the first, in the table's order
     parts[rest[:tested]] = "iid"
     parts[rest[tested:]] = "train"
-    notes = []
-    if leaky := int((np.isin(parts, ["iid", "ood"]) & index.linked_to(parts == "train")).sum()):
-        notes.append(
-            f"The benchmark's split leaks: {counted(leaky, 'test pair')} share a group or a picture with training."
-        )
-    return Split(shift, parts, names, notes)
+    leaky = int((np.isin(parts, ["iid", "ood"]) & index.linked_to(parts == "train")).sum())
+    note = f"The benchmark's split leaks: {counted(leaky, 'test pair')} share a group or a picture with training."
+    return Split(shift, parts, index.names_of(shift, held), [note] if leaky else [])
 
 
 def _balanced(index: PairIndex, rng: np.random.Generator) -> np.ndarray:

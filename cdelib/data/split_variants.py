@@ -5,8 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from cdelib.data.links import DRAWS, UNUSED, PairIndex, Split, no_parts
+from cdelib.data.links import DRAWS, GROUPS_ARE_OBJECTS, UNUSED, PairIndex, Split
 from cdelib.messages import CdelibError, counted, listed
+
+NEEDS_SCENES = "Each class needs several groups or scenes that share no video, picture or near copy"
 
 
 def table_split(index: PairIndex, own: Sequence[str] | None) -> Split:
@@ -24,33 +26,35 @@ def table_split(index: PairIndex, own: Sequence[str] | None) -> Split:
         notes.append("The table has no test rows, so its validation rows are the test set.")
     unseen = (index.object >= 0) & ~np.isin(index.object, index.object[training])
     parts[parts == "test"] = np.where(unseen[parts == "test"], "ood", "iid")
-    if untaught := set(index.action[parts != UNUSED]) - set(index.action[training]):
-        names = listed([repr(index.action_names[action]) for action in sorted(untaught)])
-        raise CdelibError(
-            f"The split column tests {names}, but no train row has that action. Move some of its rows to train."
-        )
-    if blank := int((parts == UNUSED).sum()):
-        notes.append(f"{counted(blank, 'pair')} left out for an empty split cell.")
+    if untaught := [repr(index.action_names[at]) for at in np.setdiff1d(index.action, index.action[training])]:
+        raise CdelibError(f"The split column tests {listed(untaught)}, but no train row has it. Move some to train.")
+    if (index.linked_to(training) & (parts == "iid")).any():  # the check allows no other link
+        notes.append(GROUPS_ARE_OBJECTS)
     return Split("table", parts, index.names_of("systematic", unseen & (parts == "ood")), notes)
+
+
+def too_few_units(index: PairIndex, need: str) -> CdelibError:
+    units, (has_groups, has_videos) = len(np.unique(index.unit)), (index.links[:, :2] >= 0).any(axis=0)
+    remedies = [f"use --folds {units}"] * (units > 1)
+    remedies += ["cut the videos into a file for each unrelated scene"] if has_videos else []
+    remedies += ["remove the group column if the rows are unrelated"] if has_groups else []
+    return CdelibError(
+        f"The rows fall into only {counted(units, 'group')}, since those that share a video or a picture stay "
+        f"together, and {need}. {', or '.join(['Add other recordings', *remedies])}."
+    )
 
 
 def draw_folds(index: PairIndex, count: int, seed: int) -> list[Split]:
     """Splits in which each group is tested once."""
-    units = len(np.unique(index.unit))
-    if units < count:
-        raise CdelibError(f"{count} folds need {count} groups that share no image, but there are only {units}.")
+    if len(np.unique(index.unit)) < count:
+        raise too_few_units(index, f"{count} folds need one each")
     fold = index.partition(np.ones(index.size, bool), [1] * count, np.random.default_rng(seed))
     splits = []
     for number in range(count):
-        parts = no_parts(index.size)
-        parts[~index.linked_to(fold == number)] = "train"
-        parts[fold == number] = "iid"
+        parts = np.select([fold == number, index.linked_to(fold == number)], ["iid", UNUSED], "train")
         parts[~np.isin(index.action, index.action[parts == "train"])] = UNUSED
         if not (parts == "iid").any():
-            raise CdelibError(
-                f"Fold {number + 1} has no action that the other folds could teach: each action must occur in "
-                "several groups that share no image. Check the group column, or use fewer folds."
-            )
+            raise CdelibError(f"The other folds teach no action of fold {number + 1}. {NEEDS_SCENES}.")
         splits.append(Split("none", parts))
     return splits
 

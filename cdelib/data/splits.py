@@ -1,24 +1,34 @@
-"""Leak-free splits. No draw looks at anything but labels, groups and which images are the same."""
+"""Leak-free splits. No draw looks at anything but labels and links."""
 
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from os import PathLike
 
 import numpy as np
+import pandas as pd
 
 import cdelib
+from cdelib.data import split_variants as variants
 from cdelib.data.check import check_pairs
-from cdelib.data.links import DRAWS, PARTS, UNUSED, ImpossibleShiftError, PairIndex, Split, index_pairs
+from cdelib.data.links import (
+    DRAWS,
+    GROUPS_ARE_OBJECTS,
+    PARTS,
+    UNUSED,
+    ImpossibleShiftError,
+    PairIndex,
+    Split,
+    index_pairs,
+)
 from cdelib.data.load import load_pairs
 from cdelib.data.opposites import resolve_opposites
 from cdelib.data.pairs import Pairs
 from cdelib.data.split_benchmark import benchmark_split
-from cdelib.data.split_variants import draw_folds, table_split, with_train_objects, with_train_size, with_validation
 from cdelib.messages import CdelibError, counted, listed
 from cdelib.settings import ONLY_IMAGES_HAVE_ENVIRONMENTS, SplitSettings, benchmark_split_defaults, validated
 
-_SHARES = (0.70, 0.15, 0.15)  # of training, validation and IID test
+SHARES = (0.70, 0.15, 0.15)  # of training, validation and IID test
 _NOTHING_TO_HOLD_OUT = {
     "systematic": "every object has an action that no other object has",
     "compositional": "no (action, object) cell has both its action and its object in another cell",
@@ -35,7 +45,9 @@ class Parts:
     ood: Pairs  # test pairs with unseen objects, or unseen combinations of action and object
 
 
-def split(pairs: Any, shift: str = "auto", seed: int = 0, **settings: Any) -> Parts:
+def split(
+    pairs: str | PathLike[str] | pd.DataFrame | Pairs, shift: str = "auto", seed: int = 0, **settings: object
+) -> Parts:
     """Divide pairs exactly as `train(pairs, shift=shift, split_seed=seed, **settings)` does.
 
     Args:
@@ -54,6 +66,7 @@ def split(pairs: Any, shift: str = "auto", seed: int = 0, **settings: Any) -> Pa
     chosen = validated(SplitSettings, defaults | settings | {"shift": shift, "split_seed": seed})
     report = check_pairs(pairs)
     report.raise_errors()
+    report.warn()
     index = index_pairs(pairs, report)
     earlier = cdelib.load(chosen.split_from).split_again(pairs, report, chosen) if chosen.split_from else None
     (drawn,) = draw_splits(index, chosen, pairs.labels("split"), earlier)
@@ -66,7 +79,7 @@ def draw_splits(
     """One split, or one for each fold. `own` is the table's split column."""
     seed = settings.split_seed
     if settings.folds:
-        splits = draw_folds(index, settings.folds, seed)
+        splits = variants.draw_folds(index, settings.folds, seed)
         if own is not None:
             splits[0] = replace(splits[0], notes=["The table's split column is not used."])
     else:
@@ -78,7 +91,7 @@ def draw_splits(
         else:
             drawn = draw_split(index, settings.shift, seed, own, settings.hold_out)
         if settings.selection in ("validation", "held-out-objects"):
-            drawn = with_validation(index, drawn, seed)
+            drawn = variants.with_validation(index, drawn, seed)
         if settings.selection == "held-out-objects" and not earlier:
             drawn = with_unseen_validation(index, drawn, seed)
         if settings.selection == "oracle" and not len(drawn.positions("ood")):
@@ -88,8 +101,8 @@ def draw_splits(
         if len(drawn.positions("train")) < 2:
             raise CdelibError("The split leaves fewer than two pairs to train on. Add pairs.")
         splits = [drawn]
-    splits = [with_train_objects(index, drawn, settings.train_objects, seed) for drawn in splits]
-    return [with_train_size(index, drawn, settings.train_size, seed) for drawn in splits]
+    splits = [variants.with_train_objects(index, drawn, settings.train_objects, seed) for drawn in splits]
+    return [variants.with_train_size(index, drawn, settings.train_size, seed) for drawn in splits]
 
 
 def draw_split(
@@ -98,7 +111,7 @@ def draw_split(
     if hold_out:
         return _shifted(index, "systematic", np.random.default_rng(seed), index.showing(hold_out))
     if shift == "table" or (shift == "auto" and own is not None):
-        return table_split(index, own)
+        return variants.table_split(index, own)
     if shift != "auto":
         return _shifted(index, shift, np.random.default_rng(seed))
     try:
@@ -111,28 +124,23 @@ def draw_split(
 def _shifted(index: PairIndex, shift: str, rng: np.random.Generator, named: np.ndarray | None = None) -> Split:
     """Divide the groups, hold out a third of the objects or cells (or the pairs `named`), and drop what would leak."""
     notes, everything = [], np.ones(index.size, bool)
-    if shift != "none" and index.groups_are_objects:
-        index = index.without_groups()
-        notes.append("The groups are the objects, so IID pairs share groups with training, but no image.")
-    if (units := len(np.unique(index.unit))) < 3:
-        raise CdelibError(
-            f"The pairs fall into only {counted(units, 'group')} (a video counts as one), and training, validation and "
-            "test need one each. "
-            f"Add groups, {'use --folds 2, ' * (units == 2)}or remove the group column if the pairs are unrelated."
-        )
+    if shift != "none" and (bound := index.binding()) is not index:
+        index, notes = bound, [GROUPS_ARE_OBJECTS]
+    if len(np.unique(index.unit)) < 3:
+        raise variants.too_few_units(index, "training, validation and test need one each")
     if shift != "none" and len(index.object_names) < 2:
         raise ImpossibleShiftError(shift, "the table has no object column with two or more objects")
 
     best, fewest_lost, leaky = None, index.size, 0
     for _ in range(DRAWS):
-        parts = np.array(PARTS, dtype="U5")[index.partition(everything, _SHARES, rng)]
+        parts = np.array(PARTS, dtype="U5")[index.partition(everything, SHARES, rng)]
         if shift != "none":
             held = _hold_out(index, everything, shift, 1 / 3, rng) if named is None else named
             if not held.any():
                 raise ImpossibleShiftError(shift, _NOTHING_TO_HOLD_OUT[shift])
             parts[_tested_whole(index, held)], parts[held] = "iid", "ood"
-        linked = _drop_leaks(index, parts)
-        lost = _drop_untaught(index, parts, shift)
+        linked = drop_leaks(index, parts)
+        lost = drop_untaught(index, parts, shift)
         complete = {*parts} >= set(PARTS[:3] if shift == "none" else PARTS)
         if complete and len(set(index.action[parts == "train"])) > 1 and lost < fewest_lost:
             best, fewest_lost, leaky = parts, lost, linked
@@ -144,7 +152,7 @@ def _shifted(index: PairIndex, shift: str, rng: np.random.Generator, named: np.n
             raise CdelibError(f"With these objects held out, {reason}. Name others in hold_out.")
         if shift != "none":
             raise ImpossibleShiftError(shift, reason)
-        raise CdelibError(f"The pairs cannot be split: {reason}. Each action needs several groups that share no image.")
+        raise CdelibError(f"The pairs cannot be split: {reason}. {variants.NEEDS_SCENES}.")
 
     if fewest_lost:
         notes.append(f"{counted(fewest_lost, 'pair')} left out, whose action or object is too rare to be in training.")
@@ -177,14 +185,14 @@ def _tested_whole(index: PairIndex, held: np.ndarray) -> np.ndarray:
     return mostly & (mostly[~held].sum() <= (~held).sum() / 4)  # unless training cannot spare them
 
 
-def _drop_leaks(index: PairIndex, parts: np.ndarray) -> int:
+def drop_leaks(index: PairIndex, parts: np.ndarray) -> int:
     """Drop the pairs that are linked to training, and the test pairs linked to validation. Returns their number."""
     parts[(parts != "train") & index.linked_to(parts == "train")] = UNUSED
     parts[np.isin(parts, ["iid", "ood"]) & index.linked_to(parts == "val")] = UNUSED
     return int((parts == UNUSED).sum())
 
 
-def _drop_untaught(index: PairIndex, parts: np.ndarray, shift: str) -> int:
+def drop_untaught(index: PairIndex, parts: np.ndarray, shift: str) -> int:
     """Drop the pairs whose action, or whose supposedly seen object, training lacks. Returns their number."""
     training = parts == "train"
     untaught = ~np.isin(index.action, index.action[training])
@@ -199,8 +207,7 @@ def _drop_untaught(index: PairIndex, parts: np.ndarray, shift: str) -> int:
 def with_unseen_validation(index: PairIndex, drawn: Split, seed: int) -> Split:
     """The split, validated on objects (or cells) that are taken out of training, as the OOD set's are."""
     shift = "compositional" if drawn.shift == "compositional" else "systematic"
-    index = index.without_groups() if index.groups_are_objects else index
-    rng, training = np.random.default_rng([seed, 2]), drawn.parts == "train"
+    index, rng, training = index.binding(), np.random.default_rng([seed, 2]), drawn.parts == "train"
     for _ in range(DRAWS):
         held = _hold_out(index, training, shift, 1 / 5, rng)
         parts = drawn.parts.copy()

@@ -34,11 +34,11 @@ def add_commands(commands: Commands, chosen: str) -> None:
 
 
 def _check(arguments: Namespace) -> int:
-    from cdetools.runs.checking import report_on
+    from cdetools.runs.checking import findings_on
 
-    report = report_on(arguments.data, **loading_options(arguments))
-    show(json.dumps(report.to_json()) if arguments.json else report.text())
-    return 1 if report.errors else 0
+    found, text = findings_on(arguments.data, **loading_options(arguments))
+    show(json.dumps(found) if arguments.json else text)
+    return int(any(problem["severity"] == "error" for problem in found["problems"]))
 
 
 def _world(arguments: Namespace) -> None:

@@ -1,36 +1,62 @@
-"""Checking data before any training."""
+"""Checking data before any training, and saying what was found."""
 
 import warnings
-from dataclasses import replace
+from collections import Counter
+from dataclasses import asdict
 from typing import Any
 
 from cdelib.acia.samples import Images
 from cdelib.data.check import check_pairs
-from cdelib.data.problems import CheckReport, Problem, notes_of
-from cdelib.messages import CdelibError, CdelibWarning
+from cdelib.data.pairs import labels_in
+from cdelib.data.problems import Problem, notes_of, problem_lines
+from cdelib.messages import CdelibError, CdelibWarning, counted, listed, printable
 from cdetools.runs.images.load import load_data
 from cdetools.runs.images.table import ImageTable
 from cdetools.runs.photos import unlisted_photos
 
 
-def check(pairs: Any) -> dict[str, Any]:
+def check(pairs: object) -> dict[str, Any]:
     """Open every image and list the data's problems: the dictionary that `cdelib check --json` prints.
 
     It has the counts `pairs`, `actions` and `objects` (for single images: `rows`, `labels` and `environments`),
     and `problems`, each with its `severity` ("error" or "warning"), `kind`, `message` and `rows`.
     `unlisted` names any photos in the table's folder that it lacks.
     """
-    return report_on(pairs).to_json()
+    return findings_on(pairs)[0]
 
 
-def report_on(data: Any, **loading: Any) -> CheckReport:
+def findings_on(source: object, **loading: Any) -> tuple[dict[str, Any], str]:
+    """For programs, and for people."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", CdelibWarning)  # the report lists them
-        data = load_data(data, **loading)
+        data = load_data(source, **loading)
     if isinstance(data, ImageTable):
-        report, table = data.inspect(), data.table
+        report, unlisted, (item, *columns) = data.inspect(), [], ("row", "label", "environment")
     elif isinstance(data, Images):
         raise CdelibError(f"{data.name} is built in, so it has no table to check. A run's inputs.png shows it.")
     else:
-        report, table = replace(check_pairs(data), unlisted=unlisted_photos(data)), data.table
-    return replace(report, warnings=[*(Problem(*note) for note in notes_of(table)), *report.warnings])
+        report, unlisted, (item, *columns) = check_pairs(data), unlisted_photos(data), ("pair", "action", "object")
+    problems = {"error": report.errors, "warning": [*(Problem(*n) for n in notes_of(data.table)), *report.warnings]}
+    counts = {c: Counter(sorted(filter(None, labels_in(data.table, c) or ()))) for c in (*columns, "group")}
+    groups, images = len(counts.pop("group")), len({info.pixels for info in report.infos.values()})
+
+    lines = [
+        f"{printable(data.name)}: {counted(len(data.table), item)}" + f" in {counted(groups, 'group')}" * (groups > 0)
+    ]
+    for column in filter(counts.get, columns):
+        each = [f"{name} ({count:,})" for name, count in counts[column].items()]
+        lines.append(f"{counted(len(each), column)}: {listed(each, 30)}")
+    for severity in filter(problems.get, problems):
+        lines += ["", f"{counted(len(problems[severity]), severity)}:", *problem_lines(problems[severity])]
+    if not any(problems.values()):
+        lines.append("No problems found.")
+    if unlisted:
+        lacking = f"{counted(len(unlisted), 'photo')} in its folder: {listed(unlisted, 4)}"
+        lines += ["", f"The table lacks {lacking}. `cdelib pairs FOLDER --append` adds those that form pairs."]
+
+    found = {"name": data.name, f"{item}s": len(data.table), "images": images}
+    found |= {f"{column}s": dict(counts[column]) for column in columns} | {"groups": groups}
+    found["problems"] = [
+        {"severity": severity, **asdict(p), "rows": list(p.rows)} for severity in problems for p in problems[severity]
+    ]
+    return found | ({"unlisted": unlisted} if unlisted else {}), "\n".join(lines)

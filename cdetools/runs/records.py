@@ -152,6 +152,7 @@ class UsedSample(NamedTuple):
     pixels: tuple[str, ...] = ()  # digests of the whole pictures
     views: tuple[str, ...] = ()  # the cache's keys for them as the model saw them
     box: tuple[float, ...] | None = None
+    thumbnails: tuple[tuple[int, int, str], ...] = ()  # each picture's width, height and signature, to know its copies
 
 
 def write_used(folder: Path, samples: list[UsedSample]) -> None:

@@ -6,10 +6,12 @@ import pytest
 from data.makers import WEB_PAGE, write_csv, write_noise
 from PIL import Image
 
+from cdelib.data import split
 from cdelib.data.check import check_pairs, describe
 from cdelib.data.load import load_pairs
 from cdelib.data.media.frames import read_frame
-from cdelib.messages import CdelibError
+from cdelib.messages import CdelibError, CdelibWarning
+from cdetools.runs.checking import findings_on
 
 COLUMNS = ["before", "after", "action", "object", "group", "split", "box", "mask"]
 
@@ -42,13 +44,13 @@ def found(problems):
     return [(problem.kind, problem.rows) for problem in problems]
 
 
-def test_a_clean_table_has_counts_and_no_problems(check):
+def test_a_clean_table_has_counts_and_no_problems(check, tmp_path):
     report = check({3: {"object": unicodedata.normalize("NFD", "café")}})
-    summary = json.loads(json.dumps(report.to_json()))
+    summary, text = json.loads(json.dumps(findings_on(tmp_path)))
     expected = {"pairs": 24, "actions": {"close": 12, "open": 12}, "objects": {"café": 24}, "groups": 24}
     assert summary.items() >= {**expected, "problems": []}.items()
     assert {(info.width, info.height) for info in report.infos.values()} == {(16, 12)}
-    assert "No problems" in report.text()
+    assert "No problems" in text
     report.raise_errors()
 
 
@@ -74,6 +76,8 @@ def test_a_clean_table_has_counts_and_no_problems(check):
         ({7: {"box": "1,2,3"}}, "bad-box", (7,), "four numbers"),
         ({7: {"box": "20,0,30,5"}}, "bad-box", (7,), "outside the 16×12"),
         ({21: {"before": "3a.png"}}, "image-leak", (3, 21), "3a.png is in training"),
+        ({22: {"group": "g2"}}, "group-leak", (2, 22), "'g2' is in training .row 2., and 'g2' is in a test set"),
+        ({5: {"before": "4b.png", "after": "4a.png"}}, "conflicting-duplicates", (4, 5), "'close' and 'open'"),
     ],
 )
 def test_each_error_is_listed_with_its_rows(check, changes, kind, rows, words):
@@ -88,10 +92,9 @@ def test_each_error_is_listed_with_its_rows(check, changes, kind, rows, words):
     [
         ({4: {"after": "4b.png"}}, "identical-frames", (4,)),
         ({6: {"before": "4b.png", "after": "4a.png"}}, "duplicates", (4, 6)),
-        ({5: {"before": "4b.png", "after": "4a.png"}}, "conflicting-duplicates", (4, 5)),
         ({8: {"action": "break"}}, "few-pairs", (8,)),
         ({8: {"action": "open\xa0"}}, "spaces", (8,)),
-        ({22: {"group": "g2"}}, "group-leak", (22,)),
+        ({8: {"group": "G2"}}, "similar-labels", (8,)),
     ],
 )
 def test_each_warning_is_listed_with_its_rows(check, changes, kind, rows):
@@ -127,6 +130,56 @@ def test_training_needs_an_action_column(tmp_path):
     assert found(check_pairs(pairs).errors) == [("no-actions", ())]
 
 
+def test_split_refuses_and_warns_as_training_does(check, tmp_path):
+    check({22: {"group": "g2"}})
+    with pytest.raises(CdelibError, match="'g2' is in training"):
+        split(tmp_path)
+    check({4: {"after": "4b.png"}})
+    with pytest.warns(CdelibWarning, match="row 4: The before and after images are identical"):
+        split(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("columns", "asks"),
+    [
+        ({"subject": list("ab") * 12}, True),
+        ({"Patient ID": list("ab") * 12, "group": ""}, True),
+        ({"video": list("ab") * 12}, True),
+        ({"subject": list("ab") * 12, "group": list("abcdef") * 4}, False),
+        ({"subject_note": list("ab") * 12}, False),
+        ({"subject": range(24)}, False),
+    ],
+)
+def test_a_column_that_may_be_the_group_is_asked_about(check, tmp_path, columns, asks):
+    check()
+    pairs = load_pairs(load_pairs(tmp_path).table[COLUMNS[:3]].assign(**columns), root=tmp_path)
+    assert [(e.kind, "rename it to group" in e.message) for e in check_pairs(pairs).errors] == [
+        ("possible-group", True)
+    ] * asks
+    assert check_pairs(pairs, need_actions=False).errors == []
+
+
+@pytest.mark.parametrize(
+    ("last", "kinds"),
+    [
+        (["3.png", "cat", "site a", "r", "test"], []),
+        (["3.png", "Cat", "site a", "r", "test"], ["similar-labels"]),
+        (["3.png", "cat", "Site A", "r", "test"], ["similar-labels"]),
+        (["3.png", "", "site a", "r", "test"], ["empty-label"]),
+        (["3.png", "cat", "site a", "p", "test"], ["group-leak"]),
+        (["0.png", "cat", "site a", "r", "test"], ["image-leak"]),
+        (["1.png", "cat", "site a", "r", "train"], ["conflicting-duplicates"]),
+    ],
+)
+def test_single_images_get_the_same_check(tmp_path, last, kinds):
+    for seed in range(4):
+        write_noise(tmp_path / f"{seed}.png", seed)
+    rows = [["0.png", "cat", "site a", "p", "train"], ["1.png", "dog", "site a", "q", "train"], last]
+    write_csv(tmp_path / "images.csv", [["image", "label", "environment", "group", "split"], *rows])
+    problems = findings_on(tmp_path)[0]["problems"]
+    assert [problem["kind"] for problem in problems if problem["severity"] == "error"] == kinds
+
+
 def test_each_distinct_frame_is_probed_once(check):
     calls = []
 
@@ -149,15 +202,16 @@ def test_a_probes_own_failure_is_not_blamed_on_the_image(check):
 def test_a_wrong_root_gives_a_short_text_and_a_full_json(check, tmp_path):
     for image in tmp_path.glob("*.png"):
         image.unlink()
-    report = check({5: {"object": ""}})
-    assert len(report.text().splitlines()) < 20
-    assert "--root" in report.text()
-    assert "row 5: The object is empty" in report.text()
-    assert Counter(problem["kind"] for problem in report.to_json()["problems"])["missing-file"] == 48
+    check({5: {"object": ""}})
+    summary, text = findings_on(tmp_path)
+    assert len(text.splitlines()) < 20
+    assert "--root" in text
+    assert "row 5: The object is empty" in text
+    assert Counter(problem["kind"] for problem in summary["problems"])["missing-file"] == 48
 
 
 def test_real_photos_pass(real_data):
-    summary = check_pairs(load_pairs(real_data / "hands")).to_json()
+    summary = findings_on(real_data / "hands")[0]
     assert (summary["pairs"], summary["images"], summary["groups"], summary["problems"]) == (
         2080,
         1170,

@@ -124,7 +124,7 @@ def test_real_frames_are_cropped_around_both_boxes(real_data, tmp_path):
         write_csv(tmp_path / house / "annotations.csv", add_pair(tmp_path, house, 0, noun, "open", boxes, frames))
     pairs = load_pairs(tmp_path)
     report = check_pairs(pairs)
-    assert (report.actions, report.groups, report.errors) == ({"open": 4}, 4, [])
+    assert (pairs.labels("action"), len({*pairs.labels("group")}), report.errors) == (["open"] * 4, 4, [])
     region = box_region(pairs.boxes[3], 672, 672)
     with Image.open(frames[1]) as fridge:
         expected = np.asarray(fridge.convert("RGB"))[250:600, 180:420]

@@ -126,14 +126,35 @@ def test_evaluate_scores_a_new_table_and_knows_the_pictures_that_it_trained_on(c
     status, printed, warned = cli("evaluate", run.path, table / "pairs.csv", "--root", table, "--json")
     assert (status, next(iter(json.loads(printed)))) == (0, "accuracy")
     assert json.loads(printed)["trained_on"] == run.predictions.query("split == 'train'")["row"].tolist()
-    assert "trained on a picture" in warned
+    rest = run.predictions.query("split in ['val', 'iid', 'ood']")
+    assert json.loads(printed)["n"] == len(rest)
+    assert json.loads(printed)["accuracy"] == (rest["action"] == rest["predicted"]).mean()
+    assert f"{run.record['split']['pairs']['train']} rows left out, as the run trained on" in warned
     assert "3 rows without a label left out" in cli("evaluate", run.path, table)[1]
+
+
+def test_evaluate_knows_copies_groups_and_respelt_labels(run, table, tmp_path):
+    trained, tested = (run.predictions.query(f"split == '{part}' and action != @HOSTILE") for part in ("train", "iid"))
+    rows = pd.concat([trained[:1], tested], ignore_index=True)[["before", "after", "action", "object", "group"]]
+    for side in ("before", "after"):
+        Image.open(table / rows[side][0]).point(lambda level: level | 1).save(tmp_path / f"{side}.png")
+        rows.loc[0, side] = str(tmp_path / f"{side}.png")
+    rows.loc[1, "group"] = rows["group"][0]
+    rows = rows.assign(action=rows["action"].str.replace("_", " ").str.title(), object=rows["object"].str.upper())
+    with pytest.warns(cdelib.CdelibWarning, match="1 row left out"):
+        found = run.evaluate(rows, root=table)
+    assert (found["trained_on"], found["linked"], found["iid"]["n"]) == ([0], [1], len(tested) - 1)
+    assert found.accuracy == (tested["action"] == tested["predicted"])[1:].mean() > 0
+    with pytest.raises(cdelib.CdelibError, match=r"Every row .* was trained on"):
+        run.evaluate(rows[:1], root=table)
 
 
 def test_a_run_of_the_first_release_knows_its_pictures_by_name(toy):
     stored = cdelib.load(Path(__file__).parents[1] / "stored/format-1/plus")
-    with pytest.warns(cdelib.CdelibWarning, match="matched by name"):
-        assert len(stored.evaluate(toy)["trained_on"]) == (stored.predictions["split"] == "train").sum()
+    with pytest.warns(cdelib.CdelibWarning, match="matched by name|rows left out"):
+        found = stored.evaluate(toy)
+    assert len(found["trained_on"]) == (stored.predictions["split"] == "train").sum()
+    assert "matched by name" in str(found)
 
 
 def test_a_batch_is_its_pairs_one_by_one_and_writes_nothing(run, toy, empty_cache):

@@ -103,6 +103,7 @@ def test_a_continuous_label_is_answered_in_its_own_units(small, tmp_path):
     )
 
 
+@pytest.mark.filterwarnings("ignore:The data")
 def test_a_drawn_split_holds_out_an_environment_and_keeps_groups_and_copies_together(small, tmp_path):
     rows = rows_of(small).drop(columns="split")
     rows["group"] = rows.index // 4
@@ -110,7 +111,7 @@ def test_a_drawn_split_holds_out_an_environment_and_keeps_groups_and_copies_toge
     plan = make_plan(cdelib.load_images(rows, root=small), TINY, SharedResources())
     training, tested = rows[plan.task.parts == "train"], rows[np.isin(plan.task.parts, ["val", "iid", "ood"])]
     assert not set(training["image"]) & set(tested["image"])
-    assert not set(training["group"]) & set(rows["group"][plan.task.parts == "iid"])
+    assert not set(training["group"]) & set(tested["group"])
     assert set(rows["environment"][plan.task.parts == "ood"]) == set(rows["environment"]) - set(training["environment"])
 
 
@@ -147,7 +148,7 @@ def test_an_interrupted_run_resumes_to_the_same_model(small, tmp_path, monkeypat
         (lambda rows: rows.assign(environment="one"), {}, "at least two environments"),
         (lambda rows: rows.assign(label=rows.index / 7), {}, "add --continuous"),
         (lambda rows: rows.replace("img/west-3.png", "gone.png"), {}, "row 83: .*gone.png"),
-        (lambda rows: rows.replace("test", "later"), {}, "The split must be one of"),
+        (lambda rows: rows.replace("test", "later"), {}, "The split 'later' is unknown"),
         (lambda rows: rows, {"method": "cde"}, "learns from before and after pairs"),
         (lambda rows: rows, {"intervention": "perfect"}, "needs a column 'intervened'"),
         (lambda rows: rows, {"intervention": "perfect", "strength": 0.3}, "use intervention=imperfect"),
@@ -184,6 +185,7 @@ def check_camelyon(folder, metadata, out):
     assert run.metrics["iid"]["n"] == (metadata["center"].isin([0, 3, 4]) & (metadata["split"] == 1)).sum()
     assert run.metrics["ood"]["accuracy"] > 0.9
     assert run.metrics["ood"]["ir"] > 0
+    assert "official" in str(run)
 
 
 def test_camelyon_has_its_official_split(tmp_path):

@@ -74,16 +74,15 @@ class ImageRun(StoredRun):
         return answers
 
     def evaluate(self, images: Any, **loading: Any) -> Evaluation:
-        """Score the run on a labelled table, and warn of pictures that it trained on.
+        """Score the run on a labelled table, without the rows that it was trained on.
 
         `loading` goes to `load_images`.
         """
         if self._scale:
             raise CdelibError("evaluate scores classes, and this run's labels are numbers. Use `predict --images`.")
         table: Any = load_images(images, **loading)
-        views, answers = self.answered(table)
-        names = {"action": "label", "object": "environment", "group": "group"}
-        return evaluation(self, table.name, {ours: table.column(own) for ours, own in names.items()}, views, answers)
+        answers = self.answered(table)[1]
+        return evaluation(self, table.report, answers)
 
     def embed(self, image: Picture, *, level: str = "high") -> np.ndarray:
         """The image's representation at the `low` or the `high` level."""

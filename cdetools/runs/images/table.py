@@ -2,7 +2,6 @@
 
 import functools
 import re
-from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,12 +12,11 @@ import pandas as pd
 
 from cdelib.acia.camelyon import CAMELYON_DEFAULTS, METADATA_COLUMNS, camelyon_table, restained
 from cdelib.acia.samples import Images, SampleRequest, Samples
-from cdelib.data.check import decode_frame, picture_warnings, probe_all, with_root_advice
-from cdelib.data.links import PairIndex
+from cdelib.data.check import Probe, check_rows
+from cdelib.data.links import index_rows
 from cdelib.data.media.frames import Frame
-from cdelib.data.near_copies import find_near_copies, near_copy_problems
-from cdelib.data.problems import CheckReport, Problem
-from cdelib.data.tables.labels import SPLITS, comparable_label, label, split_label
+from cdelib.data.pairs import labels_in
+from cdelib.data.problems import CheckReport
 from cdelib.data.tables.other_columns import note_uncropped
 from cdelib.data.tables.pair_table import cells_of, frame_at, with_proper_names
 from cdelib.data.tables.paths import PathFinder
@@ -47,7 +45,7 @@ class FileSamples(Samples):
 
 
 class ImageTable(Images):
-    _groups_bind = True
+    _is_official = False
     report: CheckReport  # of the latest check, which drawing samples makes
 
     def __init__(self, table: pd.DataFrame, root: Path, name: str, where: str) -> None:
@@ -74,7 +72,7 @@ class ImageTable(Images):
         return [tuple(frame_at(cell, self._finder) for cell in row) for row in cells]
 
     def column(self, name: str) -> list[str]:
-        return list(map(split_label if name == "split" else label, cells_of(self.table, name)))
+        return labels_in(self.table, name) or [""] * len(self.table)
 
     def views(self, store: ViewCache, *, labelled: bool) -> list[tuple[View, ...]]:
         """Checks the table. Unless `labelled`, only what would stop a prediction is an error."""
@@ -82,47 +80,12 @@ class ImageTable(Images):
         store.cache.trim()
         report.raise_errors()
         report.warn()
-        copies = None if labelled else 1
-        return [tuple(store.view_of(f, report.infos[f]) for f in row[:copies]) for row in self._frames]
+        return [tuple(store.view_of(frame, report.infos[frame]) for frame in row) for row in report.frames]
 
-    def inspect(self, probe: Any = decode_frame, *, labelled: bool = True) -> CheckReport:
-        rows = [int(row) for row in self.table.index]
-        used = [(row, f) for row, both in zip(rows, self._frames, strict=True) for f in both[: None if labelled else 1]]
-        infos, errors = probe_all(used, probe, "Reading images")
-        errors, warnings = with_root_advice(infos, errors), list(picture_warnings(used, infos))
-        copies = find_near_copies(used, infos) if labelled else []
-        if labelled:
-            errors += self._label_errors(np.array(rows))
-            warnings += [*self._warnings(), *near_copy_problems(copies, self.column("group"))]
-        labels, places, groups = (
-            dict(sorted(Counter(filter(None, self.column(name))).items())) for name in ("label", "environment", "group")
-        )
-        nouns = ("row", "label", "environment")
-        return CheckReport(self.name, len(rows), labels, places, len(groups), errors, warnings, infos, nouns, copies)
-
-    def _label_errors(self, rows: np.ndarray) -> list[Problem]:
-        errors = []
-        for name in ("label", "environment"):
-            cells = np.array(self.column(name))
-            if name not in self.table:
-                errors.append(Problem(f"no-{name}", f"There is no column {name!r}. Add one."))
-            elif len(empty := rows[cells == ""]):
-                errors.append(Problem(f"empty-{name}", f"The {name} is empty. Fill it in.", tuple(empty.tolist())))
-        parts = np.array(self.column("split"))
-        if any(parts) and len(odd := rows[~np.isin(parts, list(SPLITS))]):
-            errors.append(Problem("bad-split", f"The split must be one of {', '.join(SPLITS)}.", tuple(odd.tolist())))
-        return errors
-
-    def _warnings(self) -> list[Problem]:
-        found = []
-        for name in ("label", "environment"):
-            spellings: dict[str, list[str]] = {}
-            for value in sorted(set(self.column(name))):
-                spellings.setdefault(comparable_label(value), []).append(repr(value))
-            for alike in (names for names in spellings.values() if len(names) > 1):
-                message = f"The {name}s {' and '.join(alike)} count as different. If they are one, spell them alike."
-                found.append(Problem(f"similar-{name}s", message))
-        return found
+    def inspect(self, probe: Probe | None = None, *, labelled: bool = True) -> CheckReport:
+        frames = [row if labelled else row[:1] for row in self._frames]
+        columns = ("label", "environment") if labelled else None
+        return check_rows(self.name, self.table, frames, columns, probe, official=self._is_official)
 
     def _twinned(self, views: list[tuple[View, ...]], request: SampleRequest) -> list[tuple[View, ...]]:
         if request.intervention == "none":
@@ -136,9 +99,7 @@ class ImageTable(Images):
         every = self.views(store, labelled=True)
         views, images = self._twinned(every, request), [(row[0].pixels, row[-1].pixels) for row in every]
         cells, places, groups, own = (self.column(name) for name in ("label", "environment", "group", "split"))
-        index = PairIndex(
-            [""] * len(cells) if request.continuous else cells, places, groups, images, copies=self.report.copy_links
-        )
+        index = index_rows(self.report, [""] * len(cells) if request.continuous else cells, places, groups)
         values, names = self._numbers(cells) if request.continuous else (index.action, index.action_names)
         if not request.continuous and not 2 <= len(names) <= max(2, len(cells) / 2):
             raise CdelibError(
@@ -151,9 +112,7 @@ class ImageTable(Images):
             label_names=names,
             environment=index.object,
             environment_names=index.object_names,
-            split=split_images(
-                index if self._groups_bind else index.without_groups(), own if any(own) else None, request
-            ),
+            split=split_images(index, own if any(own) else None, request, self._is_official),
             clusters=index.unit,
             fingerprint=digest(images, cells, places, groups, own),
             paint=lambda positions, copy: np.stack([store.pixels(views[at][copy]) for at in positions]),
@@ -179,7 +138,7 @@ class ImageTable(Images):
 
 
 class Camelyon(ImageTable):
-    _groups_bind = False  # the official IID set has the training slides
+    _is_official = True
 
     def __init__(self, metadata: Path, root: Path | None) -> None:
         table = camelyon_table(read_table(metadata, known=METADATA_COLUMNS), metadata)

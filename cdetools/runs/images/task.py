@@ -14,7 +14,6 @@ from torch import Tensor
 from cdelib.acia.erm import ImageBatch
 from cdelib.acia.samples import Images, SampleRequest, Samples
 from cdelib.data.links import Split
-from cdelib.data.near_copies import near_copies_across
 from cdelib.messages import CdelibError, progress
 from cdelib.methods.base import Method
 from cdetools.runs.activations import Activations, activations_of, allocate, batch_size_for, encode, encoding_key
@@ -23,6 +22,7 @@ from cdetools.runs.images.results import TESTED, Scale, answers_of, is_right, la
 from cdetools.runs.images.table import FileSamples, ImageTable
 from cdetools.runs.inputs import Inputs
 from cdetools.runs.loop import Epochs
+from cdetools.runs.recognition import thumbnails
 from cdetools.runs.records import UsedSample
 from cdetools.runs.settings import Settings
 from cdetools.runs.task import FitResult, SharedResources, Task
@@ -166,16 +166,16 @@ class ImageTask(Task):
     def score(self, results: Sequence[FitResult]) -> tuple[pd.DataFrame, dict[str, Any], list[str]]:
         predictions, metrics = scored(self, results[0])
         collapse = "The model collapsed: it gives one answer for every image. Lower lr or the penalty's weight."
-        copies = near_copies_across(self.data.report, self.parts.tolist()) if isinstance(self.data, ImageTable) else []
-        return predictions, metrics, copies + [collapse] * (predictions["predicted"].nunique() == 1)
+        return predictions, metrics, [collapse] * (predictions["predicted"].nunique() == 1)
 
     def pixels(self, position: int) -> list[np.ndarray]:
         return self.samples.pixels(position)[:1]
 
     def used(self) -> list[UsedSample]:
         views = self.samples.views if isinstance(self.samples, FileSamples) else ()
-        rows = zip(self.parts.tolist(), self.samples.names, views, strict=False)
-        return [UsedSample(part, (name,), (row[0].pixels,), (row[0].key,)) for part, name, row in rows]
+        small = thumbnails(self.data.report) if isinstance(self.data, ImageTable) else ()
+        rows = zip(self.parts.tolist(), self.samples.names, views, small, strict=False)
+        return [UsedSample(part, (name,), (v[0].pixels,), (v[0].key,), None, t[:1]) for part, name, v, t in rows]
 
     def draw_inputs(self, path: Path) -> None:
         """Each image beside its twin."""

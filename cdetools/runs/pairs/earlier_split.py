@@ -1,69 +1,96 @@
 """Repeating an earlier run's split on a table that has grown, or whose labels were corrected."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Hashable
 from pathlib import Path
 
 import numpy as np
 
 from cdelib.data.links import PARTS, UNUSED, PairIndex, Split
-from cdelib.data.media.frames import Frame
 from cdelib.data.pairs import Pairs
-from cdelib.data.problems import FrameInfo
+from cdelib.data.problems import CheckReport
+from cdelib.data.splits import drop_leaks, drop_untaught
+from cdelib.data.tables.labels import name_key
 from cdelib.messages import CdelibError, counted
 from cdelib.settings import SplitSettings
-from cdetools.runs import records
-from cdetools.runs.records import read_used
+from cdetools.runs.recognition import used_with_originals
+from cdetools.runs.records import UsedSample, read_run
+
+_NEW = "new"
 
 
-def earlier_split(pairs: Pairs, infos: Mapping[Frame, FrameInfo], index: PairIndex, settings: SplitSettings) -> Split:
-    """Old pairs keep their parts. A new one trains, unless it shares a group or a held-out object with a test."""
+def earlier_split(pairs: Pairs, report: CheckReport, index: PairIndex, settings: SplitSettings) -> Split:
+    """Old pairs keep their parts. A new one trains, unless it is linked to a test or shows what was held out."""
     folder = Path(str(settings.split_from)).expanduser()
-    record = records.read_run(folder)[0]
-    shift, held_out = record["split"]["shift"], record["split"]["held_out"]
+    record = read_run(folder)[0]
+    shift, unseen_validation = record["split"]["shift"], record["settings"]["selection"] == "held-out-objects"
     if "pairs" not in record["data"] or record["settings"].get("folds"):
         raise CdelibError(f"The run {folder} has no one split of pairs to repeat. Name a run on pairs, without folds.")
     if settings.shift not in ("auto", shift):
         raise CdelibError(f"The run {folder} has the shift {shift}, not {settings.shift}. Leave shift out.")
-    old = _old_parts(folder, pairs, infos)
-    new = np.array([part is None for part in old])
-    parts = np.array([part or UNUSED for part in old], dtype="U5")
-    if not np.isin(parts, ["iid", "ood"]).any() or not (parts == "train").any():
-        raise CdelibError(f"The table lacks the training or the test pairs of {folder}. Check both paths.")
-
-    keys, names = (
-        (index.cell, index.cell_name) if shift == "compositional" else (index.object, index.object_names.__getitem__)
-    )
-    held = np.array([key >= 0 and names(key) in held_out for key in keys])
-    index = index.without_groups() if shift != "none" and index.groups_are_objects else index
-    unit = index.unit
-    parts[new] = "train"
+    if settings.selection == "held-out-objects" and not unseen_validation:
+        raise CdelibError(f"The run {folder} held out no objects for validation. Leave selection out.")
+    old = _old_parts(folder, pairs, report)
+    new, index = old == _NEW, index if shift == "none" else index.binding()
+    parts = np.where(new, "train", old)
     for part in ("val", "iid"):
-        parts[new & np.isin(unit, unit[~new & (parts == part)])] = part
-    parts[new & held] = "ood"
+        parts[new & np.isin(index.unit, index.unit[old == part])] = part
     if shift == "table" and (own := pairs.labels("split")):
-        named = new & np.isin(own, PARTS)
-        parts[named] = np.array(own)[named]
-    for mine, others in ((["train"], PARTS[1:]), (["val"], ["train", "iid", "ood"]), (["iid", "ood"], PARTS[:2])):
-        parts[new & np.isin(parts, mine) & index.linked_to(np.isin(parts, others))] = UNUSED
-    untaught = (parts != UNUSED) & ~np.isin(index.action, index.action[parts == "train"])
-    parts[untaught] = UNUSED
-
-    placed = ", ".join(
-        f"{count:,} {part or 'left out'}" for part in (*PARTS, UNUSED) if (count := (parts[new] == part).sum())
-    )
-    notes = [f"The earlier run's {counted(int((~new).sum()), 'pair')} stay where they were. New: {placed or 'none'}."]
-    notes += [f"{counted(int(untaught.sum()), 'pair')} left out, whose action is not in training."] * bool(
-        untaught.any()
-    )
+        parts[new] = np.where(np.array(own) == "test", "iid", own)[new]
+    for part, names in [("val", [])] * unseen_validation + [("ood", record["split"]["held_out"])]:
+        held = _held_out(index, shift, old, part, names)
+        parts[new & held] = part
+        parts[(held & (parts != part)) if shift == "table" else (held != (parts == part))] = UNUSED
+    parts[new & (parts == "train") & index.linked_to(np.isin(parts, PARTS[1:]))] = UNUSED
+    parts[new & (parts == "val") & index.linked_to(np.isin(parts, PARTS[2:]))] = UNUSED
+    drop_leaks(index, parts)
+    drop_untaught(index, parts, "none" if unseen_validation or shift == "table" else shift)
+    if empty := [part for part in PARTS if record["split"]["pairs"][part] and part not in parts]:
+        raise CdelibError(
+            f"No {empty[0]} pair of {folder} is left: this table lacks them, or its groups and objects tie them to "
+            "another set. Check both paths, or leave split_from out to draw a new split."
+        )
+    placed = ", ".join(f"{n:,} {part or 'left out'}" for part in (*PARTS, UNUSED) if (n := (parts[new] == part).sum()))
+    notes = [
+        f"{counted((parts == old).sum(), 'pair')} of the earlier run stay in their parts. New: {placed or 'none'}."
+    ]
+    if dropped := (~new & (parts != old)).sum():
+        notes.append(f"{dropped:,} more are left out, for a link to another set or a label that does not fit theirs.")
     return Split(shift, parts, index.names_of(shift, parts == "ood"), notes, new)
 
 
-def _old_parts(folder: Path, pairs: Pairs, infos: Mapping[Frame, FrameInfo]) -> list[str | None]:
-    """Found by pixels and box, else by pixels, else by name."""
-    used = [sample for sample in read_used(folder) if sample.part in (*PARTS, UNUSED)]
-    known = {key: s.part for s in used for key in ((s.pixels, s.box), s.pixels, s.names)}
-    found = []
-    for *frames, box in zip(pairs.before, pairs.after, pairs.boxes or [None] * len(pairs), strict=True):
-        pixels, names = tuple(infos[frame].pixels for frame in frames), tuple(frame.label for frame in frames)
-        found.append(next((known[key] for key in ((pixels, box), pixels, names) if key in known), None))
-    return found
+def _held_out(index: PairIndex, shift: str, old: np.ndarray, part: str, names: list[str]) -> np.ndarray:
+    """The pairs whose object, or cell, `part` held out. Its old pairs decide, and its name only where it has none."""
+    key = index.cell if shift == "compositional" else index.object
+    tested, trained = (np.bincount(key + 1, old == side)[key + 1] for side in (part, "train"))
+    held = (key >= 0) & (tested > trained) & ((trained == 0) | (shift != "table"))
+    spelt = {name_key(name) for name in (*names, *index.names_of(shift, held))}
+    name_of = index.cell_name if shift == "compositional" else index.object_names.__getitem__
+    named = [one for one in np.setdiff1d(key[key >= 0], key[np.isin(old, PARTS)]) if name_key(name_of(one)) in spelt]
+    return np.asarray(held | np.isin(key, named))
+
+
+def _old_parts(folder: Path, pairs: Pairs, report: CheckReport) -> np.ndarray:
+    """Each pair's part in that run, found by its very pixels and box, else as a near copy, else by its names."""
+    used, originals = used_with_originals(folder, report)
+    lost = earlier = [sample for sample in used if sample.part in (*PARTS, UNUSED)]
+    now = [
+        UsedSample(_NEW, tuple(f.label for f in frames), tuple(report.infos[f].pixels for f in frames), box=box)
+        for frames, box in zip(report.frames, pairs.boxes or [None] * len(pairs), strict=True)
+    ]
+    keys: list[Callable[[UsedSample], Hashable]] = [
+        lambda sample: (sample.pixels, sample.box),
+        lambda sample: (*map(originals.get, sample.pixels), sample.box),
+        lambda sample: tuple(map(originals.get, sample.pixels)),
+        lambda sample: sample.names,
+    ]
+    for key in keys:
+        known, sought = {key(sample): sample.part for sample in lost}, {key(s) for s in now if s.part == _NEW}
+        now = [s._replace(part=known.get(key(s), _NEW)) if s.part == _NEW else s for s in now]
+        lost = [sample for sample in lost if key(sample) not in sought]
+    parts = np.array([sample.part for sample in now], "U5")
+    if min(len(lost), (parts == _NEW).sum()) > len(earlier) / 10:
+        raise CdelibError(
+            f"{counted(len(lost), 'pair')} of {folder}, such as {lost[0].names[0]}, are not in this table, and may be "
+            "among its new ones. If they were edited, give them their old file names. If not, leave split_from out."
+        )
+    return parts

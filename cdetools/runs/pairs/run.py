@@ -135,13 +135,12 @@ class Run(StoredRun):
         return answers
 
     def evaluate(self, pairs: Any, **loading: Any) -> Evaluation:
-        """Score the run on a labelled table, and warn of pictures that it trained on.
+        """Score the run on a labelled table, without the rows that it was trained on.
 
         The result is a dictionary with `accuracy`, and prints as a report. `loading` goes to `load_pairs`.
         """
-        pictures = self.views_of(pairs := load_pairs(pairs, **loading))
-        labels = {column: pairs.labels(column) for column in ("action", "object", "group")}
-        return evaluation(self, pairs.name, labels, pictures.views, self.answered(pictures, abstain=False))
+        pictures = self.views_of(load_pairs(pairs, **loading))
+        return evaluation(self, pictures.report, self.answered(pictures, abstain=False))
 
     def embed(self, before: Picture, after: Picture, *, box: Any = None) -> np.ndarray:
         """The pair's representation as a vector: for CDE, the delta embedding."""

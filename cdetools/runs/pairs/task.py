@@ -15,7 +15,6 @@ from torch import Tensor
 
 from cdelib.data.links import UNUSED, PairIndex, Split, index_pairs
 from cdelib.data.media.frames import content_key
-from cdelib.data.near_copies import near_copies_across
 from cdelib.data.opposites import resolve_opposites
 from cdelib.data.pairs import Pairs
 from cdelib.data.splits import draw_splits
@@ -40,6 +39,7 @@ from cdetools.runs.pairs.results import (
     shortcut_warnings,
     suspects,
 )
+from cdetools.runs.recognition import thumbnails
 from cdetools.runs.records import UsedSample
 from cdetools.runs.settings import Settings
 from cdetools.runs.task import FitResult, SharedResources, Task
@@ -83,7 +83,7 @@ class PairTask(Task):
 
     def _draw_splits(self) -> list[Split]:
         pairs, index, settings = self.data, self.index, self.settings
-        earlier = earlier_split(pairs, self.pictures.report.infos, index, settings) if settings.split_from else None
+        earlier = earlier_split(pairs, self.pictures.report, index, settings) if settings.split_from else None
         return draw_splits(index, settings, pairs.labels("split"), earlier)
 
     def split_record(self) -> dict[str, Any]:
@@ -165,10 +165,10 @@ class PairTask(Task):
         return [self.pictures.pixels(view) for view in self.pictures.views[position]]
 
     def used(self) -> list[UsedSample]:
-        boxes = self.data.boxes or [None] * len(self.data)
+        boxes, small = self.data.boxes or [None] * len(self.data), thumbnails(self.pictures.report)
         return [
-            UsedSample(part, (b.frame.label, a.frame.label), (b.pixels, a.pixels), (b.key, a.key), box)
-            for part, (b, a), box in zip(self.parts.tolist(), self.pictures.views, boxes, strict=True)
+            UsedSample(part, (b.frame.label, a.frame.label), (b.pixels, a.pixels), (b.key, a.key), *rest)
+            for part, (b, a), *rest in zip(self.parts.tolist(), self.pictures.views, boxes, small, strict=True)
         ]
 
     def still_pairs(self, method: Method, positions: np.ndarray) -> Batch:
@@ -192,10 +192,7 @@ class PairTask(Task):
 
     def score(self, results: Sequence[FitResult]) -> tuple[pd.DataFrame, dict[str, Any], list[str]]:
         predictions, metrics = scored(self, results)
-        copies = [
-            text for split in self.splits for text in near_copies_across(self.pictures.report, split.parts.tolist())
-        ]
-        return predictions, metrics, [*copies[:1], *shortcut_warnings(metrics)]
+        return predictions, metrics, shortcut_warnings(metrics)
 
     def draw_inputs(self, path: Path) -> None:
         """A pair of each action in turn."""
