@@ -4,19 +4,16 @@ Both are written while the book is built, so they follow the records and change 
 """
 
 import re
-from dataclasses import replace
 from typing import Any
 
 import nbformat
 
-from book.catalog import NOTEBOOKS, defaults_of, duration, markdown_table, passed_to, recorded_runs, title_of
+from book.catalog import NOTEBOOKS, claims_of, defaults_of, duration, markdown_table, passed_to, recorded_runs, title_of
 from book.gpu_route import Card, cards, cde_notebooks
 from cdelib.messages import counted
 from cdetools.runs.summary import machine_name
-from cdetools.study.claims import CLAIMS, claims_sheet
 from cdetools.study.stored import StoredResults
 from cdetools.sweeps.entries import Entry
-from cdetools.sweeps.formats import as_markdown
 
 _CLAIMS = re.compile(r"<!-- begin claims (\w+) -->\n.*?<!-- end -->", re.DOTALL)
 _CARDS = re.compile(r"<!-- cards.*?-->\n.*?<!-- end -->", re.DOTALL)
@@ -86,7 +83,7 @@ def _card_section(card: Card) -> str:
         runs = {run.id: run for run in StoredResults(name, card.profile, card.folder).entries if not run.problem}
         timed = [str(len(runs)), _time([*runs.values()]), _machines([*runs.values()])] if runs else [""] * 3
         rows.append([f"[{title_of(name)}]({_page(card, name)})", *timed])
-    verdicts = [f"**{title_of(name)}**\n\n{_verdicts(card, name)}" for name in card.notebooks if name in CLAIMS]
+    verdicts = [f"**{title_of(name)}**\n\n{_verdicts(card, name)}" for name in card.notebooks if claims_of(name)]
     table = markdown_table(["Page", "Runs in its tables", "They took", "Hardware"], rows)
     return "\n\n".join([f"### {card.name}, {card.profile}", f"Run with {_profile(card)}.", table, *verdicts])
 
@@ -101,8 +98,7 @@ def _profile(card: Card) -> str:
 
 
 def _verdicts(card: Card, name: str) -> str:
-    stored = StoredResults(name, card.profile, card.folder)
     settings = passed_to(name, card.folder).get("settings", {})
-    changed = ", ".join(f"{key} = {value}" for key, value in settings.items() if key not in _ONLY_WHERE)
-    notes = [f"These runs changed the recipe: {changed}."] if changed else []
-    return as_markdown(replace(claims_sheet(name, stored.entries, stored.measurements), notes=notes))
+    changed = ", ".join(f"`{key} = {value}`" for key, value in settings.items() if key not in _ONLY_WHERE)
+    note = f"\n\n- These runs changed the recipe: {changed}." if changed else ""
+    return claims_of(name, card.folder) + note

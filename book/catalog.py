@@ -1,4 +1,4 @@
-"""What the book's notebooks are: their titles, their parameters and their recorded runs."""
+"""What the book's notebooks are: their titles, their parameters, their tables and their recorded runs."""
 
 from functools import cache
 from pathlib import Path
@@ -6,7 +6,6 @@ from typing import Any
 
 import nbformat
 
-from cdetools.study.measures import WITHOUT_TRAINING
 from cdetools.study.stored import StoredResults
 from cdetools.sweeps.entries import Entry, read_entries
 
@@ -39,11 +38,22 @@ def _values(cells: list[Any], tag: str) -> dict[str, Any]:
     return values
 
 
+def shown_table(name: str, start: str, folder: Path = ROOT / "notebooks") -> str:
+    """The table that begins so among the stored outputs of the page in `folder`, as Markdown. Empty if it has none."""
+    outputs = [output for cell in _cells(name, folder) for output in cell.get("outputs", ())]
+    tables = [output.get("data", {}).get("text/markdown", "") for output in outputs]
+    return next((table for table in tables if table.startswith(start)), "")
+
+
+def claims_of(name: str, folder: Path = ROOT / "notebooks") -> str:
+    return shown_table(name, "| Claim | Published |", folder)
+
+
 def recorded_runs(name: str) -> tuple[list[Entry], int]:
     """The runs that the notebook trains at its defaults, and how many more it measures that no table records."""
     stored = StoredResults(name, "laptop", ROOT)
     wanted = {entry.id for entry in stored.entries if not entry.problem}
-    wanted |= {one.run for one in stored.measurements if one.measure not in WITHOUT_TRAINING}
+    wanted |= {one.run for one in stored.measurements if one.trained}
     runs = {entry.id: entry for entry in (*_every_run(), *stored.entries) if entry.id in wanted and not entry.problem}
     return list(runs.values()), len(wanted) - len(runs)
 

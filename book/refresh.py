@@ -1,4 +1,4 @@
-"""Write the generated parts of the README and the book from `results/` and from the settings' own models.
+"""Write the generated parts of the README and the book from `results/`, the notebooks' outputs and the settings.
 
 A generated part lies between `<!-- begin NAME ARGUMENTS -->` and `<!-- end -->`.
 """
@@ -10,16 +10,13 @@ from typing import Any, Literal, get_args, get_origin
 
 import cdelib
 from book.benchmark_tables import benchmark
-from book.catalog import ROOT, markdown_table
+from book.catalog import ROOT, claims_of, markdown_table, passed_to, shown_table
 from cdelib.acia.options import EnvironmentOptions
 from cdetools.runs.registry import EVERY_METHOD
 from cdetools.runs.settings import PROFILES, Settings, shown_as
 from cdetools.runs.summary import machine_name
-from cdetools.study.claims import claims_sheet
-from cdetools.study.claims_plus import readers_sheet
 from cdetools.study.stored import StoredResults, as_frame
 from cdetools.sweeps.entries import read_entries
-from cdetools.sweeps.formats import as_markdown
 
 _PART = re.compile(r"(<!-- begin (.+?) -->\n).*?(<!-- end -->)", re.DOTALL)
 
@@ -55,7 +52,8 @@ def plus_headline() -> str:
 
 
 def plus_readers(kind: str) -> str:
-    return as_markdown(readers_sheet(cdelib.report(ROOT / "results/cde_plus.json").tables, kind))
+    title = {"alone": "Accuracy of each reader alone", "without": "Accuracy without each reader"}[kind]
+    return shown_table("cde_plus_parts", f"**{title}")
 
 
 def words_headline() -> str:
@@ -85,9 +83,11 @@ def acia_headline() -> str:
 
 
 def claims(notebook: str) -> str:
-    stores = [StoredResults(notebook, profile, ROOT) for profile in ("laptop", "paper")]
-    entries = [entry for store in stores for entry in store.entries]
-    return as_markdown(claims_sheet(notebook, entries, [one for store in stores for one in store.measurements]))
+    """The table at the end of its page, followed by the rows of the page that `make paper` made, if it has run."""
+    lines, paper = claims_of(notebook).splitlines(), ROOT / "paper"
+    if (paper / f"{notebook}.ipynb").is_file() and passed_to(notebook, paper)["profile"] == "paper":
+        lines += claims_of(notebook, paper).splitlines()[2:]
+    return "\n".join(lines)
 
 
 def training_time() -> str:

@@ -8,6 +8,7 @@ import argparse
 import json
 import math
 import os
+import re
 import sys
 import tempfile
 import warnings
@@ -18,6 +19,7 @@ import cdelib
 from cdelib.files import read_json, write_json, write_text
 from cdetools.runs.code import HASHES, LOADER, ROOT, library_files, text_hash
 from cdetools.runs.registry import BUILT_IN, EVERY_METHOD, VERSIONS, find_method
+from cdetools.study.measure import EMBEDDINGS
 
 PINNED = Path(__file__).with_name("pinned_losses.json")
 TOLERANCE = 2e-3  # other processors round differently
@@ -43,9 +45,12 @@ def same_figures(found: dict[str, float], pinned: dict[str, float]) -> bool:
 
 
 def current_code() -> dict[str, str]:
-    """The fingerprint of every file that a run can need."""
+    """The fingerprint of every file that a run, or a measure in one of the book's notebooks, can need."""
     modules = [module for name in EVERY_METHOD for module in find_method(name).modules]
-    return library_files([*modules, LOADER])
+    notebooks = "".join(path.read_text(encoding="utf-8") for path in ROOT.glob("notebooks/*.ipynb"))
+    imported = re.findall(r'"(?:from|import) (cde[\w.]+)', notebooks)
+    only_present = ("cdetools.sweeps", "cdetools.study.verdicts", "cdetools.study.plots")
+    return library_files([*modules, LOADER, EMBEDDINGS, *(one for one in imported if not one.startswith(only_present))])
 
 
 def stale_files() -> list[str]:

@@ -163,6 +163,7 @@ def test_a_cards_folder_opens_with_its_summary_and_measurements(monkeypatch):
     assert stored.entries[0].metrics["ood"]["accuracy"] == pytest.approx(11 / 18)
     neighbours, outcome, examples = stored.measurements
     assert (neighbours.columns["head"], outcome.columns["right prototype"]) == ([0.6111], [0.9737, 0.9671])
+    assert [(one.code, one.trained) for one in stored.measurements] == [(None, True), (None, True), (None, False)]
     assert (stored.figures / examples.picture).read_bytes().startswith(b"\xff\xd8")
 
 

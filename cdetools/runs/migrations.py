@@ -64,3 +64,10 @@ def samples_by_name(predictions: "pd.DataFrame") -> list[tuple[str, tuple[str, .
     """A run from before `pictures.json` knows its samples only by their parts and their files' names."""
     names = predictions[["image"] if "image" in predictions else ["before", "after"]]
     return list(zip(predictions["split"], names.itertuples(index=False, name=None), strict=True))
+
+
+def current_measurement(stored: dict[str, Any], version: int) -> dict[str, Any]:
+    """Format 1 knew a measure by its name alone. With no fingerprint, it is the result of no function of today."""
+    if version > 1:
+        return stored
+    return stored | {"code": None, "trained": stored["measure"] not in ("cells", "examples", "images", "words")}

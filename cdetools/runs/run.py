@@ -86,6 +86,11 @@ class StoredRun:
         run._is_trained, run.metrics = False, {}
         return run
 
+    @property
+    def data(self) -> Any:
+        """The `Pairs` or `Images` that it was split from."""
+        return self.plan.task.data
+
     @cached_property
     def table(self) -> pd.DataFrame:
         """A row for each sample of its data, with its labels and its `split`. The index is the sample's position."""

@@ -44,6 +44,16 @@ class DataSource:
     size: int | None = None  # its pairs; 1 for built-in single images, whose name says enough
     absent: str | None = None  # why it cannot be loaded here
 
+    @classmethod
+    def loaded(cls, data: object, loading: Mapping[str, Any]) -> "DataSource":
+        """Loaded now, so that a wrong path stops the notebook at once."""
+        pairs = load_data(data, **loading)
+        return cls(pairs.name, {"data": pairs})
+
+    @property
+    def holds_images(self) -> bool:
+        return self.size == 1 if self.size else isinstance(self.pairs, Images)
+
     @property
     def is_world(self) -> bool:
         return self.size is not None and self.name in WORLD_NAMES
@@ -103,9 +113,7 @@ def source_of(data: str, profile: str, loading: Mapping[str, Any], scene: str | 
         loading = {"scene": loading.get("scene", scene)}
     else:
         loading = {name: value for name, value in loading.items() if name != "scene"}
-    source = DataSource(data, {"data": data, **loading})
-    source.name = source.pairs.name  # loaded now, so that a wrong path stops the notebook at once
-    return source
+    return DataSource.loaded(data, loading)
 
 
 def row_of(given: Any, profile: str) -> dict[str, Any]:

@@ -1,31 +1,48 @@
-"""The book's one style, and its plot of a table's scores."""
+"""How a page shows its results: the book's one style, its tables, and its plot of a sweep's scores."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 from statistics import fmean
-from typing import Any
+from typing import Any, NamedTuple
 
 import matplotlib.pyplot as plt
 import pandas as pd
 from cycler import cycler
 from matplotlib.axes import Axes
-from matplotlib.font_manager import FontProperties
+from matplotlib.figure import Figure
 
-from cdetools.shared.fonts import drawable
-from cdetools.study.published import Published
+from cdetools.study.pictures import WIDTH, write_title
 from cdetools.sweeps.comparison import Table, labelled
+from cdetools.sweeps.formats import TextTable, as_markdown, as_text
 
-WIDTH = 6.4  # inches: narrow enough for the text to be legible on a phone
 _NARROWEST_AXIS = 0.1  # in accuracy
 # Okabe and Ito's palette, which readers with any common colour blindness can tell apart.
-BLUE, ORANGE, GREEN, PINK, SKY, RED, BLACK, YELLOW = (
-    "#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#000000", "#F0E442",
-)  # fmt: skip
+_PALETTE = ["#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#000000", "#F0E442"]
+BLUE, ORANGE, _, _, SKY, *_ = _PALETTE
+
+
+class ShownTable(TextTable):
+    def __repr__(self) -> str:
+        return as_text(self).strip()
+
+    def _repr_markdown_(self) -> str:
+        cells = [[cell.replace("± ", "±") for cell in row] for row in self.cells]  # no line break after the sign
+        return as_markdown(replace(self, cells=cells))
+
+
+class Published(NamedTuple):
+    """A paper's OOD accuracies on its `data`, by the names of our rows. They stand beside tables of that `shift`."""
+
+    data: str
+    ood: pd.Series
+    shift: str = "systematic"
+    beside: tuple[str, ...] = ("",)  # only the data sets whose names begin so
 
 
 def use_style() -> None:
     plt.rcParams.update(
         {
-            "axes.prop_cycle": cycler(color=[BLUE, ORANGE, GREEN, PINK, SKY, RED, BLACK, YELLOW]),
+            "axes.prop_cycle": cycler(color=_PALETTE),
             "axes.spines.right": False,
             "axes.spines.top": False,
             "axes.titlesize": 11,
@@ -42,14 +59,7 @@ def use_style() -> None:
     )
 
 
-def write_title(write: Callable[..., Any], title: str, size: int, **placing: Any) -> None:
-    """In a font that has the letters of the user's names in it."""
-    one_line = title.replace("\n", "  ")
-    text, font = drawable([one_line], 200)[one_line]
-    write(text.replace("  ", "\n"), fontproperties=FontProperties(fname=font, size=size), parse_math=False, **placing)
-
-
-def plot_scores(tables: Sequence[Table], published: Sequence[Published]) -> None:
+def plot_scores(tables: Sequence[Table], published: Sequence[Published]) -> Figure:
     """A panel for each table: every run's accuracy and their mean. The paper's figures get an axis of their own."""
     heights = [0.27 * len(table.rows) + 0.8 for table in tables]
     figure = plt.figure(figsize=(WIDTH, sum(heights) + 0.8))
@@ -66,24 +76,7 @@ def plot_scores(tables: Sequence[Table], published: Sequence[Published]) -> None
         label: handle for axes in figure.axes for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)
     }
     figure.legend(legend.values(), legend.keys(), loc="outside lower center", ncols=2)
-
-
-def plot_levels(rows: pd.DataFrame) -> None:
-    figure, panels = plt.subplots(2, 2, figsize=(WIDTH, 6.8))
-    for column, by in zip(panels.T, ("label", "environment"), strict=True):
-        for axes, (level, points) in zip(column, rows.groupby("level", sort=False), strict=True):
-            axes.set(xticks=[], yticks=[], title=f"{str(level).title()} level, by {by}")
-            if pd.api.types.is_numeric_dtype(points[by]):
-                dots = axes.scatter(points["x"], points["y"], c=points[by], s=9, cmap="viridis")
-                continue
-            for number, (value, members) in enumerate(points.groupby(by)):  # there are more digits than safe colours
-                axes.scatter(members["x"], members["y"], s=10, marker="o^s"[number % 3], label=str(value))
-        if pd.api.types.is_numeric_dtype(rows[by]):
-            figure.colorbar(dots, ax=column[1], location="bottom", label="The label's first number")
-        elif rows[by].nunique() <= 10:
-            columns = 5 if rows[by].str.len().max() < 2 else 3 if rows[by].str.len().max() < 7 else 1
-            tight: dict[str, Any] = {"handletextpad": 0, "columnspacing": 0.4, "markerscale": 1.6}
-            column[1].legend(loc="upper center", bbox_to_anchor=(0.5, 0), ncols=columns, **tight)
+    return figure
 
 
 def _our_panel(axes: Axes, table: Table) -> None:
@@ -118,12 +111,12 @@ def _our_panel(axes: Axes, table: Table) -> None:
 
 
 def _published_beside(table: Table, published: Sequence[Published]) -> Published | None:
-    fitting = (one for one in published if table.compared_on == "ood" and one.stands_beside(table))
-    return next((one for one in fitting if any(row.label in one.rows for row in table.rows)), None)
+    fitting = (one for one in published if table.shift == one.shift and table.data.startswith(one.beside))
+    return next((one for one in fitting if any(row.label in one.ood for row in table.rows)), None)
 
 
 def _published_panel(axes: Axes, table: Table, published: Published) -> None:
-    scores = {y: published.rows[row.label].ood for y, row in enumerate(table.rows) if row.label in published.rows}
+    scores = {y: published.ood[row.label] for y, row in enumerate(table.rows) if row.label in published.ood}
     for y in range(len(table.rows)):
         axes.axhline(y, color="0.92", linewidth=0.8, zorder=0)
     marker, label = "v" if published.data == "EPIC" else "D", f"OOD, published on {published.data}"

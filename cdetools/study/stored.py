@@ -1,7 +1,8 @@
 """The records behind the book: run summaries and measurements in `results/`, and pictures in `figures/`."""
 
+import math
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -10,13 +11,14 @@ from typing import Any
 import pandas as pd
 
 from cdelib.data.opposites import are_presets
-from cdelib.files import digest, read_json
+from cdelib.files import atomic_write, digest, read_json
 from cdelib.messages import CdelibError
+from cdetools.runs.migrations import current_measurement
 from cdetools.runs.records import refuse_other_format, write_records
 from cdetools.runs.settings import OUTSIDE_IDENTITY, Settings
 from cdetools.sweeps.entries import Entry, read_entries, write_summary
 
-_FORMAT = 1
+_FORMAT = 2
 _PACKAGE = Path(__file__).parents[1]
 _DEFAULTS = Settings.model_validate({}).model_dump(mode="json")
 
@@ -28,58 +30,52 @@ def book_root() -> Path:
     return _PACKAGE.parent if (_PACKAGE.parent / "_toc.yml").is_file() else _PACKAGE / "_book"
 
 
-def run_key(
-    data: str, pairs: int, settings: Mapping[str, Any], source: str | None, version: int, edits: Mapping[str, str]
-) -> str:
+def run_key(record: Mapping[str, Any]) -> str:
     """Finds a run without its data or its weights."""
-    chosen = {n: v for n, v in settings.items() if n not in OUTSIDE_IDENTITY and v != _DEFAULTS.get(n)}
-    return digest(data, pairs, chosen, source, version, *edits.items())[:16]
-
-
-def key_of(record: Mapping[str, Any]) -> str:
-    settings = record["settings"]
+    settings, data = record["settings"], record["data"]
     if are_presets(settings["opposites"] or ()):  # found in the data, which a key does not read
         settings = settings | {"opposites": None}
-    data = record["data"]
-    return run_key(
-        data["name"],
-        data.get("pairs", 1),
-        settings,
-        record["method_source"],
-        record["results_version"],
-        record.get("edits", {}),
-    )
+    chosen = {n: v for n, v in settings.items() if n not in OUTSIDE_IDENTITY and v != _DEFAULTS.get(n)}
+    code = (record["method_source"], record["results_version"], *record.get("edits", {}).items())
+    return digest(data["name"], data.get("pairs", 1), chosen, *code)[:16]
 
 
 @dataclass(frozen=True)
 class Measurement:
-    """What one measure found in one run."""
+    """What one function found in one run."""
 
-    measure: str
-    run: str
+    measure: str  # the function's name
+    code: str | None  # its fingerprint
+    trained: bool
+    run: str  # the run's identity
     key: str
-    about: dict[str, Any]  # the data, the row's name and the seeds
+    about: dict[str, object]  # the data, the row's name and the seeds
     setup: str  # the backbone, the profile and the hardware
-    columns: dict[str, list[Any]] = field(default_factory=dict)
+    columns: dict[str, list[object]] = field(default_factory=dict)
     picture: str | None = None  # a file in figures/
 
 
-def as_frame(measurements: Iterable[Measurement]) -> pd.DataFrame:
-    found = [(one, pd.DataFrame(one.columns)) for one in measurements]
-    parts = [table.assign(**one.about)[[*one.about, *table]] for one, table in found if len(table)]
-    frame = pd.concat(parts, ignore_index=True) if parts else pd.DataFrame()
-    frame.attrs["setups"] = list(dict.fromkeys(one.setup for one, _ in found))
+def as_frame(measurements: Sequence[Measurement]) -> pd.DataFrame:
+    frame = pd.DataFrame(
+        one.about | {name: math.nan if value is None else value for name, value in zip(one.columns, row, strict=True)}
+        for one in measurements
+        for row in zip(*one.columns.values(), strict=True)
+    )
+    frame.attrs["setups"] = list(dict.fromkeys(one.setup for one in measurements))
     return frame
 
 
 class StoredResults:
     """One notebook's records under one profile. It may also use the runs of the other notebooks."""
 
-    def __init__(self, notebook: str, profile: str, root: Path | None = None) -> None:
-        self._root, inside = root or book_root(), "" if profile == "laptop" else profile
-        self._runs = self._root / "results" / inside / f"{notebook}.json"
+    def __init__(self, notebook: str, profile: str, root: Path | None = None, *, writable: bool = False) -> None:
+        root, inside = root or book_root(), "" if profile == "laptop" else profile
+        if writable and root.parent == _PACKAGE:
+            raise CdelibError("publish writes into a clone of cdelib. Install one with pip install --editable.")
+        self._runs = root / "results" / inside / f"{notebook}.json"
         self._measures = self._runs.parent / "measures" / self._runs.name
-        self.figures = self._root / "figures" / inside
+        self.figures = root / "figures" / inside
+        self.drawn: dict[str, bytes] = {}  # new pictures, by file name
 
     @cached_property
     def entries(self) -> list[Entry]:
@@ -89,37 +85,38 @@ class StoredResults:
     def measurements(self) -> list[Measurement]:
         if not self._measures.is_file():
             return []
-        content = read_json(self._measures)
-        refuse_other_format(content, _FORMAT, self._measures, ("measurements",))
+        refuse_other_format(content := read_json(self._measures), _FORMAT, self._measures, ("measurements",))
         try:
-            return [Measurement(**one) for one in content["measurements"]]
-        except TypeError as error:
+            return [Measurement(**current_measurement(one, content["format"])) for one in content["measurements"]]
+        except (TypeError, KeyError) as error:
             raise CdelibError(f"{self._measures} is damaged. Restore it from a copy.") from error
 
-    def run(self, key: str | None) -> Entry | None:
-        """By its key, or by its identity."""
-        return self._index.get(key)
+    @cached_property
+    def runs_by_key(self) -> dict[str | None, Entry]:
+        """Each run under its key and under its identity."""
+        others = [path for path in sorted(self._runs.parent.glob("*.json")) if path != self._runs]
+        entries = [entry for path in others for entry in read_entries(path)] + self.entries  # its own win
+        return {key: entry for entry in entries if not entry.problem for key in (run_key(entry.record), entry.id)}
+
+    def measurements_by_key(self, code: str) -> dict[str | None, Measurement]:
+        """The same for what this code measured."""
+        whole = (one for one in self.measurements if not one.picture or (self.figures / one.picture).is_file())
+        return {key: one for one in whole if one.code == code for key in (one.key, one.run)}
 
     def failure(self, wanted: Entry) -> Entry | None:
         place = (wanted.label, wanted.data, wanted.asked)
         return next((e for e in self.entries if e.problem and (e.label, e.data, e.asked) == place), None)
 
-    def measurement(self, measure: str, key: str | None) -> Measurement | None:
-        found = (one for one in self.measurements if one.measure == measure and key in (one.key, one.run))
-        return next((one for one in found if not one.picture or (self.figures / one.picture).is_file()), None)
-
-    def refuse_read_only(self) -> None:
-        if self._root.parent == _PACKAGE:
-            raise CdelibError("publish writes into a clone of cdelib. Install one with pip install --editable.")
+    def picture(self, measurement: Measurement) -> bytes:
+        return self.drawn.get(name := str(measurement.picture)) or (self.figures / name).read_bytes()
 
     def publish(self, entries: list[Entry], measurements: list[Measurement]) -> None:
         if entries:
-            write_summary(self._runs, entries)
-        if measurements:
-            write_records(self._measures, _FORMAT, "measurements", measurements)
-
-    @cached_property
-    def _index(self) -> dict[str | None, Entry]:
-        others = [path for path in sorted(self._runs.parent.glob("*.json")) if path != self._runs]
-        entries = [entry for path in others for entry in read_entries(path)] + self.entries  # its own win
-        return {key: entry for entry in entries if not entry.problem for key in (key_of(entry.record), entry.id)}
+            write_summary(
+                self._runs, list({(entry.id or entry.name, entry.label): entry for entry in entries}.values())
+            )
+        if distinct := {(one.code, one.run): one for one in measurements}.values():
+            write_records(self._measures, _FORMAT, "measurements", distinct)
+        for name, content in self.drawn.items():
+            with atomic_write(self.figures / name) as scratch:
+                scratch.write_bytes(content)

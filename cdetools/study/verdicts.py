@@ -1,84 +1,79 @@
-"""The rules that turn a notebook's results into a verdict on a claim."""
+"""The rule that turns an interval into a verdict, and the usual ways to test a claim by it."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from statistics import fmean
 from typing import NamedTuple
 
-import numpy as np
 import pandas as pd
 
 from cdelib.messages import counted
-from cdetools.study.stored import Measurement, as_frame
 from cdetools.sweeps.comparison import Row, Table, paired_difference, shared_runs
+from cdetools.sweeps.intervals import Difference, over_splits
+from cdetools.sweeps.report import Report
 
 NOT_TESTED = "not tested"
+Finding = tuple[str, str, str]  # the data, our figures and the verdict
+Rule = Callable[..., tuple[str, str] | None]  # gives our figures and the verdict, or None where it does not apply
 
 
-class Finding(NamedTuple):
-    data: str
-    ours: str
-    verdict: str
+class Claim(NamedTuple):
+    """What is claimed, the figure that was published for it, and what we find on each data set."""
 
-
-Evaluator = Callable[[Sequence[Table], Sequence[Measurement]], Iterator[Finding]]
-
-
-@dataclass(frozen=True)
-class Claim:
     text: str
     published: str
-    evaluate: Evaluator
+    findings: Sequence[Finding]
 
 
-def verdict(low: float | None, high: float | None, margin: float = 0) -> str:
+def verdict(difference: Difference, margin: float = 0) -> str:
     """On a difference that is claimed to exceed -`margin`, from its interval."""
-    if low is None or high is None:
+    if difference.low is None or difference.high is None:
         return "too few splits"
-    return "holds" if low > -margin else "reversed" if high < -margin else "unclear"
+    return "holds" if difference.low > -margin else "reversed" if difference.high < -margin else "unclear"
 
 
-def signed(mean: float | None, low: float | None, high: float | None) -> str:
+def signed(difference: Difference) -> str:
+    """The mean with its interval, as text."""
+    mean, low, high = difference[:3]
     return f"{mean:+z.3f}" + (f" ({low:+.3f} to {high:+.3f})" if low is not None else "")
 
 
-def against_target(score: float, least: float) -> tuple[str, str]:
-    return f"{score:.3f}; the target is {least:.3f}", "met" if score >= least else "missed"
+def lead(rows: pd.DataFrame, one: str, other: str) -> Difference:
+    """Of one column of a measure's rows over another, paired by split."""
+    return over_splits((rows[one] - rows[other]).groupby(rows["split_seed"]).mean().tolist())
 
 
-def _title(table: Table) -> str:
-    unusual = {
-        f"profile {table.profile}": table.profile != "laptop",
-        "benchmark protocol": table.protocol != "standard",
-    }
-    return ", ".join([table.data, *(text for text, true in unusual.items() if true)])
+def judge_measure(rows: pd.DataFrame, rule: Rule, methods: Sequence[str] = ("cde", "cde-patch")) -> list[Finding]:
+    """`rule(rows)` for each data set, on a measure's rows for the first of `methods` that has any."""
+    findings = []
+    for data, own in rows.groupby("data", sort=False) if len(rows) else ():
+        method = next((name for name in methods if name in set(own["method"])), None)
+        if method and (found := rule(own[own["method"] == method])):
+            findings.append((str(data), *found))
+    return findings
 
 
-def on_rows(labels: Sequence[str], part: str, metric: str, rule: Callable[..., tuple[str, str]]) -> Evaluator:
+def judge_rows(
+    tables: Sequence[Table], labels: Sequence[str], rule: Rule, part: str = "ood", metric: str = "accuracy"
+) -> list[Finding]:
     """`rule(table, *rows)` for each table that has the first label and another, if all their runs were made."""
-
-    def evaluate(found: Sequence[Table], _: Sequence[Measurement]) -> Iterator[Finding]:
-        for table in found:
-            rows = {row.label: row for row in table.rows if row.values(part, metric) or row.problems}
-            if labels[0] not in rows or (labels[1:] and rows.keys().isdisjoint(labels[1:])):
-                continue
-            if lacking := [label for label in labels if label not in rows or rows[label].problems]:
-                yield Finding(_title(table), f"not run: {', '.join(lacking)}", NOT_TESTED)
-            else:
-                yield Finding(_title(table), *rule(table, *(rows[label] for label in labels)))
-
-    return evaluate
-
-
-def only(wanted: Callable[[Table], bool], evaluate: Evaluator) -> Evaluator:
-    return lambda found, measurements: evaluate([table for table in found if wanted(table)], measurements)
+    findings = []
+    for table in tables:
+        rows = {row.label: row for row in table.rows if row.values(part, metric) or row.problems}
+        if labels[0] not in rows or (labels[1:] and rows.keys().isdisjoint(labels[1:])):
+            continue
+        data = table.data + f", profile {table.profile}" * (table.profile != "laptop")
+        data += ", benchmark protocol" * (table.protocol != "standard")
+        if lacking := [label for label in labels if label not in rows or rows[label].problems]:
+            findings.append((data, f"not run: {', '.join(lacking)}", NOT_TESTED))
+        elif found := rule(table, *(rows[label] for label in labels)):
+            findings.append((data, *found))
+    return findings
 
 
-def mean_of(row: Row, part: str, metric: str = "accuracy") -> float:
-    return float(np.mean(row.values(part, metric)))
-
-
-def beats(ours: str, *rivals: str, shift: str = "systematic", part: str = "ood", margin: float = 0) -> Evaluator:
-    """The row `ours` against the closest of the `rivals`, on the splits that the two share."""
+def beats(
+    report: Report, ours: str, *rivals: str, shift: str = "systematic", part: str = "ood", margin: float = 0
+) -> list[Finding]:
+    """Whether the row `ours` is more accurate than the closest of the `rivals`, on the splits that the two share."""
 
     def rule(table: Table, own: Row, *others: Row) -> tuple[str, str]:
         # The benchmark publishes IID accuracy at its own best epoch.
@@ -90,44 +85,22 @@ def beats(ours: str, *rivals: str, shift: str = "systematic", part: str = "ood",
                 return f"no split is shared with {other.label}", NOT_TESTED
             if {run.id for run in own.runs} == {run.id for run in other.runs}:
                 return f"{ours} and {other.label} are the same runs", NOT_TESTED
-        (mean, low, high, _repeats), best = min(pairings, key=lambda pairing: pairing[0].mean or 0)
+        difference, best = min(pairings, key=lambda pairing: pairing[0].mean or 0)
         own, best = shared_runs(own, best)
         splits = len({run.record["split"]["tests_id"] for run in own.runs})
         repeats = counted(splits, "split") if splits > 1 else counted(len(own.runs), "seed")
-        scores = " against ".join(f"{mean_of(row, part, metric):.3f}" for row in (own, best))
+        scores = " against ".join(f"{fmean(row.values(part, metric)):.3f}" for row in (own, best))
         named = f" ({best.label})" if rivals[1:] else ""
-        return f"{scores}{named}: {signed(mean, low, high)}, {repeats}", verdict(low, high, margin)
+        return f"{scores}{named}: {signed(difference)}, {repeats}", verdict(difference, margin)
 
-    return only(lambda table: table.shift == shift, on_rows([ours, *rivals], part, "accuracy", rule))
+    return judge_rows([table for table in report.tables if table.shift == shift], [ours, *rivals], rule, part)
 
 
-def lowers(metric: str, ours: str, rival: str) -> Evaluator:
-    """On the training environments."""
+def lowers(report: Report, metric: str, ours: str, rival: str) -> list[Finding]:
+    """Whether the row `ours` has less of a metric such as `ei` than its `rival`, on the IID set."""
 
     def rule(_: Table, own: Row, other: Row) -> tuple[str, str]:
-        low, high = paired_difference(other, own, "iid", metric)[1:3]
-        return f"{mean_of(own, 'iid', metric):.3f} against {mean_of(other, 'iid', metric):.3f}", verdict(low, high)
+        scores = " against ".join(f"{fmean(row.values('iid', metric)):.3f}" for row in (own, other))
+        return scores, verdict(paired_difference(other, own, "iid", metric))
 
-    return on_rows([ours, rival], "iid", metric, rule)
-
-
-def reaches(label: str, part: str, least: float = 0, most: float = 1, data: str = "") -> Evaluator:
-    def rule(_: Table, row: Row) -> tuple[str, str]:
-        return f"{mean_of(row, part):.3f}", "holds" if least <= mean_of(row, part) <= most else "fails"
-
-    return only(lambda table: table.data.startswith(data), on_rows([label], part, "accuracy", rule))
-
-
-def measured(
-    measure: str, rule: Callable[[pd.DataFrame], tuple[str, str] | None], methods: Sequence[str] = ("cde", "cde-patch")
-) -> Evaluator:
-    """A rule on the rows of the first of `methods` that has any, for each data set."""
-
-    def evaluate(_: Sequence[Table], measurements: Sequence[Measurement]) -> Iterator[Finding]:
-        frame = as_frame(one for one in measurements if one.measure == measure)
-        for data, rows in frame.groupby("data", sort=False) if len(frame) else ():
-            own = rows[rows["method"] == next((name for name in methods if name in set(rows["method"])), "")]
-            if len(own) and (found := rule(own)):
-                yield Finding(str(data), *found)
-
-    return evaluate
+    return judge_rows(report.tables, [ours, rival], rule, "iid", metric)

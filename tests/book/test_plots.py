@@ -1,25 +1,25 @@
-"""The plots leave their marks room, and the attention pictures stay as bright as their photographs."""
+"""The plots leave their marks room, and their titles have every letter."""
 
 import io
 import re
 
 import matplotlib.pyplot as plt
-import numpy as np
+import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 
 import cdelib
 from book.catalog import ROOT
-from cdetools.study.pictures import outline_attention
-from cdetools.study.plots import plot_scores, write_title
-from cdetools.study.published import PUBLISHED
+from cdetools.study.pictures import write_title
+from cdetools.study.plots import Published, plot_scores
 
 
 @pytest.fixture
 def first_panels():
     def draw(notebook):
-        plot_scores(cdelib.report(ROOT / "results" / f"{notebook}.json").tables[:1], PUBLISHED.get(notebook, ()))
-        return plt.gcf().axes
+        figures = pd.Series({"α = (0, 0)": 0.21, "α = (2, 1)": 0.33, "no row of ours": 0.9})
+        published = [Published("other shift", figures + 0.1, "compositional"), Published("ProcTHOR", figures)]
+        return plot_scores(cdelib.report(ROOT / "results" / f"{notebook}.json").tables[:1], published).axes
 
     plt.switch_backend("agg")
     yield draw
@@ -40,18 +40,8 @@ def test_every_mark_is_in_view_and_the_marks_fill_the_axis(first_panels, noteboo
 
 def test_the_published_figures_and_a_distant_majority_are_still_shown(first_panels):
     ours, published = first_panels("ablation_alpha")
-    assert sorted(marks_of(published)) == [0.21, 0.27, 0.28, 0.29, 0.31, 0.33]  # Table 6
+    assert sorted(marks_of(published)) == [0.21, 0.33]
     assert any("Majority class: 0.1" in text.get_text() for text in ours.texts)
-
-
-def test_attention_is_outlined_in_both_frames_and_darkens_nothing():
-    axes, pixels, heat = Figure().add_subplot(), np.full((80, 166, 3), 60, np.uint8), np.zeros((8, 8))
-    heat[2, 5] = 1
-    axes.imshow(pixels, extent=(0, 166, 80, 0))
-    outline_attention(axes, heat)
-    assert (axes.images[0].get_array() == 60).all()
-    centres = [(ring.min(axis=0) + ring.max(axis=0)) / 2 for ring in axes.collections[0].allsegs[0]]
-    assert np.allclose(sorted(map(tuple, centres)), [(55, 25), (141, 25)], atol=1)
 
 
 def test_a_title_in_any_script_is_drawn_without_a_missing_glyph():

@@ -10,13 +10,13 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from data.makers import write_video
 from PIL import Image
 from toy import BARELY_TRAINED
 
 import cdelib
 from cdelib.models.networks import pretrained
 from cdetools.runs.fast.cut import cut_backbone
-from cdetools.study.steps import write_video
 from cdetools.words import text as text_module
 from cdetools.words.method import MODEL, first_of_each, word_scores, word_weights
 
@@ -84,7 +84,7 @@ def test_it_finds_and_draws_the_change_or_says_that_there_is_none(cli, tmp_path)
     assert cdelib.ask(before, after, box=(0, 0, 160, 160), model=TINY).action == "no change"
     assert cli("ask", tmp_path / "a.png", tmp_path / "a.png", "--model", TINY)[1] == "no change\n"
     assert "one of the two frames" in cli("ask", *[tmp_path / "a.png"] * 2, "--draw", tmp_path / "a.png")[2]
-    write_video(video := tmp_path / "clip.mp4", [before, before, after])
+    write_video(video := tmp_path / "clip.mp4", [np.asarray(one) for one in (before, before, after)], rate=1)
     said = [cdelib.ask(f"{video}#frame=0", f"{video}#{end}", model=TINY).action for end in ("t=1", "last")]
     assert [action == "no change" for action in said] == [True, False]
 

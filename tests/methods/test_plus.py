@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from data.makers import write_video
 from PIL import Image, ImageDraw
 from toy import BARELY_TRAINED, write_pairs
 
@@ -21,7 +22,6 @@ from cdetools.runs.pairs.model import with_taught
 from cdetools.runs.scores import calibration_error
 from cdetools.runs.views import as_image
 from cdetools.shared.heat import enlarged
-from cdetools.study.steps import write_video
 
 SETTINGS = {"backbone": "random:test_vit", "image_size": 96, "min_steps": 120, "shift": "systematic", "batch_size": 32}
 SETTINGS["precision"] = "fp32"  # the same on every processor
@@ -212,8 +212,8 @@ def test_two_actions_in_one_pair(run):
 
 
 def test_a_video_becomes_a_timeline(cli, run, tmp_path):
-    dark, lit = saved(tmp_path, a=scene((30, 30, "black")), b=scene((30, 30, "yellow")))
-    write_video(video := tmp_path / "a #1.mp4", [dark, dark, lit, lit, lit, dark, dark])
+    dark, lit = (np.asarray(scene((30, 30, colour))) for colour in ("black", "yellow"))
+    write_video(video := tmp_path / "a #1.mp4", [dark, dark, lit, lit, lit, dark, dark], rate=1)
     found = pd.read_csv(io.StringIO(cli("timeline", run.path, video)[1]))
     assert found[["start", "stop", "action"]].to_numpy().tolist() == [[1, 2, "turn_on"], [4, 5, "turn_off"]]
     words = ["--box", "8,8,56,56", "--out", tmp_path / "steps.json", "--draw", tmp_path / "steps.png"]

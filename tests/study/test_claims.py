@@ -1,12 +1,16 @@
 import re
 from dataclasses import replace
 
+import pandas as pd
 import pytest
+from study.notebook import page
 
-from cdetools.study.claims import CLAIMS, claims_sheet
-from cdetools.study.published import PUBLISHED
-from cdetools.study.stored import Measurement, book_root
+import cdelib
+from book.catalog import NOTEBOOKS, claims_of, shown_table
+from cdetools.study.stored import book_root
+from cdetools.study.verdicts import Claim, beats, judge_measure, lowers
 from cdetools.sweeps.entries import read_entries
+from cdetools.sweeps.report import Report
 
 WEAK = ("Vanilla-R", "Vanilla-V frozen", "slot-avg", "slot-dense", "slot-match")
 
@@ -41,67 +45,60 @@ def rows():
     ],
 )
 def test_a_claim_is_held_against_the_best_rival(rows, ours, verdict):
-    entries = rows({"cde-patch": ours, **dict.fromkeys(WEAK, [0.1] * 3), "Vanilla-V": [0.5, 0.6, 0.7]})
-    _, baselines, oracle = claims_sheet("multi_object", entries, []).cells
+    report = Report(rows({"cde-patch": ours, **dict.fromkeys(WEAK, [0.1] * 3), "Vanilla-V": [0.5, 0.6, 0.7]}), None)
+    claims = [
+        Claim(rivals[0], "0.45", beats(report, "cde-patch", *rivals)) for rivals in ([*WEAK, "Vanilla-V"], ["oracle"])
+    ]
+    _, baselines, oracle = cdelib.Study("test", {"profile": "laptop"}).conclude(*claims).cells
     assert "(Vanilla-V)" in baselines[3]
-    assert (baselines[4], oracle[4]) == (verdict, "not tested")
+    assert (baselines[4], oracle[3:]) == (verdict, ["not run", "not tested"])
 
 
 def test_a_rival_with_fewer_splits_is_met_on_the_shared_ones(rows):
-    entries = rows(
-        {"cde-patch": [0.5, 0.6, 1, 1], **dict.fromkeys(WEAK, (0.4, 0.4, 0.8, 0.8)), "Vanilla-V": [0.5, 0.5]}
-    )
-    assert re.match(
-        r"0.550 against 0.500 \(Vanilla-V\).* 2 splits", claims_sheet("multi_object", entries, []).cells[1][3]
-    )
+    scores = {"cde-patch": [0.5, 0.6, 1, 1], **dict.fromkeys(WEAK, (0.4, 0.4, 0.8, 0.8)), "Vanilla-V": [0.5, 0.5]}
+    ((_, ours, _),) = beats(Report(rows(scores), None), "cde-patch", *WEAK, "Vanilla-V")
+    assert re.match(r"0.550 against 0.500 \(Vanilla-V\).* 2 splits", ours)
 
 
-def test_two_pairs_of_weights_do_not_test_a_claim_about_six(rows):
-    entries = rows({"α = (2, 1)": [0.9, 0.91, 0.9], "α = (0, 0)": [0.5, 0.5, 0.5]})
-    *_, ours, verdict = claims_sheet("ablation_alpha", entries, []).cells[1]
-    assert (ours, verdict) == ("not run: α = (0.1, 1), α = (1, 0.1), α = (0.5, 0.5), α = (1, 2)", "not tested")
+def test_one_rival_does_not_test_a_claim_about_three(rows):
+    report = Report(rows({"ours": [0.9, 0.91, 0.9], "a": [0.5, 0.5, 0.5]}), None)
+    assert beats(report, "ours", "a", "b", "c") == [("world-multi", "not run: b, c", "not tested")]
 
 
 def test_rows_that_are_not_what_their_names_say_test_nothing(rows):
-    def verdict(entries):
-        return claims_sheet("ablation_losses", entries, []).cells[1][4]
+    def verdicts(entries):
+        return [
+            found[2] for found in page("ablation_losses").all_three_beat(Report(entries, None), "cross-entropy only")
+        ]
 
     ours, theirs = rows({"all three": [0.9, 0.91, 0.9]}), rows({"cross-entropy only": [0.5, 0.5, 0.5]})
-    assert verdict(ours + theirs) == "holds"
-    assert verdict(ours + [replace(run, label="cross-entropy only") for run in ours]) == "not tested"
+    assert verdicts(ours + theirs) == ["holds"]
+    assert verdicts(ours + [replace(run, label="cross-entropy only") for run in ours]) == ["not tested"]
     for run in ours:
         run.record["settings"]["alpha_sparsity"] = 0
-    assert verdict(ours + theirs) == "not tested"
+    assert verdicts(ours + theirs) == []
 
 
-@pytest.mark.parametrize("notebook", [name for name in CLAIMS if (book_root() / f"results/{name}.json").is_file()])
-def test_a_failed_run_in_every_row_leaves_no_claim_tested(notebook):
-    entries = read_entries(book_root() / f"results/{notebook}.json")
-    one_of_each = {(run.data, run.label, run.asked["shift"], run.asked["protocol"]): run for run in entries}
-    failed = [replace(run, id=None, problem="Out of memory.", record={}, metrics={}) for run in one_of_each.values()]
-    assert {row[4] for row in claims_sheet(notebook, entries + failed, []).cells[1:]} == {"not tested"}
+@pytest.mark.parametrize("label", ["acia", "erm"])
+def test_one_failed_run_leaves_its_rows_claims_untested(label):
+    def verdicts(entries):
+        report = Report(entries, None)
+        found = beats(report, "acia", "erm", shift="environment") + lowers(report, "ei", "acia", "erm")
+        return [verdict == "not tested" for *_, verdict in found]
+
+    entries = read_entries(book_root() / "results/acia_rmnist.json")
+    failed = replace(next(run for run in entries if run.label == label), id=None, problem="No memory.", record={})
+    assert (verdicts(entries), verdicts([*entries, failed])) == ([False, False], [True, True])
 
 
-@pytest.mark.parametrize(
-    ("trained", "untrained", "verdict"),
-    [
-        (-0.99, -0.2, "holds"),
-        (-0.99, -0.95, "holds, but without training too"),
-        (-0.6, 0, "partly"),
-        (0.1, -1, "fails"),
-    ],
-)
-def test_antiparallel_prototypes_are_judged_beside_their_control(trained, untrained, verdict):
-    columns = {
-        "encoder": ["trained", "untrained", "trained"],
-        "opposite": [True, True, False],
-        "cosine": [trained, untrained, 1],
-    }
-    found = Measurement("prototypes", "", "", {"data": "d", "method": "cde", "split_seed": 0, "seed": 0}, "", columns)
-    assert claims_sheet("geometry", [], [found]).cells[1][4] == verdict
+def test_a_measure_is_judged_on_one_method_for_each_data_set():
+    rows = pd.DataFrame({"data": ["a", "a", "b", "c"], "method": ["cde-patch", "cde", "cde-patch", "vanilla"]})
+    found = judge_measure(rows, lambda own: (" ".join(own["method"]), "holds"))
+    assert found == [("a", "cde", "holds"), ("b", "cde-patch", "holds")]
 
 
-@pytest.mark.parametrize("notebook", PUBLISHED)
-def test_every_published_row_has_a_row_of_ours(notebook):
-    ours = {entry.label for entry in read_entries(book_root() / "results" / f"{notebook}.json")}
-    assert all(table.rows.keys() <= ours for table in PUBLISHED[notebook])
+@pytest.mark.parametrize("notebook", [name for name in NOTEBOOKS if shown_table(name, "**Published: Table")])
+def test_every_published_row_has_a_row_of_ours_and_a_claim(notebook):
+    published = {line.split(" | ")[0][2:] for line in shown_table(notebook, "**Published").splitlines()[4:]}
+    assert set() < published <= {entry.label for entry in read_entries(book_root() / "results" / f"{notebook}.json")}
+    assert claims_of(notebook)

@@ -5,15 +5,16 @@ import sys
 
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
 import pytest
-from study.notebook import namespace
+import torch
+from matplotlib.figure import Figure
+from study.notebook import defined_by, namespace, page
 from toy import BARELY_TRAINED, OWN_METHOD, write_pairs
 
 import cdelib
 from book import reproduce
 from cdetools.study import names as names_module
-from cdetools.study.measured_run import MeasuredPairRun
-from cdetools.study.pictures import patch_boxes
 
 pytestmark = [pytest.mark.filterwarnings(BARELY_TRAINED), pytest.mark.filterwarnings("ignore:.*non-interactive")]
 
@@ -37,10 +38,10 @@ def study_of(**passed):
 def publish(**grid):
     study = study_of(publish=True)
     report = study.sweep(methods=["cde", "Vanilla-V frozen"], **grid)
-    rows = study.measure("neighbours", data=grid.get("data", "hands"))
-    study.picture("examples")
+    rows = study.measure(page("geometry").neighbours, data=grid.get("data", "hands"))
+    study.picture(page("quickstart").examples, trained=False)
     study.plot(report)
-    study.conclude()
+    study.save()
     return report, rows
 
 
@@ -60,8 +61,8 @@ def test_stored_results_need_neither_data_nor_weights(book, tmp_path, capsys):
     study = study_of()
     assert str(study.sweep(methods=["cde", "Vanilla-V frozen"], tune=2)) == str(report)
     assert "Showing 4 runs from the book's stored results" in capsys.readouterr().out
-    assert study.measure("neighbours").equals(rows)
-    study.picture("examples")
+    assert study.measure(page("geometry").neighbours).equals(rows)
+    study.picture(page("quickstart").examples, trained=False)
     assert not (tmp_path / "cache").exists()
 
 
@@ -76,8 +77,8 @@ def test_only_what_is_new_is_trained_and_the_book_is_left_alone(book, tmp_path, 
     assert "Trained 1 run." in said
     assert list(report.table["paired"]) == [0, 0, 1]
     study.plot(report)
-    study.picture("answers")
-    study.conclude()
+    study.picture(page("quickstart").answers)
+    study.save()
     assert files_in(book) == before
 
 
@@ -138,7 +139,9 @@ def test_a_row_with_fewer_splits_keeps_its_place_and_is_paired_on_those(book):
 
 def test_no_picture_of_icub_is_drawn(book, tmp_path, capsys):
     shutil.copytree(tmp_path / "data/hands", tmp_path / "data/icub")
-    study_of(publish=True, data=["icub", "hands"]).picture("examples")
+    study = study_of(publish=True, data=["icub", "hands"])
+    study.picture(page("quickstart").examples, trained=False)
+    study.save()
     assert "No picture of icub" in capsys.readouterr().out
     assert [path.name.split("-")[1] for path in book.rglob("*.jpg")] == ["hands"]
 
@@ -153,7 +156,7 @@ def test_an_option_reaches_only_its_methods_and_a_misspelt_one_is_refused(book):
 
 def test_a_measure_of_nothing_says_why(book):
     with pytest.raises(cdelib.CdelibError, match=r"Not run on droid: .*CDELIB_DATA"):
-        study_of(data="droid").measure("outcome")
+        study_of(data="droid").measure(page("geometry").outcome)
 
 
 def test_a_users_method_works_as_the_methods_parameter(book, tmp_path):
@@ -161,35 +164,117 @@ def test_a_users_method_works_as_the_methods_parameter(book, tmp_path):
     names = namespace(data="hands", methods=f"{tmp_path / 'own.py'}:Concatenate")
     study = cdelib.Study("test", names)
     assert list(study.sweep(methods=names["methods"]).table["runs"]) == [1, 1]
-    assert list(study.measure("neighbours", methods=names["methods"])["method"]) == ["own.py:Concatenate"]
+    assert list(study.measure(page("geometry").neighbours, methods=names["methods"])["method"]) == [
+        "own.py:Concatenate"
+    ]
 
 
 @pytest.mark.parametrize("method", ["cde", "cde-patch"])
 def test_measures_agree_with_the_stored_run(book, toy, method):
     study = study_of(settings={"precision": "fp32"})
     run = cdelib.train(toy, method, profile="smoke", shift="systematic", precision="fp32")
-    assert study.measure("neighbours", methods=method)["head"][0] == pytest.approx(
+    assert study.measure(page("geometry").neighbours, methods=method)["head"][0] == pytest.approx(
         run.metrics["ood"]["accuracy"], abs=1e-4
     )
     table = run.predictions
     deltas = run.embed_pairs(cdelib.load_pairs(table, root=toy))
     on, off = (deltas[(table["split"] == "train") & (table["action"] == a)].mean(0) for a in ("turn_on", "turn_off"))
-    found = study.measure("prototypes", methods=method).query("opposite and encoder == 'trained'")["cosine"]
+    found = study.measure(page("geometry").prototypes, methods=method).query("opposite and encoder == 'trained'")[
+        "cosine"
+    ]
     assert list(found) == pytest.approx([on @ off / np.linalg.norm(on) / np.linalg.norm(off)] * 2, abs=1e-3)
 
-    image = np.asarray(plt.imread(toy / table["before"][0])), np.asarray(plt.imread(toy / table["after"][0]))
-    states = _states(run, image)
-    assert states[1] - states[0] == pytest.approx(run.embed(*image), abs=1e-4)
+    (own,) = study.runs(methods=method)
+    test = own.embeddings("ood")
+    assert test.after - test.before == pytest.approx(deltas[table["split"] == "ood"], abs=1e-3)
+    assert own.apply_to(own.method.embed, [own.pictures(test.table.index[0])]) == pytest.approx(
+        test.delta[:1], abs=1e-3
+    )
 
 
-def _states(run, image):
-    measured = object.__new__(MeasuredPairRun)
-    measured.inputs = lambda _: run.one_pair(*image, None)
-    return measured.frame_embeddings(run.method, np.arange(1))[:, 0]
+MEASURE = """
+SCALE = 2
+def helper(count): return SCALE * count
+def size(run): return {"pairs": helper(len(run.table))}
+"""
 
 
-def test_patch_boxes_lie_on_the_same_place_of_both_frames():
-    assert patch_boxes(np.array([5]), (2, 4), (100, 406)) == [(50, 50, 50, 50), (256, 50, 50, 50)]
+@pytest.mark.parametrize(
+    ("old", "new", "pairs"),
+    [
+        ("return {", "'A docstring.'; return  {", None),
+        ("SCALE = 2", "SCALE = 3", 324),
+        ("SCALE * count", "SCALE + count", 110),
+        ("len(run.table)", "1", 2),
+    ],
+)
+def test_a_stored_measurement_is_used_only_for_the_code_that_made_it(book, capsys, old, new, pairs):
+    study = study_of(publish=True)
+    study.measure(defined_by(MEASURE).size, trained=False)
+    study.save()
+    edited = defined_by(*reversed(MEASURE.replace(old, new).splitlines())).size  # the cells' order does not count
+    assert list(study_of().measure(edited, trained=False)["pairs"]) == [pairs or 216]
+    assert ("stored results" in capsys.readouterr().out) == (pairs is None)
+    assert not (book.parent / "cache/notebooks").exists()
+
+
+def test_a_measurement_of_format_1_is_not_the_result_of_a_function_of_that_name(book):
+    study, size = study_of(publish=True), defined_by(MEASURE).size
+    study.measure(size, trained=False)
+    study.save()
+    path = book / "results/smoke/measures/ablation_alpha.json"
+    path.write_text(path.read_text().replace("[216]", "[7]"))
+    assert study_of().measure(size, trained=False)["pairs"][0] == 7
+    path.write_text(
+        re.sub(r'"code":"\w+","trained":false,', "", path.read_text().replace('"format": 2', '"format": 1'))
+    )
+    assert study_of().measure(size, trained=False)["pairs"][0] == 216
+
+
+def test_a_measure_may_give_its_rows_in_any_usual_form(book):
+    study, table = study_of(), pd.DataFrame({"action": ["a", "b"], "x": np.float32([0.5, 1e-9]), "n": [1, 2]})
+    rows = [{"action": np.str_("a"), "x": torch.tensor(0.5), "n": np.int64(1)}, dict(table.iloc[1])]
+    for given in (rows, table, table.set_index("action")):
+        found = study.measure(lambda run, given=given: given, trained=False)
+        assert found.iloc[:, 4:].to_dict("list") == table.to_dict("list")
+    found = study.measure(lambda run: [{"x": None}, {"n": 3}], trained=False)
+    assert study.summary(found, ["method"]).cells == [["Method", "Runs", "X", "N"], ["cde", "1", "", "3.000"]]
+
+
+@pytest.mark.parametrize(
+    ("function", "message"),
+    [
+        ("outcome", "Copy the function from its notebook"),
+        (lambda run: 0.5, "must return a dictionary"),
+        (lambda run: None, "must return a dictionary"),
+        (lambda run: {"x": np.ones(3)}, "Return a row for each"),
+        (lambda run: {"method": "mine"}, "'method', which every row already has"),
+    ],
+)
+def test_what_is_no_measure_is_refused(book, function, message):
+    with pytest.raises(cdelib.CdelibError, match=message):
+        study_of().measure(function, trained=False)
+
+
+def test_runs_are_trained_although_the_book_has_their_records(book, tmp_path, toy, capsys):
+    publish()
+    forget(tmp_path, "cache")
+    capsys.readouterr()
+    (run,) = (study := study_of()).runs(methods=["cde"])
+    assert capsys.readouterr().out == "Trained 1 run.\n"
+    report = study.sweep(data=cdelib.load_pairs(toy), methods=["cde"])
+    assert report.table["ood"][1] == run.metrics["ood"]["accuracy"]
+    assert isinstance(study.plot(report), Figure)
+
+
+def test_under_an_edited_loader_a_name_does_not_find_stored_runs(book, tmp_path, monkeypatch, capsys):
+    publish()
+    forget(tmp_path, "data")
+    write_pairs(tmp_path / "data/hands", seed=1)
+    monkeypatch.setattr("cdetools.study.collector.edits_behind", lambda _: {"cdelib/data/load.py": "edited"})
+    capsys.readouterr()
+    study_of().sweep(methods=["cde"])
+    assert capsys.readouterr().out.startswith("Trained 1 run. cdelib/data/load.py differs")
 
 
 def test_reproduce_retrains_with_the_recorded_settings_and_notices_a_moved_score(book, tmp_path, capsys):

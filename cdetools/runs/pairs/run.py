@@ -1,7 +1,9 @@
 """A stored run on pairs, ready to predict."""
 
 import functools
+import tempfile
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -11,6 +13,7 @@ import pandas as pd
 import torch
 from PIL import Image
 
+from cdelib.data.links import UNUSED
 from cdelib.data.load import load_pairs
 from cdelib.data.media.views import Box
 from cdelib.data.pairs import Pairs
@@ -21,11 +24,13 @@ from cdetools.runs import records
 from cdetools.runs.activations import activations
 from cdetools.runs.evaluation import Evaluation, evaluation
 from cdetools.runs.fast.backbone import backbone_of
+from cdetools.runs.fit import fit_split
+from cdetools.runs.hardware import choose_device
 from cdetools.runs.inputs import Inputs, PairInputs
 from cdetools.runs.pairs.embeddings import Embeddings
-from cdetools.runs.pairs.masks import masks_for
+from cdetools.runs.pairs.masks import mask_view, masks_for
 from cdetools.runs.pairs.model import as_model, with_taught
-from cdetools.runs.pairs.task import boxes_for, refuse_missing_boxes
+from cdetools.runs.pairs.task import boxes_for, refuse_missing_boxes, still_views
 from cdetools.runs.prediction import (
     NO_CHANGE,
     UNKNOWN,
@@ -40,7 +45,7 @@ from cdetools.runs.prediction import (
 from cdetools.runs.records import read_taught, read_used
 from cdetools.runs.run import StoredRun, with_columns
 from cdetools.runs.scores import unit
-from cdetools.runs.views import PairViews, Picture, View, ViewCache
+from cdetools.runs.views import PairViews, Picture, View, ViewCache, as_image
 from cdetools.shared.difference import difference
 from cdetools.shared.heat import draw_heat, enlarged, sharpened
 
@@ -149,6 +154,30 @@ class Run(StoredRun):
     def embeddings(self, *parts: str) -> Embeddings:
         """Those of the pairs in some parts of its data: `train`, `val`, `iid` or `ood`."""
         return Embeddings(self, self.positions(*parts))
+
+    def apply_to(self, function: Callable[[Batch], torch.Tensor], pairs: Sequence[Sequence[Picture]]) -> np.ndarray:
+        """Like `apply`, for any pairs of pictures. They are resized, and not cropped."""
+        size = self.method.backbone.spec.size
+        return for_each(self.in_memory([views_of([*map(as_image, pair)], size, None) for pair in pairs]), function)
+
+    def mask(self, position: int) -> np.ndarray | None:
+        """The pixels of `pictures(position)` that the object covers in either frame. None without masks."""
+        if not (self.data.masks and (masks := self.data.masks[position])):
+            return None
+        size, region = self.plan.settings.image_size, self.plan.task.source.views[position][0].region
+        return np.any([mask_view(mask, size, region) > 127 for mask in masks], axis=0)
+
+    def still_pictures(self, position: int) -> list[np.ndarray]:
+        """A pair in which nothing happens: this one's before frame, and a copy in slightly other framing and light."""
+        return [self.plan.task.source.pixels(view) for view in still_views(self.plan.task.source, position)]
+
+    def trained_without(self, actions: Sequence[str]) -> "Run":
+        """The same run, trained again without the pairs of these actions. It is kept in memory only."""
+        split, run = self.plan.task.splits[0], Run(None, None, self._device, self.plan)
+        split = replace(split, parts=np.where(self.table["action"].isin(actions), UNUSED, split.parts))
+        with tempfile.TemporaryDirectory() as work:
+            run.method = fit_split(self.plan, split, "test", choose_device(self._device), Path(work))[0]
+        return run
 
     def predict_pairs(self, pairs: Any, *, abstain: bool = False) -> pd.DataFrame:
         """The table's rows, in order, with `predicted` and its `confidence`. It needs no `action` column.

@@ -1,0 +1,59 @@
+"""A function from a notebook as a measure: the fingerprint of its code, and its result in a form that can be stored."""
+
+import io
+import re
+from collections.abc import Callable, Iterable, Mapping
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from cdelib.files import digest
+from cdelib.messages import CdelibError
+from cdetools.runs.code import code_of, edits_behind
+from cdetools.runs.confusion import without_glyph_warnings
+
+EMBEDDINGS = "cdetools.runs.pairs.embeddings"  # a measure reaches it through the run, without importing it
+_RESERVED = {"data", "method", "split_seed", "seed"}
+
+
+class Measure:
+    def __init__(self, function: Callable[..., object], trained: bool, *, draws: bool = False) -> None:
+        if not callable(function):
+            raise CdelibError(
+                f"A measure or a picture is a function of one run, not {function!r}. Copy the function from its "
+                "notebook in the book, and pass it without quotes, as in study.measure(outcome)."
+            )
+        self.function, self.trained, self.draws, code = function, trained, draws, code_of(function)
+        self.name = re.sub(r"\W", "", getattr(function, "__name__", "measure"))
+        self.code = digest(code.own, trained, draws, edits_behind(EMBEDDINGS, *code.library))[:16]
+
+    def columns(self, found: object) -> dict[str, list[object]]:
+        if isinstance(found, pd.DataFrame):
+            found = found.reset_index(drop=not any(found.index.names)).to_dict("records")
+        rows = list(found) if isinstance(found, Iterable) and not isinstance(found, Mapping | pd.Series) else [found]
+        if not all(isinstance(row, Mapping | pd.Series) for row in rows):
+            raise CdelibError(
+                f"{self.name} must return a dictionary, a list of them or a DataFrame, not {found!r:.60}."
+            )
+        names = list({name: None for row in rows for name in dict(row)})
+        if taken := _RESERVED.intersection(names):
+            raise CdelibError(f"{self.name} returns a column {min(taken)!r}, which every row already has. Rename it.")
+        return {str(name): [self._plain(name, row.get(name)) for row in rows] for name in names}
+
+    def jpeg(self, figure: object) -> bytes:
+        if not isinstance(figure, Figure):
+            raise CdelibError(f"{self.name} must return a matplotlib Figure, not {figure!r:.60}.")
+        with without_glyph_warnings():
+            figure.savefig(buffer := io.BytesIO(), format="jpeg", dpi=130, pil_kwargs={"quality": 85})
+        plt.close(figure)  # or Jupyter would show it a second time
+        return buffer.getvalue()
+
+    def _plain(self, name: str, value: object) -> object:
+        value = value.item() if hasattr(value, "item") and np.ndim(value) == 0 else value
+        if not isinstance(value, str | int | float | None):
+            raise CdelibError(
+                f"{self.name} gives {name!r} more than one number or text in a row. Return a row for each."
+            )
+        return None if pd.isna(value) else value  # JSON has no NaN
