@@ -4,7 +4,6 @@ import hashlib
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 
 import joblib
 import numpy as np
@@ -12,15 +11,15 @@ import pandas as pd
 from PIL import Image
 
 from cdelib.data.check_labels import label_problems, rows_by
-from cdelib.data.links import LINKS, PairIndex, index_rows
+from cdelib.data.links import LINKS, index_rows
 from cdelib.data.media.decoding import HDR, WARNING
 from cdelib.data.media.faults import FrameError
 from cdelib.data.media.frames import Frame, read_frame
 from cdelib.data.media.views import Box, box_region
 from cdelib.data.near_copies import find_originals, signature
 from cdelib.data.pairs import Pairs, labels_in
-from cdelib.data.problems import CheckReport, FrameInfo, Problem, Remark
-from cdelib.messages import CdelibError, counted, listed, progress
+from cdelib.data.problems import CheckReport, FrameInfo, Problem, Remark, Rows
+from cdelib.messages import CdelibError, counted, progress
 
 Probe = Callable[[Frame], FrameInfo]
 _FRAMES_IN_FLIGHT = 256
@@ -35,43 +34,24 @@ def describe(image: Image.Image) -> FrameInfo:
 
 def check_pairs(pairs: Pairs, *, need_actions: bool = True, probe: Probe | None = None) -> CheckReport:
     """List the problems of `pairs`. Without `need_actions`, only what would stop a prediction is one."""
-    frames, columns = list(zip(pairs.before, pairs.after, strict=True)), ("action", "object") if need_actions else None
-    boxes, official = pairs.boxes if pairs.crop else None, pairs.kind in ("procthor", "epic")
-    report = check_rows(pairs.name, pairs.table, frames, columns, probe, boxes=boxes, official=official)
+    report = check_pictures(pairs.name, pairs.table, list(zip(pairs.before, pairs.after, strict=True)), probe)
     report.errors.extend(_box_errors(pairs, report.infos))
     report.warnings.extend(_percent_boxes(pairs, report.infos))
     if need_actions:
-        masks = zip(pairs.table.index.tolist(), pairs.masks or (), strict=False)
-        report.errors.extend(
-            _probe_all([(row, m) for row, both in masks for m in both or ()], None, "Reading masks")[1]
-        )
+        masks = [(row, m) for row, both in zip(pairs.table.index, pairs.masks or (), strict=False) for m in both or ()]
+        report.errors.extend(_probe_all(masks, None, "Reading masks")[1])
+        check_training(report, ("action", "object"), pairs.kind in ("procthor", "epic"), pairs.boxes)
     return report
 
 
-def check_rows(
-    name: str,
-    table: pd.DataFrame,
-    frames: Sequence[Sequence[Frame]],
-    columns: tuple[str, str] | None,
-    probe: Probe | None,
-    *,
-    boxes: Sequence[Box | None] | None = None,
-    official: bool = False,
-) -> CheckReport:
-    """The check that pairs and single images share. `columns` name their two labels, if those are needed.
-
-    `probe` is called once for each distinct frame, from several threads. An `official` table stands as published.
-    """
+def check_pictures(name: str, table: pd.DataFrame, frames: Rows, probe: Probe | None) -> CheckReport:
+    """`frames` has those of each row. `probe` is called once for each distinct one, from several threads."""
     used = [(row, frame) for row, own in zip(table.index.tolist(), frames, strict=True) for frame in own]
     infos, errors = _probe_all(used, probe, "Reading images")
     if errors and not infos and all(error.kind == "missing-file" for error in errors):
         advice = "None of the files was found. If their paths start from another folder, name it with --root."
         errors.insert(0, Problem("no-files", advice))
-    originals = find_originals(infos.values()) if columns else {}
-    report = CheckReport(name, errors, list(picture_warnings(used, infos)), frames, infos, originals)
-    for problem in _training_problems(table, columns, report, boxes, official) if columns else ():
-        (report.warnings if isinstance(problem, Remark) else report.errors).append(problem)
-    return report
+    return CheckReport(name, errors, list(picture_warnings(used, infos)), table, frames, infos)
 
 
 def picture_warnings(used: list[tuple[int, Frame]], infos: dict[Frame, FrameInfo]) -> Iterator[Problem]:
@@ -139,61 +119,49 @@ def _percent_boxes(pairs: Pairs, infos: dict[Frame, FrameInfo]) -> Iterator[Prob
         )
 
 
-def _training_problems(
-    table: pd.DataFrame,
-    columns: tuple[str, str],
-    report: CheckReport,
-    boxes: Sequence[Box | None] | None,
-    official: bool,
+def check_training(
+    report: CheckReport, columns: tuple[str, str], official: bool, boxes: Sequence[Box | None] | None = None
+) -> None:
+    """Add what matters only to training. `columns` name the two labels. An `official` table stands as published."""
+    report.originals.update(find_originals(report.infos.values()))
+    found = [*label_problems(report.table, columns, any(frame.in_video for frame in report.infos))]
+    found += _repeats(report, columns[0], boxes, Remark if official else Problem)
+    found += _leaks(report, columns) if not official and labels_in(report.table, "split") else ()
+    for problem in found:
+        (report.warnings if isinstance(problem, Remark) else report.errors).append(problem)
+
+
+def _repeats(
+    report: CheckReport, column: str, boxes: Sequence[Box | None] | None, conflict: type[Problem]
 ) -> Iterator[Problem]:
-    yield from label_problems(table, columns, any(frame.in_video for frame in report.infos))
-    labels, things, groups, splits = (labels_in(table, c) or [""] * len(table) for c in (*columns, "group", "split"))
-    rows, labelled = table.index.tolist(), [at for at, label in enumerate(labels) if label]
-    pixels = [tuple(report.infos[f].pixels if f in report.infos else "" for f in own) for own in report.frames]
-    if columns[0] == "action" and (still := [rows[at] for at, (b, a) in enumerate(pixels) if b and b == a]):
+    rows, shown = report.table.index.tolist(), 2 if column == "action" else 1  # an image's twin does not count
+    labels = dict(zip(rows, report.column(column), strict=True))
+    pixels = [tuple(report.infos[f].pixels for f in own[:shown] if f in report.infos) for own in report.frames]
+    if still := tuple(row for row, own in zip(rows, pixels, strict=True) if len(set(own)) < len(own)):
         message = "The before and after images are identical, so they show no action. Check their paths."
-        yield Remark("identical-frames", message, tuple(still))
+        yield Remark("identical-frames", message, still)
     # The same pictures with another box show another object, which is no repeat.
-    for (shown, _), same in rows_by(zip(pixels, boxes or [None] * len(rows), strict=True), range(len(rows))).items():
-        if len(same) > 1 and all(shown):
-            theirs, names = tuple(rows[at] for at in same), sorted({repr(labels[at]) for at in same if labels[at]})
-            if len(names) > 1:
+    for (own, _), same in rows_by(zip(pixels, boxes or [None] * len(rows), strict=True), rows).items():
+        if len(same) > 1 and len(own) == shown:
+            if len(names := sorted({repr(labels[row]) for row in same if labels[row]})) > 1:
                 message = f"These rows show the same, but are labelled {' and '.join(names)}. Keep the right row."
-                yield (Remark if official else Problem)("conflicting-duplicates", message, theirs)
+                yield conflict("conflicting-duplicates", message, same)
             else:
-                yield Remark("duplicates", "These rows are duplicates, so they count twice. Keep one.", theirs)
-    yield from _near_copies(report, rows, groups)
-    if any(splits) and labelled and not official:
-        own = replace(report, frames=[report.frames[at] for at in labelled])
-        rows, things, groups, splits = ([column[at] for at in labelled] for column in (rows, things, groups, splits))
-        yield from _leaks(index_rows(own, splits, things, groups).binding(), own.frames, rows, groups, splits)
+                yield Remark("duplicates", "These rows are duplicates, so they count twice. Keep one.", same)
 
 
-def _near_copies(report: CheckReport, rows: list[int], groups: list[str]) -> Iterator[Problem]:
-    """Not those within a row or a group, where one trial often starts as the last one ended."""
-    families = defaultdict(list)
-    for row, group, frames in zip(rows, groups, report.frames, strict=True):
-        for frame in filter(report.infos.__contains__, frames):
-            pixels = report.infos[frame].pixels
-            families[report.originals[pixels]].append((pixels, frame.label, row, group or row))
-    for pixels, names, theirs, places in (zip(*family, strict=True) for family in families.values()):
-        if len(set(places)) > 1 and len(files := list(dict(zip(pixels, names, strict=True)).values())) > 1:
-            message = f"{listed(files[:-1], 3)} and {files[-1]} are near copies, like one photo saved again or resized."
-            yield Remark("near-copies", f"{message} Their rows stay on one side.", tuple(dict.fromkeys(theirs)))
-
-
-def _leaks(
-    index: PairIndex, frames: Sequence[Sequence[Frame]], rows: list[int], groups: list[str], splits: list[str]
-) -> Iterator[Problem]:
+def _leaks(report: CheckReport, columns: tuple[str, str]) -> Iterator[Problem]:
     """The links that the table's own split column cuts."""
+    labels, things, groups, splits = map(report.column, (*columns, "group", "split"))
+    rows, links = report.table.index.tolist(), index_rows(report, labels, things).binding().links
     sides: dict[int, dict[str, list[tuple[int, int]]]] = defaultdict(lambda: defaultdict(list))
-    for (at, column), link in np.ndenumerate(index.links):
-        if link >= 0 and splits[at] in _SIDES:
+    for (at, column), link in np.ndenumerate(links):
+        if link >= 0 and labels[at] and splits[at] in _SIDES:
             sides[link][_SIDES[splits[at]]].append((at, column))
     for uses in (uses for uses in sides.values() if len(uses) > 1):
         places = []
         for side, ((at, column), *_) in uses.items():
-            kind, frame = LINKS[column], frames[at][0 if column % 2 else -1]
+            kind, frame = LINKS[column], report.frames[at][0 if column % 2 else -1]
             name = {"group": repr(groups[at]), "video": frame.path.name, "image": frame.label}[kind]
             places.append(f"{name} is in {side} (row {rows[at]})")
         remedy = f"Keep each {kind}{' and its copies' * (kind == 'image')} on one side, or remove the split column."

@@ -9,7 +9,6 @@ import numpy as np
 
 from cdelib.data.media.frames import Frame, content_key
 from cdelib.data.near_copies import components
-from cdelib.data.pairs import Pairs
 from cdelib.data.problems import CheckReport
 from cdelib.data.tables.labels import comparable_label
 from cdelib.messages import CdelibError, did_you_mean, listed
@@ -17,7 +16,6 @@ from cdelib.messages import CdelibError, did_you_mean, listed
 DRAWS = 100  # tries at a split that fills every part
 PARTS = ("train", "val", "iid", "ood")
 UNUSED = ""
-GROUPS_ARE_OBJECTS = "The groups are the objects, so IID pairs share groups with training, but no image."
 LINKS = ("group", "video", "video", "image", "image")  # of a pair: its group, and each frame's file and picture
 
 
@@ -84,8 +82,8 @@ class PairIndex:
 
     def binding(self) -> "PairIndex":
         """Itself, unless the groups are the objects. Then no IID pair could be in a new group, so they do not link."""
-        combinations = len(np.unique(np.column_stack([self.group, self.object]), axis=0))
-        if not 1 < len(self.object_names) <= combinations == len(set(self.group)) == len(set(self.object)):
+        groups, objects = self.group[self.object >= 0], self.object[self.object >= 0]
+        if not 1 < len(set(zip(groups, objects, strict=True))) == len(set(groups)) == len(self.object_names):
             return self
         plain = copy.copy(self)
         plain.links = np.column_stack([np.full(self.size, -1), self.links[:, 1:]])
@@ -134,17 +132,15 @@ def _coded(labels: Sequence[str]) -> tuple[list[str], np.ndarray]:
     return names, np.array([codes.get(label, -1) for label in labels], dtype=np.int64)
 
 
-def index_rows(
-    report: CheckReport, actions: Sequence[str], objects: Sequence[str] | None, groups: Sequence[str] | None
-) -> PairIndex:
+def index_rows(report: CheckReport, actions: list[str], objects: list[str]) -> PairIndex:
     """For the rows that were checked. Images and videos are known by their content, whatever their files' names."""
     image = {frame: report.originals[info.pixels] for frame, info in report.infos.items()}
     video = {frame: content_key(Frame(frame.path, frame.label, number=0)) for frame in image if frame.in_video}
     images, videos = ([[known.get(frame, "") for frame in row] for row in report.frames] for known in (image, video))
-    return PairIndex(actions, objects, groups, images, videos)
+    return PairIndex(actions, objects, report.column("group"), images, videos)
 
 
-def index_pairs(pairs: Pairs, report: CheckReport) -> PairIndex:
-    if len(set(pairs.labels("action") or ())) < 2:
-        raise CdelibError(f"The data {pairs.name!r} has only one action, so nothing to tell apart. Add another.")
-    return index_rows(report, pairs.labels("action") or [], pairs.labels("object"), pairs.labels("group"))
+def index_pairs(report: CheckReport) -> PairIndex:
+    if len(set(actions := report.column("action"))) < 2:
+        raise CdelibError(f"The data {report.name!r} has only one action, so nothing to tell apart. Add another.")
+    return index_rows(report, actions, report.column("object"))

@@ -38,12 +38,12 @@ def find_originals(infos: Iterable[FrameInfo]) -> dict[str, str]:
         # Tiny and featureless pictures are alike without being copies.
         if min(info.width, info.height) >= _SIDE and np.ptp(brightness) >= _LEAST_CONTRAST:
             originals[info.pixels] = alike.setdefault((info.width, info.height, info.signature), info.pixels)
-    if alike:
-        thumbnails = np.frombuffer(b"".join(key[2] for key in alike), np.uint8).reshape(len(alike), -1)
-        numbers, names = _families(thumbnails, np.array([key[:2] for key in alike])), list(alike.values())
-        first = {name: names[at] for name, at in zip(names, _firsts(numbers)[numbers], strict=True)}
-        return {pixels: first.get(name, name) for pixels, name in originals.items()}
-    return originals
+    if not alike:
+        return originals
+    thumbnails = np.frombuffer(b"".join(key[2] for key in alike), np.uint8).reshape(len(alike), -1)
+    numbers, names = _families(thumbnails, np.array([key[:2] for key in alike])), list(alike.values())
+    first = {name: names[at] for name, at in zip(names, _firsts(numbers)[numbers], strict=True)}
+    return {pixels: first.get(name, name) for pixels, name in originals.items()}
 
 
 def _families(thumbnails: np.ndarray, sizes: np.ndarray) -> np.ndarray:

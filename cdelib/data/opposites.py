@@ -37,10 +37,6 @@ def resolve_opposites(given: Opposites | None, actions: Sequence[str]) -> Opposi
     return given
 
 
-def are_presets(opposites: Sequence[Sequence[str]]) -> bool:
-    return tuple(map(tuple, opposites)) == _preset([action for pair in opposites for action in pair])
-
-
 def _preset(actions: Sequence[str]) -> Opposites:
     free = {re.sub(r"[\s_-]", "", action.casefold()): action for action in sorted(actions)}
     found = []

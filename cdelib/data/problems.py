@@ -8,9 +8,11 @@ from dataclasses import dataclass, field
 import pandas as pd
 
 from cdelib.data.media.frames import Frame
+from cdelib.data.pairs import labels_in
 from cdelib.messages import CdelibError, CdelibWarning, counted, printable, rows_named
 
 SHOWN_OF_A_KIND = 10
+Rows = Sequence[Sequence[Frame]]  # the frames of each row
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,9 +43,13 @@ class CheckReport:
     name: str
     errors: list[Problem]
     warnings: list[Problem]
-    frames: Sequence[Sequence[Frame]] = field(repr=False)  # of each row
+    table: pd.DataFrame = field(repr=False)
+    frames: Rows = field(repr=False)
     infos: dict[Frame, FrameInfo] = field(repr=False)
-    originals: dict[str, str] = field(repr=False)  # near copies' `pixels` lead to the same one
+    originals: dict[str, str] = field(default_factory=dict, repr=False)  # near copies' `pixels` lead to the same one
+
+    def column(self, name: str) -> list[str]:
+        return labels_in(self.table, name) or [""] * len(self.table)
 
     def raise_errors(self) -> None:
         if self.errors:

@@ -5,9 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from cdelib.data.links import DRAWS, GROUPS_ARE_OBJECTS, UNUSED, PairIndex, Split
+from cdelib.data.links import DRAWS, UNUSED, PairIndex, Split
 from cdelib.messages import CdelibError, counted, listed
 
+GROUPS_ARE_OBJECTS = "The groups are the objects, so IID pairs share groups with training, but no image."
 NEEDS_SCENES = "Each class needs several groups or scenes that share no video, picture or near copy"
 
 

@@ -11,16 +11,7 @@ import pandas as pd
 import cdelib
 from cdelib.data import split_variants as variants
 from cdelib.data.check import check_pairs
-from cdelib.data.links import (
-    DRAWS,
-    GROUPS_ARE_OBJECTS,
-    PARTS,
-    UNUSED,
-    ImpossibleShiftError,
-    PairIndex,
-    Split,
-    index_pairs,
-)
+from cdelib.data.links import DRAWS, PARTS, UNUSED, ImpossibleShiftError, PairIndex, Split, index_pairs
 from cdelib.data.load import load_pairs
 from cdelib.data.opposites import resolve_opposites
 from cdelib.data.pairs import Pairs
@@ -67,7 +58,7 @@ def split(
     report = check_pairs(pairs)
     report.raise_errors()
     report.warn()
-    index = index_pairs(pairs, report)
+    index = index_pairs(report)
     earlier = cdelib.load(chosen.split_from).split_again(pairs, report, chosen) if chosen.split_from else None
     (drawn,) = draw_splits(index, chosen, pairs.labels("split"), earlier)
     return Parts(*(replace(pairs.take(drawn.positions(part)), all_actions=index.action_names) for part in PARTS))
@@ -125,7 +116,7 @@ def _shifted(index: PairIndex, shift: str, rng: np.random.Generator, named: np.n
     """Divide the groups, hold out a third of the objects or cells (or the pairs `named`), and drop what would leak."""
     notes, everything = [], np.ones(index.size, bool)
     if shift != "none" and (bound := index.binding()) is not index:
-        index, notes = bound, [GROUPS_ARE_OBJECTS]
+        index, notes = bound, [variants.GROUPS_ARE_OBJECTS]
     if len(np.unique(index.unit)) < 3:
         raise variants.too_few_units(index, "training, validation and test need one each")
     if shift != "none" and len(index.object_names) < 2:

@@ -1,14 +1,14 @@
 """Checking data before any training, and saying what was found."""
 
 import warnings
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
 from cdelib.acia.samples import Images
 from cdelib.data.check import check_pairs
-from cdelib.data.pairs import labels_in
-from cdelib.data.problems import Problem, notes_of, problem_lines
+from cdelib.data.problems import CheckReport, Problem, notes_of, problem_lines
 from cdelib.messages import CdelibError, CdelibWarning, counted, listed, printable
 from cdetools.runs.images.load import load_data
 from cdetools.runs.images.table import ImageTable
@@ -36,8 +36,9 @@ def findings_on(source: object, **loading: Any) -> tuple[dict[str, Any], str]:
         raise CdelibError(f"{data.name} is built in, so it has no table to check. A run's inputs.png shows it.")
     else:
         report, unlisted, (item, *columns) = check_pairs(data), unlisted_photos(data), ("pair", "action", "object")
-    problems = {"error": report.errors, "warning": [*(Problem(*n) for n in notes_of(data.table)), *report.warnings]}
-    counts = {c: Counter(sorted(filter(None, labels_in(data.table, c) or ()))) for c in (*columns, "group")}
+    notes = [Problem(*note) for note in notes_of(data.table)]
+    problems = {"error": report.errors, "warning": [*notes, *report.warnings, *_near_copies(report)]}
+    counts = {c: Counter(sorted(filter(None, report.column(c)))) for c in (*columns, "group")}
     groups, images = len(counts.pop("group")), len({info.pixels for info in report.infos.values()})
 
     lines = [
@@ -60,3 +61,16 @@ def findings_on(source: object, **loading: Any) -> tuple[dict[str, Any], str]:
         {"severity": severity, **asdict(p), "rows": list(p.rows)} for severity in problems for p in problems[severity]
     ]
     return found | ({"unlisted": unlisted} if unlisted else {}), "\n".join(lines)
+
+
+def _near_copies(report: CheckReport) -> Iterator[Problem]:
+    """Not those within a row or a group, where one trial often starts as the last one ended."""
+    families = defaultdict(list)
+    for row, group, frames in zip(report.table.index.tolist(), report.column("group"), report.frames, strict=True):
+        for frame in (frame for frame in frames if frame in report.infos):
+            pixels = report.infos[frame].pixels
+            families[report.originals[pixels]].append((pixels, frame.label, row, group or row))
+    for pictures, names, rows, places in (zip(*family, strict=True) for family in families.values()):
+        if len(set(places)) > 1 and len(files := list(dict(zip(pictures, names, strict=True)).values())) > 1:
+            message = f"{listed(files[:-1], 3)} and {files[-1]} are near copies, like one photo saved again or resized."
+            yield Problem("near-copies", f"{message} Their rows stay on one side.", tuple(dict.fromkeys(rows)))

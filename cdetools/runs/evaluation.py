@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 from cdelib.data.links import index_rows
-from cdelib.data.pairs import labels_in
 from cdelib.data.problems import CheckReport
 from cdelib.data.tables.labels import name_key
 from cdelib.messages import CdelibError, CdelibWarning, counted, did_you_mean, printable, rows_named
@@ -53,11 +52,10 @@ def evaluation(run: "StoredRun", report: CheckReport, answers: pd.DataFrame) -> 
     own, known = run.predictions.query(f"{kinds[0]} != ''"), getattr(run, f"{kinds[0]}s")
     training = own.query("split == 'train'") if run.on_pairs and not run.settings["final_fit"] else own
     seen = set(training["object"] if run.on_pairs else run.record["environments"])
-    actions, things, groups = (labels_in(answers, column) or [""] * len(answers) for column in (*kinds, "group"))
-    actions, things = _spelt_like(known, actions), _spelt_like(seen, things)
+    actions, things = _spelt_like(known, report.column(kinds[0])), _spelt_like(seen, report.column(kinds[1]))
 
     used, originals = used_with_originals(run.path, report)
-    index = index_rows(replace(report, originals=originals), actions, things, groups)
+    index = index_rows(replace(report, originals=originals), actions, things)
     used = [sample for sample in used if sample.part == "train" or run.settings["final_fit"]]
     keys = {key for sample in used for key in [originals[pixels] for pixels in sample.pixels] or sample.names}
     trained = np.array([any({originals[report.infos[f].pixels], f.label} & keys for f in r) for r in report.frames])

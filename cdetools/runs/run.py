@@ -145,7 +145,7 @@ class StoredRun:
 
     def split_again(self, pairs: Pairs, report: CheckReport, settings: SplitSettings) -> Split:
         """Its split, on a table that may have grown."""
-        return earlier_split(pairs, report, index_pairs(pairs, report), settings)
+        return earlier_split(pairs, report, index_pairs(report), settings)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Copy the run to a folder that does not exist yet."""

@@ -10,7 +10,7 @@ from typing import Any
 
 import pandas as pd
 
-from cdelib.data.opposites import are_presets
+from cdelib.data.opposites import resolve_opposites
 from cdelib.files import atomic_write, digest, read_json
 from cdelib.messages import CdelibError
 from cdetools.runs.migrations import current_measurement
@@ -33,7 +33,8 @@ def book_root() -> Path:
 def run_key(record: Mapping[str, Any]) -> str:
     """Finds a run without its data or its weights."""
     settings, data = record["settings"], record["data"]
-    if are_presets(settings["opposites"] or ()):  # found in the data, which a key does not read
+    opposites = tuple(map(tuple, settings["opposites"] or ()))
+    if opposites == resolve_opposites(None, sum(opposites, ())):  # found in the data, which a key does not read
         settings = settings | {"opposites": None}
     chosen = {n: v for n, v in settings.items() if n not in OUTSIDE_IDENTITY and v != _DEFAULTS.get(n)}
     code = (record["method_source"], record["results_version"], *record.get("edits", {}).items())

@@ -87,7 +87,7 @@ def test_a_draft_written_elsewhere_passes_the_check(tmp_path):
     write_video(tmp_path / "in" / "close" / "clip.mp4", counting_frames(3))
     (tmp_path / "in" / "open" / "loop").symlink_to(tmp_path / "in")
     report = check_pairs(load_pairs(draft_pairs(tmp_path / "in", tmp_path / "out" / "t.csv").table))
-    assert (report.actions, report.errors) == ({"close": 1, "open": 1}, [])
+    assert (sorted(report.column("action")), report.errors) == (["close", "open"], [])
 
 
 def test_an_edited_table_is_replaced_only_on_request(tmp_path):

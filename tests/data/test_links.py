@@ -80,13 +80,13 @@ def checked(table, root):
 def splits_of(table, root, **settings):
     pairs, report = checked(table, root)
     report.raise_errors()
-    return draw_splits(index_pairs(pairs, report), SplitSettings(**settings), pairs.labels("split"))
+    return draw_splits(index_pairs(report), SplitSettings(**settings), pairs.labels("split"))
 
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_no_drawn_split_cuts_a_link(root, seed):
     table = tangled(seed, grouped=seed % 2 == 0)
-    index = index_pairs(*checked(table, root))
+    index = index_pairs(checked(table, root)[1])
     for settings in (
         *({"shift": shift} for shift in ("none", "systematic", "compositional")),
         *({"shift": shift, "selection": "held-out-objects"} for shift in ("none", "systematic", "compositional")),
@@ -145,7 +145,7 @@ def test_no_split_of_single_images_links_a_test_to_training(root, seed, shift, h
     table = tangled(seed, 200)
     columns = {"image": table["before"], "intervened": table["after"], "label": table["action"]}
     images = load_images(pd.DataFrame(columns | {"environment": table["object"], "group": table["group"]}), root=root)
-    index = index_rows(images.inspect(probe), *map(images.column, ("label", "environment", "group")))
+    index = index_rows(images.inspect(probe), *map(images.column, ("label", "environment")))
     request = SampleRequest((8, 8), "none", 0, False, shift, seed, None, False, hold_out)
     parts = split_images(index, None, request, official=False).parts
     taken = held_by(table, parts, "train")
@@ -182,7 +182,7 @@ def repeat(root, monkeypatch):
         monkeypatch.setattr("cdetools.runs.pairs.earlier_split.read_run", lambda _: [record])
         monkeypatch.setattr("cdetools.runs.recognition.read_used", lambda _: used)
         pairs, report = checked(second, root)
-        return drawn, earlier_split(pairs, report, index_pairs(pairs, report), SplitSettings(split_from="run"))
+        return drawn, earlier_split(pairs, report, index_pairs(report), SplitSettings(split_from="run"))
 
     return split_both
 

@@ -8,6 +8,7 @@ from PIL import Image
 from spurious import write_images
 
 import cdelib
+from cdelib.acia.samples import SampleRequest
 from cdetools.runs import loop
 from cdetools.runs.plan import make_plan
 from cdetools.runs.registry import FOR_ENVIRONMENTS
@@ -101,6 +102,16 @@ def test_a_continuous_label_is_answered_in_its_own_units(small, tmp_path):
     assert cdelib.load(tmp_path).predict(small / rows["image"][0]).label == pytest.approx(
         [1000 + tops[0], -tops[0]], abs=15
     )
+
+
+def test_a_comma_in_a_continuous_label_is_read_rightly_or_refused(small):
+    def read(label):
+        images = cdelib.load_images(rows_of(small).assign(label=label), root=small)
+        return images.samples(SampleRequest((8, 8), "none", 0, True, "auto", 0, None, False)).label[0].tolist()
+
+    assert [read(label) for label in ("3,4", "(3,4)", "[3,5; 4]", "0,125")] == [[3.4], [3, 4], [3.5, 4], [0.125]]
+    with pytest.raises(cdelib.CdelibError, match="mark thousands"):
+        read("1,250")
 
 
 @pytest.mark.filterwarnings("ignore:The data")

@@ -15,9 +15,13 @@ def split_images(index: PairIndex, own: list[str] | None, request: SampleRequest
         raise CdelibError(f"shift={request.shift} is for pairs. An image table takes auto, none, environment or table.")
     if request.shift == "environment" and len(index.object_names) < 3:
         raise CdelibError("Holding out an environment takes at least three. Use --shift none.")
-    index, rng, notes = index.binding(), np.random.default_rng(request.seed), []
+    notes = (
+        [] if index.binding() is index else ["The groups are the environments, so IID images share them with training."]
+    )
+    index, rng = index.binding(), np.random.default_rng(request.seed)
     if request.shift == "table" or (own and request.shift == "auto" and not request.hold_out):
-        shift, parts = "table", table_split(index, own).parts
+        marked = table_split(index, own)
+        shift, parts, notes = "table", marked.parts, [*notes, *marked.notes]
         if not (parts == "val").any():
             parts[index.partition(parts == "train", (0.85, 0.15), rng) == 1] = "val"
     else:
@@ -32,7 +36,7 @@ def split_images(index: PairIndex, own: list[str] | None, request: SampleRequest
     training = parts == "train"
     linked = (~training & index.linked_to(training)) | ((parts == "iid") & index.linked_to(parts == "val"))
     if official and shift == "table":
-        notes.append("The split is the official one, whose IID images share their slides with training.")
+        notes = ["The split is the official one, whose IID images share their slides with training."]
     elif linked.any():
         parts[linked] = UNUSED
         notes.append(f"{counted(linked.sum(), 'image')} left out of the tests, for a group or a copy in training.")

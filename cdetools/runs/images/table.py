@@ -12,7 +12,7 @@ import pandas as pd
 
 from cdelib.acia.camelyon import CAMELYON_DEFAULTS, METADATA_COLUMNS, camelyon_table, restained
 from cdelib.acia.samples import Images, SampleRequest, Samples
-from cdelib.data.check import Probe, check_rows
+from cdelib.data.check import Probe, check_pictures, check_training
 from cdelib.data.links import index_rows
 from cdelib.data.media.frames import Frame
 from cdelib.data.pairs import labels_in
@@ -84,8 +84,10 @@ class ImageTable(Images):
 
     def inspect(self, probe: Probe | None = None, *, labelled: bool = True) -> CheckReport:
         frames = [row if labelled else row[:1] for row in self._frames]
-        columns = ("label", "environment") if labelled else None
-        return check_rows(self.name, self.table, frames, columns, probe, official=self._is_official)
+        report = check_pictures(self.name, self.table, frames, probe)
+        if labelled:
+            check_training(report, ("label", "environment"), self._is_official)
+        return report
 
     def _twinned(self, views: list[tuple[View, ...]], request: SampleRequest) -> list[tuple[View, ...]]:
         if request.intervention == "none":
@@ -99,7 +101,7 @@ class ImageTable(Images):
         every = self.views(store, labelled=True)
         views, images = self._twinned(every, request), [(row[0].pixels, row[-1].pixels) for row in every]
         cells, places, groups, own = (self.column(name) for name in ("label", "environment", "group", "split"))
-        index = index_rows(self.report, [""] * len(cells) if request.continuous else cells, places, groups)
+        index = index_rows(self.report, [""] * len(cells) if request.continuous else cells, places)
         values, names = self._numbers(cells) if request.continuous else (index.action, index.action_names)
         if not request.continuous and not 2 <= len(names) <= max(2, len(cells) / 2):
             raise CdelibError(
@@ -121,13 +123,16 @@ class ImageTable(Images):
         )
 
     def _numbers(self, cells: list[str]) -> tuple[np.ndarray, list[str]]:
-        """Several numbers in a cell are parted by spaces or semicolons, so a comma can be the decimal sign."""
+        """Spaces or semicolons part a cell's numbers, so outside brackets a comma is the decimal sign."""
         rows: list[list[float]] = []
+        if (commas := [c for c in cells if "," in c]) and all(re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", c) for c in commas):
+            raise CdelibError(
+                f"Does the comma in {commas[0]!r} in {self._where} mark thousands? Remove it, or write a full stop."
+            )
         for row, cell in zip(self.table.index, cells, strict=True):
+            parts = re.split(r"[\s,]+" if cell[0] in "[(" and ";" not in cell else r"[\s;]+", cell.strip("[]() "))
             try:
-                numbers = [
-                    float(part.strip(",").replace(",", ".")) for part in re.split(r"[\s;]+", cell.strip("[]() "))
-                ]
+                numbers = [float(part.strip(",").replace(",", ".")) for part in parts]
             except ValueError:
                 numbers = []
             if not numbers or not all(abs(n) < 1e30 for n in numbers) or len(numbers) != len((rows or [numbers])[0]):

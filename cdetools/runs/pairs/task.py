@@ -230,7 +230,7 @@ def _indexed(pictures: PairViews) -> tuple[PairIndex, str]:
     images = [(before.pixels, after.pixels) for before, after in pictures.framed]
     labels = (pairs.labels(name) for name in ("action", "object", "group", "split"))
     masks = [both and [content_key(mask) for mask in both] for both in pairs.masks or ()]
-    return index_pairs(pairs, pictures.report), digest(images, *labels, pairs.boxes, masks)
+    return index_pairs(pictures.report), digest(images, *labels, pairs.boxes, masks)
 
 
 def still_pairs(pictures: PairViews, positions: np.ndarray, method: Method) -> PairInputs:
