@@ -134,6 +134,8 @@ def _syntax(node: object) -> Iterator[object]:
     elif not _does_nothing(node):
         yield node
         for name, value in ast.iter_fields(node):
+            if isinstance(node, ast.JoinedStr):  # some versions pad an f-string with empty parts
+                value = [part for part in value if getattr(part, "value", None) != ""]
             if parts := [] if value is None or name == "kind" else list(_syntax(value)):
                 yield from (name, *parts, ")")
 
