@@ -1,62 +1,34 @@
-"""cdelib works with the oldest timm, SciPy and Pillow that pyproject.toml allows."""
+"""cdelib works with the oldest version of every dependency that pyproject.toml allows."""
 
 import os
-import re
 import subprocess
 import sys
+import tomllib
 
 import pytest
 
 CHECKED = [
     "tests/test_open_core.py::test_the_fast_path_has_the_open_models_outputs_and_gradients",
     "tests/models/test_backbones.py",
-    "tests/data/test_split.py",
-    "tests/data/test_images.py",
     "tests/test_stored.py",
+    *(f"tests/data/test_{name}.py" for name in ("split", "images", "scale", "table", "append", "named", "load")),
+    *(f"tests/data/test_{name}.py" for name in ("video", "video_streams")),
 ]
 
 
 @pytest.mark.slow
-@pytest.mark.skipif(sys.version_info >= (3, 13), reason="that SciPy has no wheel for this Python")
+@pytest.mark.skipif(sys.version_info >= (3, 13), reason="the oldest SciPy has no wheel for this Python")
 def test_the_lower_bounds_hold(pytestconfig, tmp_path):
-    declared = (pytestconfig.rootpath / "pyproject.toml").read_text(encoding="utf-8")
-    # NumPy joins them because that SciPy needs NumPy 1.
-    bounds = dict(re.findall(r'"(timm|scipy|pillow|numpy|pandas|scikit-learn)>=([\d.]+)"', declared))
-    pins = [f"{name}=={version}{'.*' * (version.count('.') < 2)}" for name, version in bounds.items()]
-    install = [
-        sys.executable,
-        "-m",
-        "pip",
-        "install",
-        "--quiet",
-        "--no-deps",
-        "--only-binary",
-        ":all:",
-        "--target",
-        tmp_path,
-    ]
-    subprocess.run([*install, *pins, "pytz", "tzdata"], check=True)
-
-    def python(*words):
-        environment = os.environ | {"PYTHONPATH": str(tmp_path)}
-        done = subprocess.run(
-            [sys.executable, *words], cwd=pytestconfig.rootpath, env=environment, capture_output=True, text=True
-        )
+    def python(*words, **environment):
+        command, root = [sys.executable, *words], pytestconfig.rootpath
+        done = subprocess.run(command, cwd=root, env=os.environ | environment, capture_output=True, text=True)
         assert done.returncode == 0, done.stdout + done.stderr
         return done.stdout
 
-    assert python("-c", "import scipy; print(scipy.__version__)").strip() == bounds["scipy"]
-    python(
-        "-m",
-        "pytest",
-        "-q",
-        "-m",
-        "not slow",
-        "-p",
-        "no:cacheprovider",
-        "-W",
-        "ignore::DeprecationWarning",
-        "-W",
-        "ignore::FutureWarning",
-        *CHECKED,
-    )
+    project = tomllib.loads((pytestconfig.rootpath / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+    pins = [requirement.replace(">=", "==") for requirement in project["dependencies"]]
+    assert all("==" in pin for pin in pins)
+    python("-m", "pip", "install", "--quiet", "--no-compile", "--only-binary", ":all:", "--target", tmp_path, *pins)
+    assert python("-c", "import av; print(av.__file__)", PYTHONPATH=str(tmp_path)).startswith(str(tmp_path))
+    lenient = ["-W", "ignore::DeprecationWarning", "-W", "ignore::FutureWarning", "-p", "no:cacheprovider"]
+    python("-m", "pytest", "-q", "-m", "not slow", *lenient, *CHECKED, PYTHONPATH=str(tmp_path))

@@ -12,14 +12,13 @@ from PIL import Image
 
 from cdelib.data.check_labels import label_problems, rows_by
 from cdelib.data.links import LINKS, index_rows
-from cdelib.data.media.decoding import HDR, WARNING
 from cdelib.data.media.faults import FrameError
 from cdelib.data.media.frames import Frame, read_frame
 from cdelib.data.media.views import Box, box_region
 from cdelib.data.near_copies import find_originals, signature
 from cdelib.data.pairs import Pairs, labels_in
 from cdelib.data.problems import CheckReport, FrameInfo, Problem, Remark, Rows
-from cdelib.messages import CdelibError, counted, progress
+from cdelib.messages import CdelibError, progress
 
 Probe = Callable[[Frame], FrameInfo]
 _FRAMES_IN_FLIGHT = 256
@@ -29,14 +28,13 @@ _SIDES = {"train": "training", "val": "validation", **dict.fromkeys(("iid", "ood
 def describe(image: Image.Image) -> FrameInfo:
     hasher = hashlib.sha256(f"{image.width}x{image.height}".encode())
     hasher.update(image.tobytes())
-    return FrameInfo(image.width, image.height, hasher.hexdigest()[:32], image.info.get(WARNING, ""), signature(image))
+    return FrameInfo(image.width, image.height, hasher.hexdigest()[:32], signature(image))
 
 
 def check_pairs(pairs: Pairs, *, need_actions: bool = True, probe: Probe | None = None) -> CheckReport:
     """List the problems of `pairs`. Without `need_actions`, only what would stop a prediction is one."""
     report = check_pictures(pairs.name, pairs.table, list(zip(pairs.before, pairs.after, strict=True)), probe)
     report.errors.extend(_box_errors(pairs, report.infos))
-    report.warnings.extend(_percent_boxes(pairs, report.infos))
     if need_actions:
         masks = [(row, m) for row, both in zip(pairs.table.index, pairs.masks or (), strict=False) for m in both or ()]
         report.errors.extend(_probe_all(masks, None, "Reading masks")[1])
@@ -51,18 +49,7 @@ def check_pictures(name: str, table: pd.DataFrame, frames: Rows, probe: Probe | 
     if errors and not infos and all(error.kind == "missing-file" for error in errors):
         advice = "None of the files was found. If their paths start from another folder, name it with --root."
         errors.insert(0, Problem("no-files", advice))
-    return CheckReport(name, errors, list(picture_warnings(used, infos)), table, frames, infos)
-
-
-def picture_warnings(used: list[tuple[int, Frame]], infos: dict[Frame, FrameInfo]) -> Iterator[Problem]:
-    alike = defaultdict(list)
-    for row, frame in used:
-        if frame in infos and infos[frame].warning:
-            alike[infos[frame].warning].append((row, frame))
-    for warning, found in alike.items():
-        rows, frames = (tuple(dict.fromkeys(column)) for column in zip(*found, strict=True))
-        more = f" The same goes for {counted(len(frames) - 1, 'other picture')}." if frames[1:] else ""
-        yield Problem("hdr" if warning == HDR else "scale", f"{frames[0].label} {warning}{more}", rows)
+    return CheckReport(name, errors, [], table, frames, infos)
 
 
 def _probe_all(
@@ -101,22 +88,6 @@ def _box_errors(pairs: Pairs, infos: dict[Frame, FrameInfo]) -> list[Problem]:
             except CdelibError as error:
                 faults[row] = str(error)
     return [Problem("bad-box", message, (int(row),)) for row, message in sorted(faults.items())]
-
-
-def _percent_boxes(pairs: Pairs, infos: dict[Frame, FrameInfo]) -> Iterator[Problem]:
-    """Boxes in percent all fit into the first 100 pixels, which true ones in larger pictures seldom do."""
-    boxed = zip(pairs.table.index, pairs.boxes or (), pairs.before, strict=False)
-    found = [(int(row), box, infos[frame]) for row, box, frame in boxed if box and frame in infos]
-    if not found or max(corner for _, box, _ in found for corner in box) > 100.5:
-        return
-    telling = len({box for _, box, _ in found}) >= 5 or any(corner % 1 for _, box, _ in found for corner in box)
-    if max(max(info.width, info.height) for _, _, info in found) >= (150 if telling else 300):
-        yield Problem(
-            "percent-boxes",
-            "No box reaches beyond 100, although the pictures do, so the boxes may be in percent. They were read as "
-            "pixels. If they are percentages, convert them to pixels.",
-            tuple(row for row, _, _ in found),
-        )
 
 
 def check_training(

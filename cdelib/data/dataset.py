@@ -9,11 +9,13 @@ from torch import Tensor
 from torch.utils.data import Dataset
 from torchvision.transforms.v2 import functional as TF
 
-from cdelib.data.load import load_pairs
+from cdelib.data.load import PairSource, load_pairs
 from cdelib.data.media.frames import read_frame
 from cdelib.data.media.views import box_region, view
 from cdelib.messages import CdelibError
 from cdelib.settings import Sizes, validated
+
+Transform = Callable[[Any], Any]  # torchvision's are not typed
 
 
 class PairDataset(Dataset[tuple[Tensor, Tensor, int]]):
@@ -22,11 +24,12 @@ class PairDataset(Dataset[tuple[Tensor, Tensor, int]]):
     Args:
         pairs: A part of a `split`, or anything that `load_pairs` takes. Boxes crop both frames, as in `train`.
         image_size: A side, or (height, width). Frames are stretched to it.
-        transform: Any of torchvision's. It draws afresh for each item, and once for both frames.
+        transform: Any of torchvision's. It draws afresh for each item, and once for both frames. Leave out
+            `Normalize`: the models normalise their input themselves.
     """
 
     def __init__(
-        self, pairs: Any, image_size: int | tuple[int, int] = 112, transform: Callable[[Any], Any] | None = None
+        self, pairs: PairSource, image_size: int | tuple[int, int] = 112, transform: Transform | None = None
     ) -> None:
         self.pairs, self.transform = load_pairs(pairs), transform
         self.image_size = validated(Sizes, {"image_size": image_size}).image_size
@@ -45,26 +48,32 @@ class PairDataset(Dataset[tuple[Tensor, Tensor, int]]):
         images = [read_frame(pairs.before[position]), read_frame(pairs.after[position])]
         box = pairs.boxes[position] if pairs.crop and pairs.boxes else None
         region = box and box_region(box, *images[0].size)
-        frames = [view(image, self.image_size, region) for image in images]  # bytes, [H, W, 3]
+        frames = [_as_floats(view(image, self.image_size, region)) for image in images]
         if self.transform is not None:
             torch_state, python_state = torch.get_rng_state(), random.getstate()
             for side in (0, 1):  # the same draw for both, or the transform itself would look like an action
                 torch.set_rng_state(torch_state)
                 random.setstate(python_state)
-                frames[side] = _transformed(frames[side], self.transform)
-        return _as_floats(frames[0]), _as_floats(frames[1]), self.targets[position]
+                frames[side] = transformed(frames[side], self.transform)
+        return frames[0], frames[1], self.targets[position]
 
 
-def _transformed(frame: Any, transform: Callable[[Any], Any]) -> Any:
+def transformed(frame: Tensor, transform: Transform) -> Tensor:
+    """A frame after `transform`, in the form that the models read: floats [3, H, W] from 0 to 1."""
     try:
-        return transform(_as_floats(frame))
-    except (
-        TypeError,
-        ValueError,
-        RuntimeError,
-    ):  # some take only PIL images or bytes, such as ToTensor and RandAugment
-        return transform(TF.to_pil_image(frame))
+        result = transform(frame)
+    except (TypeError, ValueError, RuntimeError):  # some take only PIL images or bytes, such as RandAugment
+        result = transform(TF.to_pil_image(TF.to_dtype(frame, torch.uint8, scale=True)))
+    image = _as_floats(result)
+    low, high = image.aminmax()
+    if image.ndim != 3 or len(image) not in (1, 3) or not -0.25 <= low <= high <= 1.25:  # resampling overshoots
+        raise CdelibError(
+            f"The transform gives the shape {list(image.shape)} and values from {low:.3g} to {high:.3g}, but models "
+            "read [3, H, W] from 0 to 1. They normalise their input themselves, so leave out Normalize."
+        )
+    return image.expand(3, -1, -1)
 
 
-def _as_floats(image: Any) -> Tensor:
-    return TF.to_dtype(TF.to_image(image), torch.float32, scale=True).as_subclass(Tensor)
+def _as_floats(image: object) -> Tensor:
+    tensor = TF.to_image(image)
+    return TF.to_dtype(tensor, torch.float32, scale=tensor.dtype == torch.uint8).as_subclass(Tensor)

@@ -4,7 +4,6 @@ import os
 import re
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
@@ -15,15 +14,16 @@ from cdelib.data.public.named import SOURCES, is_named, locate_named
 from cdelib.data.public.procthor import EXPECTED, find_houses, load_procthor
 from cdelib.data.tables.pair_table import ALIASES, COLUMNS, pairs_from_table
 from cdelib.data.tables.paths import names_in
-from cdelib.data.tables.reading import read_table
+from cdelib.data.tables.reading import column_key, read_table
 from cdelib.files import read_json
 from cdelib.messages import CdelibError, did_you_mean, listed
 
 TABLE_NAMES = ("pairs.csv", "pairs.tsv", "pairs.xlsx")
+PairSource = str | os.PathLike[str] | pd.DataFrame | Pairs
 
 
 def load_pairs(
-    data: str | os.PathLike[str] | pd.DataFrame | Pairs,
+    data: PairSource,
     *,
     root: str | os.PathLike[str] | None = None,
     scene: str | None = None,
@@ -41,31 +41,39 @@ def load_pairs(
         scene: For Causal Triplet, `single` (the default: cropped to the object) or `multi` (whole frames).
         min_score: For EPIC-KITCHENS, keep the pairs whose object Grounding DINO found in both frames with a
             higher score. The paper uses 0.45.
-        encoding: Of a CSV or TSV file, such as `cp1251`; by default it is guessed.
+        encoding: Of a CSV or TSV file, such as `cp1252`. Unicode needs none.
     """
     if isinstance(data, Pairs):
         refuse_options("pairs that are already loaded", root=root, scene=scene, min_score=min_score, encoding=encoding)
         return data
     base = None if root is None else existing_folder(root, "root")
     if isinstance(data, pd.DataFrame):
-        refuse_options("a DataFrame", encoding=encoding)
-        refuse_options("a table", scene=scene, min_score=min_score)
+        refuse_options("a DataFrame", scene=scene, min_score=min_score, encoding=encoding)
         return pairs_from_table(frame_as_text(data), base or Path.cwd(), "table", "The DataFrame")
     if not isinstance(data, str | os.PathLike):
         raise CdelibError(f"The data must be a path, a name or a DataFrame, not {type(data).__name__}.")
     if is_named(data):
-        refuse_options("a table", scene=scene, min_score=min_score)
         data, base = locate_named(str(data), base)
     path = _locate(data)
-    pairs = _load_path(path, base, scene, min_score, encoding)
-    options = {
-        "root": None if base is None else str(base),
+    if table := (table_in(path) if path.is_dir() else path):
+        refuse_options("a table", scene=scene, min_score=min_score)
+        pairs = _load_table(table, base, encoding)
+    elif find_annotations(path):
+        refuse_options("EPIC-KITCHENS", scene=scene, encoding=encoding)
+        pairs = load_epic(path, base, min_score)
+    elif houses := find_houses(path):
+        refuse_options("Causal Triplet", root=base, min_score=min_score, encoding=encoding)
+        pairs = load_procthor(path, houses, scene)
+    else:
+        raise _unknown_folder(path)
+    given = {
+        "data": str(path),
+        "root": base and str(base),
         "scene": scene,
         "min_score": min_score,
         "encoding": encoding,
     }
-    given = {name: value for name, value in options.items() if value is not None}
-    return replace(pairs, source={"data": str(path), **given})
+    return replace(pairs, source={name: value for name, value in given.items() if value is not None})
 
 
 def existing_folder(folder: str | os.PathLike[str], role: str) -> Path:
@@ -99,21 +107,6 @@ def _locate(data: str | os.PathLike[str]) -> Path:
     )
 
 
-def _load_path(
-    path: Path, root: Path | None, scene: str | None, min_score: float | None, encoding: str | None
-) -> Pairs:
-    if table := (table_in(path) if path.is_dir() else path):
-        refuse_options("a table", scene=scene, min_score=min_score)
-        return _load_table(table, root, encoding)
-    if find_annotations(path):
-        refuse_options("EPIC-KITCHENS", scene=scene, encoding=encoding)
-        return load_epic(path, root, min_score)
-    if houses := find_houses(path):
-        refuse_options("Causal Triplet", root=root, min_score=min_score, encoding=encoding)
-        return load_procthor(path, houses, scene)
-    raise _unknown_folder(path)
-
-
 def table_in(folder: Path, names: tuple[str, ...] = TABLE_NAMES) -> Path | None:
     found = [name for name in names_in(folder, needed=True) if name.lower() in names]
     if len(found) > 1:  # one is usually an edited copy of the other, and only the user knows which
@@ -125,24 +118,17 @@ def _load_table(path: Path, root: Path | None, encoding: str | None) -> Pairs:
     table = read_table(path, known=[*COLUMNS, *ALIASES], encoding=encoding)
     name = path.parent.name if path.stem.lower() == "pairs" else path.stem
     pairs = pairs_from_table(table, root or path.parent, name or "table", str(path))
-    if not (described := path.with_name("world.json")).is_file():
-        return pairs
-    world = read_json(described)
+    world = read_json(described) if (described := path.with_name("world.json")).is_file() else None
     scene = world.get("scene") if isinstance(world, dict) else None
     if scene not in ("single", "multi", "moving"):
-        return pairs  # someone else's file of that name
+        return pairs
     if "instances" in pairs.table:
         pairs.instances = [Frame((root or path.parent) / cell, cell) for cell in pairs.table["instances"]]
     return replace(pairs, name=f"world-{scene}", kind="world", whole_scene=scene != "single", crop=False)
 
 
-def refuse_options(what: str, **options: Any) -> None:
-    uses = {
-        "root": "a table or EPIC-KITCHENS",
-        "scene": "Causal Triplet",
-        "min_score": "EPIC-KITCHENS",
-        "encoding": "a table's file",
-    }
+def refuse_options(what: str, **options: object) -> None:
+    uses = {"root": "a table or EPIC", "scene": "Causal Triplet", "min_score": "EPIC", "encoding": "a table's file"}
     for name, value in options.items():
         if value is not None:
             raise CdelibError(f"`{name}` applies to {uses[name]}, not to {what}. Leave it out.")
@@ -179,7 +165,8 @@ def frame_as_text(frame: pd.DataFrame) -> pd.DataFrame:
 
 
 def _column_as_text(column: pd.Series) -> list[str]:
-    # pandas turns whole numbers into floats as soon as one of them is missing.
-    if pd.api.types.is_float_dtype(column) and column.hasnans and (column.dropna() % 1 == 0).all():
+    # pandas turns whole numbers into floats as soon as one of them is missing. Times may have been floats before.
+    is_time = column_key(str(column.name)) in ("start", "stop", "end")
+    if pd.api.types.is_float_dtype(column) and column.hasnans and not is_time and (column.dropna() % 1 == 0).all():
         column = column.astype("Int64")
     return ["" if missing else str(cell) for cell, missing in zip(column.tolist(), column.isna(), strict=True)]

@@ -20,7 +20,6 @@ class FrameInfo:
     width: int
     height: int
     pixels: str  # a digest of the decoded RGB pixels
-    warning: str = ""  # the end of a sentence about the picture
     signature: bytes = field(default=b"", repr=False)  # alike for near copies
 
 

@@ -5,11 +5,7 @@ from pathlib import Path
 
 from cdelib.messages import CdelibError, counted, say, show
 from cdetools.extensions import PRESENT, extension
-from cdetools.shared.arguments import (
-    Commands,
-    add_command,
-    given_arguments,
-)
+from cdetools.shared.arguments import Commands, add_command, given_arguments
 from cdetools.shared.outputs import Output
 
 
@@ -21,9 +17,9 @@ def add_commands(commands: Commands, chosen: str) -> None:
     kept = parser.add_mutually_exclusive_group()
     kept.add_argument("--append", action="store_true", help="add new photos to the table, and keep all that it has")
     kept.add_argument("--overwrite", action="store_true", help="replace the table and its sheet even if edited")
-    parser.add_argument("--encoding", metavar="NAME", help="of the table that is there; by default it is guessed")
+    parser.add_argument("--encoding", metavar="NAME", help="of the table that is there, if it is not Unicode")
     words = parser.add_argument_group("suggestions, as from `cdelib ask`")
-    words.add_argument("--suggest", action="store_true", help="fill the column suggested; action is never written")
+    words.add_argument("--suggest", action="store_true", help="propose actions, in a copy of the table")
     if "words" in PRESENT:
         extension("words.commands").add_word_options(words)
 
@@ -36,7 +32,9 @@ def add_commands(commands: Commands, chosen: str) -> None:
 
 
 def _pairs(arguments: Namespace) -> None:
-    from cdetools.labelling.draft import append_pairs, draft_pairs, table_for
+    from cdelib.data.load import existing_folder, table_in
+    from cdetools.labelling.append import append_pairs
+    from cdetools.labelling.draft import draft_pairs
 
     for_words = [name for name in ("actions", "object", "examples", "model") if getattr(arguments, name, None)]
     if for_words and not arguments.suggest:
@@ -45,31 +43,33 @@ def _pairs(arguments: Namespace) -> None:
         raise CdelibError("--suggest and --append work on a file. Name one with --out.")
     if arguments.suggest:  # a mistake in the phrases must not wait for the draft
         extension("words.commands").phrases(arguments)
+    folder = existing_folder(arguments.folder, "folder of photos")
+    table = Path(arguments.out or folder).expanduser()
     keeps = (arguments.append or arguments.suggest) and not arguments.overwrite
-    if not (keeps and (table := table_for(arguments.folder, arguments.out))):
-        draft = draft_pairs(arguments.folder, arguments.out, arguments.overwrite, arguments.levels)
-        table = draft.table
+    table = (table_in(table) or table) if keeps and table.is_dir() else table
+    is_theirs = keeps and table.is_file() and table.stat().st_size > 0
+    if not is_theirs:
+        draft = draft_pairs(folder, arguments.out, arguments.overwrite, arguments.levels)
         (show if draft.sheet else say)(draft.text())
     elif arguments.append:
-        show(append_pairs(arguments.folder, table, arguments.levels, arguments.encoding).text())
+        show((draft := append_pairs(folder, table, arguments.levels, arguments.encoding)).text())
     if arguments.suggest:
-        show(_suggest(table, arguments))
+        latest = draft.table if arguments.append or not is_theirs else table
+        _suggest(latest, arguments, arguments.encoding if latest == table else None, is_theirs)
 
 
-def _suggest(path: Path, arguments: Namespace) -> str:
-    """Fill a table's columns `suggested` and `suggested_confidence`, and no other."""
+def _suggest(path: Path, arguments: Namespace, encoding: str | None, is_theirs: bool) -> None:
+    """Add the columns `suggested` and `suggested_confidence` to a new draft, or to a copy of the user's table."""
     from cdelib.data.load import load_pairs
-    from cdetools.labelling.draft import write_update
+    from cdetools.labelling.append import write_beside
 
-    answers = extension("words.commands").reader(arguments).table(load_pairs(path, encoding=arguments.encoding))
+    pairs = load_pairs(path, encoding=encoding)
+    answers = extension("words.commands").reader(arguments).table(pairs)
     shares = answers["confidence"].map("{:.2f}".format).replace("nan", "")
-    cells = {
-        row: {"suggested": name, "suggested_confidence": share}
-        for row, name, share in zip(answers.index, answers["predicted"], shares, strict=True)
-    }
-    write_update(path, cells, [], arguments.encoding)
-    return (
-        f"Suggested an action for {counted(len(cells), 'row')} of {path}. Copy those that are right into the column "
+    table = pairs.table.assign(suggested=answers["predicted"], suggested_confidence=shares)
+    path = write_beside(path, "-suggested" if is_theirs else "", table)
+    show(
+        f"Suggested an action for {counted(len(pairs), 'row')} in {path}. Copy those that are right into the column "
         "action. The confidence ranks them, and is not calibrated."
     )
 

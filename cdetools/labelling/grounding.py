@@ -2,18 +2,19 @@
 
 import hashlib
 import time
-import warnings
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import torch
 from PIL import Image
 
 from cdelib.data.load import existing_folder
-from cdelib.data.media.faults import FrameError
 from cdelib.data.media.frames import read_frame
-from cdelib.data.public.epic import PAPER_MIN_SCORE, Scores, read_scores, scores_path, unfiltered_epic, write_scores
-from cdelib.messages import CdelibError, CdelibWarning, counted, progress, say
+from cdelib.data.public.epic import PAPER_MIN_SCORE, SCORES_FILE, Scores, read_scores, unfiltered_epic
+from cdelib.files import write_json
+from cdelib.messages import CdelibError, counted, progress, say
+from cdetools.runs.hardware import choose_device
 
 DEFAULT_MODEL = "IDEA-Research/grounding-dino-base"
 SECONDS_BETWEEN_SAVES = 30
@@ -28,37 +29,30 @@ def score_epic(
 ) -> Path:
     """Score both frames of every pair that has no score yet, and return the file that holds the scores."""
     place = existing_folder(folder, "EPIC-KITCHENS folder")
-    pairs = unfiltered_epic(place, None if root is None else existing_folder(root, "root"))
-    stored = read_scores(place)
+    pairs = unfiltered_epic(place, existing_folder(root or place, "root"))
+    stored, path = read_scores(place), place / SCORES_FILE
     detector = Detector(str(model), device)
-    scores = stored or Scores(Path(model).name if Path(model).is_dir() else str(model), detector.weights)
+    scores = stored or Scores(model=Path(model).name if Path(model).is_dir() else str(model), weights=detector.weights)
     if scores.weights != detector.weights:
         raise CdelibError(
-            f"{scores_path(place)} holds the scores of other weights ({scores.model}). "
+            f"{path} holds the scores of other weights ({scores.model}). "
             "Go on with that model, or move the file away to start again."
         )
-    write_scores(place, scores)  # a read-only folder should fail now, not after an hour's work
+    write_json(path, scores.model_dump(by_alias=True))  # a read-only folder fails now, not after an hour's work
     names = pairs.table["narration_id"].tolist()
     segments = zip(names, pairs.table["object"], pairs.before, pairs.after, strict=True)
-    faults = []
     saved_at = time.monotonic()
     try:
         for name, noun, *frames in progress([s for s in segments if s[0] not in scores.pairs], "Scoring pairs"):
-            try:
-                scores.pairs[name] = detector.score(*map(read_frame, frames), noun=noun)
-            except FrameError as error:
-                faults.append(str(error))
+            scores.pairs[name] = detector.score(*map(read_frame, frames), noun=noun)
             if time.monotonic() - saved_at > SECONDS_BETWEEN_SAVES:
-                write_scores(place, scores)
+                write_json(path, scores.model_dump(by_alias=True))
                 saved_at = time.monotonic()
     finally:
-        write_scores(place, scores)
-    if faults:
-        message = f"{counted(len(faults), 'pair')} could not be scored. Mend them and run this again. {faults[0]}"
-        warnings.warn(message, CdelibWarning, stacklevel=2)
-    passing = sum(min(scores.pairs[name]) > PAPER_MIN_SCORE for name in names if name in scores.pairs)
+        write_json(path, scores.model_dump(by_alias=True))
+    passing = sum(min(scores.pairs[name]) > PAPER_MIN_SCORE for name in names)
     say(f"{passing:,} of {counted(len(names), 'pair')} score above {PAPER_MIN_SCORE} in both frames.")
-    return scores_path(place)
+    return path
 
 
 def prompt_for(noun: str) -> str:
@@ -69,24 +63,15 @@ def prompt_for(noun: str) -> str:
 
 class Detector:
     def __init__(self, model: str, device: str | None) -> None:
-        import torch
-
         self._processor, self._network = _load(model)
         hasher = hashlib.sha256()
         for _, tensor in sorted(self._network.state_dict().items()):
             hasher.update(tensor.contiguous().numpy().tobytes())
         self.weights = hasher.hexdigest()[:32]
-        if device in (None, "auto"):
-            device = "cuda" if torch.cuda.is_available() else "cpu"
-        try:
-            self._network.to(device).eval()
-        except (AssertionError, RuntimeError) as error:  # torch asserts that it was built with CUDA
-            raise CdelibError(f"Cannot use the device {device!r} ({error}). Choose cpu or cuda.") from error
+        self._network.to(choose_device(device or "auto")).eval()
 
     def score(self, before: Image.Image, after: Image.Image, *, noun: str) -> tuple[float, float]:
         """The confidence of the best detection of `noun` in each frame."""
-        import torch
-
         inputs = self._processor(images=[before, after], text=[prompt_for(noun)] * 2, return_tensors="pt")
         with torch.inference_mode():
             logits = self._network(**inputs.to(self._network.device)).logits  # [frame, query, text token]
@@ -95,8 +80,6 @@ class Detector:
 
 
 def _load(model: str) -> tuple[Any, Any]:
-    import torch
-
     try:
         from transformers import AutoProcessor, GroundingDinoForObjectDetection
     except ImportError as error:

@@ -2,8 +2,6 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from typing import Any
 
 from cdelib.data.tables.labels import SPLITS, Words, split_label, words_in
 from cdelib.messages import CdelibError, counted
@@ -41,19 +39,6 @@ def named_labels(places: list[Place], levels: str) -> list[dict[str, str]]:
     return [{n: folder for n, folder in zip(names, folders, strict=False) if n != "_"} for folders, _ in places]
 
 
-def levels_in(rows: Sequence[tuple[tuple[str, ...], Mapping[Any, Any]]]) -> dict[str, int]:
-    """The level of folders that each column follows in most rows, from each row's folders and cells."""
-    votes = Counter(
-        (str(name), at)
-        for folders, cells in rows
-        for name, cell in cells.items()
-        for at, folder in enumerate(folders)
-        if folder == cell
-    )
-    filled = Counter(str(name) for _, cells in rows for name, cell in cells.items() if cell)
-    return {name: at for (name, at), count in reversed(votes.most_common()) if count > filled[name] / 2}
-
-
 def guess_labels(places: list[Place]) -> list[dict[str, str]]:
     """For each pair, those of action, object and split that its path suggests."""
     splits = [[split_label(f) for f in folders if split_label(f) in SPLITS] for folders, _ in places]
@@ -85,8 +70,8 @@ def _guess(folders: list[str], name: Words, level: int | None) -> dict[str, str]
         guess, others = {"action": folders[level]}, folders[:level][-1:] + folders[level + 1 :]
     else:
         guess, others = {"action": verb} if verb else {"name": rest} if rest else {}, folders
-    if thing := (others[0] if others else rest if verb else ""):
-        guess["object"] = thing
+    if noun := (others[0] if others else rest if verb else ""):
+        guess["object"] = noun
     return guess
 
 

@@ -50,7 +50,7 @@ def windows(video: str | os.PathLike[str], every: float, box: Any = None) -> pd.
     times = np.append(np.arange(max(1, round(length / every))) * every, length)
     written = [f"{time:.3f}" for time in times]
     table = pd.DataFrame({"video": str(path), "start_time": written[:-1], "stop_time": written[1:]})
-    return table if box is None else table.assign(box=",".join(map(str, parse_box(box))))
+    return table if box is None else table.assign(box=",".join(f"{corner}px" for corner in parse_box(box)))
 
 
 def timeline(

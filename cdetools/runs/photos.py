@@ -20,7 +20,7 @@ SHEET_ENDING = "-sheet.png"
 _MOST_SEARCHED = 200_000  # files, when nobody asked for the search
 
 
-def files_below(root: Path, suffixes: set[str]) -> list[PurePosixPath]:
+def files_below(root: Path, suffixes: set[str] = PHOTO_SUFFIXES | VIDEO_SUFFIXES) -> list[PurePosixPath]:
     return [path for path in _files_below(root, PurePosixPath(), frozenset()) if path.suffix.lower() in suffixes]
 
 

@@ -7,9 +7,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from cdelib.data.media.frames import read_frame
 from cdelib.data.media.views import Box, box_region, parse_box, view
-from cdelib.data.tables.pair_table import named_frame
 from cdelib.files import Json
 from cdelib.messages import CdelibError
 from cdetools.runs.views import as_image
@@ -50,11 +48,7 @@ def ranked(names: list[str], values: np.ndarray) -> dict[str, float]:
 
 def read_pair(before: Any, after: Any, box: Any) -> tuple[list[Image.Image], Box | None]:
     """Both pictures, and the box as fractions."""
-    frames = [named_frame(os.fspath(f)) if isinstance(f, str | os.PathLike) else None for f in (before, after)]
-    images = [
-        as_image(read_frame(frame) if frame and (frame.in_video or frame.member) else given)
-        for frame, given in zip(frames, (before, after), strict=True)
-    ]
+    images = [as_image(before), as_image(after)]
     return images, None if box is None else box_region(parse_box(box), *images[0].size)
 
 

@@ -1,7 +1,7 @@
 """Pictures as a model sees them, each decoded once and then read from the cache."""
 
 import json
-import warnings
+import os
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -16,20 +16,23 @@ from PIL import Image
 
 from cdelib.data import limits
 from cdelib.data.check import check_pairs, describe
-from cdelib.data.media.decoding import WARNING, decode_image, load, to_rgb, upright
+from cdelib.data.media.decoding import decode_image, load, to_rgb, upright
 from cdelib.data.media.faults import FrameError
 from cdelib.data.media.frames import Frame, content_key, read_frame
 from cdelib.data.media.scale import to_bytes
 from cdelib.data.media.views import Box, box_region, view
 from cdelib.data.pairs import Pairs
 from cdelib.data.problems import FrameInfo
+from cdelib.data.tables.pair_table import frame_at
+from cdelib.data.tables.paths import PathFinder
 from cdelib.files import digest
-from cdelib.messages import CdelibError, CdelibWarning, progress
+from cdelib.messages import CdelibError, progress
 from cdetools.runs.cache import Cache
 from cdetools.runs.code import edits_behind
 
 Picture = str | PathLike[str] | IO[bytes] | Image.Image | npt.ArrayLike
-_DECODING = 2  # raised whenever decoding or resizing changes, which retires the cached entries
+_DECODING = 2  # raised whenever cropping or resizing changes, which retires the cached entries
+_READING = 3  # likewise for what a file decodes to. Views are keyed by those pixels, so they stay
 _DIFFERENCE = 1  # likewise for finding the change
 _EDITS = tuple(edits_behind(__name__).values())
 
@@ -71,7 +74,7 @@ class ViewCache:
         return self._store(wanted, read_frame(wanted.frame))
 
     def probe(self, frame: Frame) -> FrameInfo:
-        key = digest("frame", _DECODING, *_EDITS, content_key(frame))
+        key = digest("frame", _READING, *_EDITS, content_key(frame))
         if (stored := self.cache.get(key)) is not None:
             fields, _, signature = bytes(stored).partition(b"\n")
             return replace(FrameInfo(*json.loads(fields)), signature=signature)
@@ -82,7 +85,7 @@ class ViewCache:
             if box is None or (box[2] > 0 and box[0] < info.width and box[3] > 0 and box[1] < info.height):
                 region = box and box_region(box, info.width, info.height)
                 self._store(self.view_of(frame, info, region), image)
-        line = json.dumps([info.width, info.height, info.pixels, info.warning])
+        line = json.dumps([info.width, info.height, info.pixels])
         self.cache.put(key, f"{line}\n".encode() + info.signature)
         return info
 
@@ -150,13 +153,6 @@ class PairViews(ViewCache):
         return self.view_of(before, infos[before], region), self.view_of(after, infos[after], region)
 
 
-def array_to_rgb(array: np.ndarray) -> Image.Image:
-    pixels, warning = to_bytes(_channels_last(array))
-    image = Image.fromarray(pixels[..., 0] if pixels.shape[-1] == 1 else pixels)
-    image.info[WARNING] = warning
-    return to_rgb(image)
-
-
 def _channels_last(array: np.ndarray) -> np.ndarray:
     shape = array.shape
     if array.ndim == 4 and len(array) == 1:
@@ -167,35 +163,40 @@ def _channels_last(array: np.ndarray) -> np.ndarray:
         array = np.moveaxis(array, 0, -1)
     if not array.size or array.ndim != 3 or array.shape[2] > 4:
         raise FrameError(
-            f"An array of shape {shape} is not one image. Give [height, width], [height, width, channels] "
+            f"is not one image: its shape is {shape}. Give [height, width], [height, width, channels] "
             "or [channels, height, width], with 1, 3 or 4 channels."
         )
     if array.shape[0] * array.shape[1] > limits.MAX_IMAGE_PIXELS:
         limit = f"{limits.MAX_IMAGE_PIXELS / 1e6:g} megapixels"
-        raise FrameError(f"The image is larger than the limit of {limit}. Scale it down.", "too-large")
+        raise FrameError(f"is larger than the limit of {limit}. Scale it down.", "too-large")
     return array
 
 
-def as_image(source: Any) -> Image.Image:
+def as_image(source: Picture) -> Image.Image:
     """An upright RGB image from a path, an open file, a PIL image, an array or a tensor, which is left as it is."""
-    image = _rgb_of(source)
-    if warning := image.info.pop(WARNING, None):
-        name = source if isinstance(source, str | PathLike) else "The image"
-        warnings.warn(f"{name} {warning}", CdelibWarning, stacklevel=2)
-    return image
-
-
-def _rgb_of(source: Any) -> Image.Image:
     if isinstance(source, str | PathLike):
-        return read_frame(Frame(Path(source).expanduser(), str(source)))
+        path, written = Path(source).expanduser(), os.fspath(source)
+        is_plain = "#" not in written or path.exists()  # else it names a video's frame, a tar's member or a scale
+        return read_frame(Frame(path, written) if is_plain else frame_at(written, PathFinder(Path.cwd())))
+    stored = _stored(source)
+    try:
+        if isinstance(stored, np.ndarray):
+            pixels = to_bytes(_channels_last(stored))
+            stored = Image.fromarray(pixels[..., 0] if pixels.shape[-1] == 1 else pixels)
+        return to_rgb(stored)
+    except FrameError as error:
+        raise FrameError(f"The picture {error}", error.kind) from error
+
+
+def _stored(source: Any) -> Image.Image | np.ndarray:
     if isinstance(source, Image.Image):
         try:
             load(source)
         except (OSError, ValueError) as error:
             raise FrameError(f"Cannot read the PIL image ({error}). Pass its path instead.") from error
-        return to_rgb(upright(source))
+        return upright(source)
     if hasattr(source, "read") and not hasattr(source, "__array__"):
-        return to_rgb(decode_image(_whole_content(source), str(getattr(source, "name", "The open file"))))
+        return decode_image(_whole_content(source), str(getattr(source, "name", "The open file")))
     if hasattr(source, "detach"):
         tensor = source.detach().cpu()
         source = (tensor.float() if tensor.is_floating_point() else tensor).numpy()  # numpy has no bfloat16
@@ -203,10 +204,10 @@ def _rgb_of(source: Any) -> Image.Image:
         raise CdelibError(
             f"An image must be a path, an open file, a PIL image or an array, not {type(source).__name__}."
         )
-    return array_to_rgb(np.asarray(source))
+    return np.asarray(source)
 
 
-def _whole_content(file: Any) -> bytes:
+def _whole_content(file: IO[bytes]) -> bytes:
     """From the start, as Pillow reads it, so that one file can be given twice."""
     try:
         if getattr(file, "seekable", bool)():

@@ -28,7 +28,7 @@ def add_command(commands: Commands, name: str, run: Handler, summary: str) -> ar
 
 def add_data_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--root", metavar="DIR", help="where the table's paths start, or where MNIST is")
-    parser.add_argument("--encoding", metavar="NAME", help="of the table, such as cp1251; by default it is guessed")
+    parser.add_argument("--encoding", metavar="NAME", help="of a table that is not Unicode, such as cp1252")
     parser.add_argument("--scene", choices=["single", "multi"], help="Causal Triplet: crops or whole frames")
     parser.add_argument(
         "--min-score", type=float, metavar="X", help="EPIC: the detector's threshold; the paper's is 0.45"

@@ -41,7 +41,7 @@ def sheet_png(items: Sequence[Item]) -> bytes:
     for at, (before, after, _) in enumerate(items):
         left, top = _MARGIN + at % columns * step_x, _MARGIN + at // columns * step_y
         for image, x in ((before, left), (after, left + THUMBNAIL + _GAP)):
-            small = _fitted(image, THUMBNAIL, height)
+            small = fitted(image, height)
             sheet.paste(small, (x + (THUMBNAIL - small.width) // 2, top + (height - small.height) // 2))
         for number, (line, font) in enumerate(wrapped[at]):
             draw.text((left, top + height + _GAP + number * _LINE), line, fill="black", font=font)
@@ -50,8 +50,8 @@ def sheet_png(items: Sequence[Item]) -> bytes:
     return content.getvalue()
 
 
-def _fitted(image: Image.Image, width: int, height: int) -> Image.Image:
-    scale = min(width / image.width, height / image.height)
+def fitted(image: Image.Image, height: int = THUMBNAIL) -> Image.Image:
+    scale = min(THUMBNAIL / image.width, height / image.height)
     return image.convert("RGB").resize((max(1, round(image.width * scale)), max(1, round(image.height * scale))))
 
 

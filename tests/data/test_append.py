@@ -2,6 +2,7 @@
 
 import openpyxl
 import pytest
+from data.makers import write_csv
 from PIL import Image
 
 import cdelib
@@ -23,33 +24,42 @@ def test_append_leaves_every_byte_of_the_old_rows(cli, tmp_path, separator, enco
     lines = [
         "My labels,,,",
         "Note,After image,Before image,Action",
-        "déjà vu,open/1_after.png,open/1_before.png,007",
-        "",
+        '"déjà" vu,open/1_after.png,open/1_before.png,"Open"',
     ]
     old = ending.join(lines).replace(",", separator).encode(encoding)
     (table := tmp_path / "pairs.csv").write_bytes(old)
-    assert "The table lacks 4 photos" in cli("check", tmp_path)[1]
-    assert "Added 2 pairs" in cli("pairs", tmp_path, "--append")[1]
+    named = ["--encoding", encoding] * (encoding == "cp1252")
+    assert "The table lacks 4 photos" in cli("check", tmp_path, *named)[1]
+    assert "Added 2 pairs" in cli("pairs", tmp_path, "--append", *named)[1]
     assert table.read_bytes().startswith(old)
-    rows = cdelib.load_pairs(tmp_path).table
-    assert rows["action"].tolist() == ["007", "close", "open"]
+    rows = cdelib.load_pairs(tmp_path, encoding=encoding).table
+    assert rows["action"].tolist() == ["Open", "", "Open"]
     assert rows["before"].tolist()[1:] == ["close/3_before.png", "open/2_before.png"]
-    assert "unlisted" not in cdelib.check(tmp_path)
-    assert "Added 0 pairs" in cli("pairs", tmp_path, "--append")[1]
+    assert "Added 0 pairs" in cli("pairs", tmp_path, "--append", *named)[1]
     assert cli("pairs", tmp_path)[0] == 1  # the result is no draft, to be renewed
 
 
-def test_append_keeps_a_workbooks_other_sheets(cli, tmp_path):
+def test_append_writes_beside_a_workbook(cli, tmp_path):
     photograph(tmp_path, "open/1", "=close/2")
     book = openpyxl.Workbook()
     book.active.append(["remember the milk"])
     for row in (["before", "after", "action", "day"], ["open/1_before.png", "open/1_after.png", "mine", 3]):
         (book["Pairs"] if "Pairs" in book else book.create_sheet("Pairs")).append(row)
     book.save(tmp_path / "pairs.xlsx")
-    assert cli("pairs", tmp_path, "--append")[0] == 0
-    saved = openpyxl.load_workbook(tmp_path / "pairs.xlsx")
-    assert (saved.worksheets[0]["A1"].value, saved["Pairs"]["D2"].value) == ("remember the milk", 3)
-    assert cdelib.load_pairs(tmp_path).table["action"].tolist() == ["mine", "=close"]
+    old = (tmp_path / "pairs.xlsx").read_bytes()
+    assert "pairs-appended.xlsx" in cli("pairs", tmp_path, "--append", "--levels", "action")[1]
+    assert (tmp_path / "pairs.xlsx").read_bytes() == old
+    table = cdelib.load_pairs(tmp_path / "pairs-appended.xlsx").table
+    assert table[["action", "day"]].to_numpy().tolist() == [["mine", "3"], ["=close", ""]]
+
+
+@pytest.mark.parametrize(("new", "options"), [("開く/2", ["--encoding", "cp1252"]), ("open/2", ["--levels", "object"])])
+def test_append_writes_beside_a_table_that_cannot_hold_the_new_rows(cli, tmp_path, new, options):
+    photograph(tmp_path, "open/1", new)
+    (tmp_path / "pairs.csv").write_bytes(old := b"before,after\nopen/1_before.png,open/1_after.png\n")
+    assert cli("pairs", tmp_path, "--append", *options)[0] == 0
+    assert (tmp_path / "pairs.csv").read_bytes() == old
+    assert cdelib.load_pairs(tmp_path / "pairs-appended.csv").after[1].label == f"{new}_after.png"
 
 
 def test_one_level_of_folders_gives_every_action(cli, tmp_path):
@@ -65,10 +75,17 @@ def test_one_level_of_folders_gives_every_action(cli, tmp_path):
     assert "Name each folder once" in cli("pairs", tmp_path, "--levels", "action/action")[2]
 
 
-def test_append_reads_new_paths_by_the_levels_that_the_table_follows(cli, tmp_path):
-    photograph(tmp_path, "press/ball/leftwards/1", "press/cube/rightwards/1")
-    assert cli("pairs", tmp_path, "--levels", "tool/object/action")[0] == 0
-    photograph(tmp_path, "lift/cone/upwards/1")
+@pytest.mark.parametrize(
+    ("labels", "expected"),
+    [(["Turn on", "close"], ["Turn on", "", "close", ""]), (["close", "Turn on"], [""] * 4), (["1", "2"], [""] * 4)],
+)
+def test_new_rows_get_the_tables_own_labels_or_none(cli, tmp_path, labels, expected):
+    old = ["turn_on/1", "close/2"]
+    photograph(tmp_path, *old, "day2/turn_on/1", "lift/2", "lamp_close_3", "turn_on/close/4")
+    rows = [[f"{name}_before.png", f"{name}_after.png", label] for name, label in zip(old, labels, strict=True)]
+    write_csv(tmp_path / "pairs.csv", [["before", "after", "action"], *rows])
     assert cli("pairs", tmp_path, "--append")[0] == 0
-    added = cdelib.load_pairs(tmp_path).table.iloc[-1]
-    assert (added["tool"], added["object"], added["action"]) == ("lift", "cone", "upwards")
+    added = cdelib.load_pairs(tmp_path).table.set_index("before")["action"]
+    assert [
+        added[f"{n}_before.png"] for n in ("day2/turn_on/1", "lift/2", "lamp_close_3", "turn_on/close/4")
+    ] == expected

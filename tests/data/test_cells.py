@@ -1,7 +1,6 @@
 """Times, boxes, paths and letters as other tools write them."""
 
 import datetime
-import json
 import os
 import sys
 
@@ -12,8 +11,7 @@ import pytest
 from data.makers import write_csv, write_noise
 from hypothesis import given, strategies as st
 
-import cdelib
-from cdelib import CdelibError, CdelibWarning, load_images, load_pairs
+from cdelib import CdelibError, load_images, load_pairs
 from cdelib.data.media.views import parse_box
 from cdelib.data.tables.reading import read_table
 
@@ -59,45 +57,50 @@ def test_columns_in_seconds_are_read(tmp_path, names):
     assert times(load_pairs(table(tmp_path, video="a.mp4", **dict(zip(names, "12", strict=True))))) == (1, 2)
 
 
-def test_whole_decimals_are_seconds_with_a_doubt(tmp_path):
-    with pytest.warns(CdelibWarning, match="may be frames"):
-        assert times(load_pairs(table(tmp_path, video="a.mp4", start="1.0", stop="2.0"))) == (1, 2)
+def test_whole_floats_in_a_dataframe_are_not_taken_for_frames():
+    with pytest.raises(CdelibError, match="could be a frame or seconds"):
+        load_pairs(pd.DataFrame({"video": "a.mp4", "start": [1.0, None], "stop": [2.0, None]}))
 
 
 @pytest.mark.parametrize(
-    "name",
-    ["from_timestamp", "start_ms", "Begin Time", "onset", "t0", "clipStart", "frame_idx", "start_frame", "duration"],
+    "cells",
+    [
+        *({name: "12"} for name in ["from_timestamp", "start_ms", "Begin Time", "onset", "t0", "clipStart", "tmin"]),
+        {"segment": "[0.5, 2]"},
+        {"von": "0:01", "bis": "0:02"},
+        {"finish": "9", "start": "3"},
+    ],
 )
-def test_an_unread_time_is_pointed_out(tmp_path, cli, name):
-    path = table(tmp_path, video="a.mp4", start="3", **{name: "12"})
-    with pytest.warns(CdelibWarning, match=f"'{name}' may give times"):
-        load_pairs(path)
-    assert cli("check", path)[1].count(f"'{name}' may give times") == 1
+def test_an_unread_time_is_refused_unless_both_ends_have_a_column(tmp_path, cells):
+    with pytest.raises(CdelibError, match=f"'{next(iter(cells))}'.* may give times"):
+        load_pairs(table(tmp_path, video="a.mp4", **cells))
+    assert load_pairs(table(tmp_path, video="a.mp4", **cells | {"start": "", "stop": ""})).after[0].number == -1
 
 
 @pytest.mark.parametrize(
     "cells",
     [
         {"x": "1", "y": "2", "width": "3", "height": "4"},
-        {"bbox_x": "1.5"},
-        {"roi": "[1, 2, 3, 4]"},
-        {"xmin_pct": "12"},
-        {"region_shape_attributes": '{"name":"rect","x":1}'},
+        {"xtl": "1", "ytl": "2", "xbr": "3", "ybr": "4"},
+        {"bbox": "[100, 50, 150, 90]"},
+        {"Ausschnitt": "1 2 3.5 4"},
+        {"region_shape_attributes": '{"name":"rect","x":1,"y":2,"width":3,"height":4}'},
     ],
 )
-def test_an_unread_box_is_pointed_out(tmp_path, cells):
-    with pytest.warns(CdelibWarning, match=f"'{next(iter(cells))}'.* may give a box"):
-        assert load_pairs(photos(tmp_path, cells)).boxes is None
+def test_an_unread_box_is_refused_unless_the_box_has_a_column(tmp_path, cells):
+    with pytest.raises(CdelibError, match=f"'{next(iter(cells))}'.* may give a box. Which form"):
+        load_pairs(photos(tmp_path, cells))
+    assert load_pairs(photos(tmp_path, cells | {"box": ""})).boxes is None
 
 
-def test_a_box_on_single_images_is_pointed_out(tmp_path):
-    with pytest.warns(CdelibWarning, match="'box' may give a box, but single images are used whole"):
+def test_a_box_on_single_images_is_refused(tmp_path):
+    with pytest.raises(CdelibError, match=r"'box' may give a box\. Single images are used whole"):
         load_images(table(tmp_path, image="a.png", box="1,2,3,4"))
 
 
-def test_ordinary_columns_pass_in_silence(tmp_path):
-    cells = {"width": "640", "id": "7", "region": "north", "start_date": "2024-01-02", "top_photo": "12.jpg"}
-    assert load_pairs(table(tmp_path, video="a.mp4", **cells)).table.attrs == {}
+def test_ordinary_columns_pass(tmp_path):
+    cells = {"width": "640", "height": "480", "id": "7", "region": "3", "start_date": "2024-01-02", "top": "12.jpg"}
+    assert list(load_pairs(table(tmp_path, video="a.mp4", **cells)).table) == ["video", *cells]
 
 
 @pytest.mark.parametrize("names", ["x1 y1 x2 y2", "X0 Y0 X1 Y1", "left top right bottom"])
@@ -106,31 +109,24 @@ def test_corners_under_other_names_are_a_box(tmp_path, names):
 
 
 @pytest.mark.parametrize(
-    ("cells", "message"),
+    ("cells", "side"),
     [
-        ({"bbox": "[100, 50, 150, 90]"}, "which form is the column 'bbox'"),
-        ({"xmin (%)": 1, "ymin (%)": 2, "xmax (%)": 3, "ymax (%)": 4}, "in percent"),
+        ({"box": "10.5,20,60,80"}, 200),
+        ({"box": "10,20,60,80"}, 400),
+        ({"x1 (%)": 1, "y1 (%)": 2, "x2 (%)": 3, "y2 (%)": 4}, 50),
     ],
 )
-def test_a_box_in_an_unknown_form_is_refused(tmp_path, cells, message):
-    with pytest.raises(CdelibError, match=message):
+def test_boxes_in_percent_do_not_pass_for_pixels(tmp_path, cells, side):
+    write_noise(tmp_path / "a.png", size=(side, side))
+    with pytest.raises(CdelibError, match="in percent"):
         load_pairs(photos(tmp_path, cells))
 
 
-@pytest.mark.parametrize(
-    ("box", "side", "kinds"),
-    [
-        ("10.5,20,60,80", 200, ["percent-boxes"]),
-        ("10,20,60,80", 400, ["percent-boxes"]),
-        ("10%,20%,60%,80%", 200, ["bad-box"]),
-        ("10.5,20,60,80", 100, []),
-        ("10.5,20,160,80", 400, []),
-    ],
-)
-def test_boxes_in_percent_do_not_pass_for_pixels(tmp_path, box, side, kinds):
+@pytest.mark.parametrize(("right", "side"), [("60", 100), ("160", 400), ("60px", 400), ("60 px", 400)])
+def test_boxes_in_pixels_pass(tmp_path, right, side):
     write_noise(tmp_path / "a.png", size=(side, side))
-    problems = cdelib.check(table(tmp_path, before="a.png", after="a.png", box=box))["problems"]
-    assert [problem["kind"] for problem in problems if " in percent" in problem["message"]] == kinds
+    for cells in ({"box": f"10.5,20,{right},80"}, {"xmin": 10.5, "ymin": 20, "xmax": right, "ymax": 80}):
+        assert load_pairs(photos(tmp_path, cells)).boxes == [(10.5, 20, int(right.strip(" px")), 80)]
 
 
 @pytest.mark.parametrize(
@@ -162,6 +158,17 @@ def test_another_machines_path_is_found_by_its_longest_tail(tmp_path, written):
     write_noise(tmp_path / "a b.png")
     wanted = write_noise(tmp_path / "img/a b.png")
     assert load_pairs(table(tmp_path, before=written, after=written)).before[0].path == wanted
+
+
+@pytest.mark.parametrize(
+    "paths",
+    [("C:/x/day1/0a.png", "C:/x/day2/0a.png"), ("/data/upload/3/d9c2825f-0a.png", "/data/upload/3/a30febcf-0a.png")],
+)
+def test_two_foreign_paths_never_become_one_file(tmp_path, paths):
+    photo = write_noise(tmp_path / "0a.png")
+    assert load_pairs(table(tmp_path, before=paths[0], after="0a.png")).before[0].path == photo
+    with pytest.raises(CdelibError, match=f"{paths[0]} and {paths[1]} would both be read as"):
+        load_pairs(table(tmp_path, before=paths[0], after=paths[1]))
 
 
 def test_a_missing_file_of_this_machine_is_not_replaced_by_its_namesake(tmp_path):
@@ -196,13 +203,12 @@ def encoded(tmp_path, header, labels, encoding):
 
 
 @pytest.mark.parametrize(("encoding", "labels"), LABELS.items())
-def test_check_shows_the_guessed_encoding_with_the_labels(tmp_path, cli, encoding, labels):
+def test_a_legacy_encoding_must_be_named_and_the_error_suggests_it(tmp_path, encoding, labels):
     path = encoded(tmp_path, "before,after,action", labels, encoding)
-    found = json.loads(cli("check", path, "--json")[1])
-    assert found["actions"] == dict.fromkeys(labels, 12)
-    (guess,) = (problem["message"] for problem in found["problems"] if problem["kind"] == "guessed-encoding")
-    assert all(word in guess for word in [*labels, "--encoding"])
-    assert "was guessed" not in "".join(cli("check", path, "--encoding", encoding)[1:])
+    with pytest.raises(CdelibError, match="is not UTF-8") as error:
+        load_pairs(path)
+    assert all(label in str(error.value) for label in labels)
+    assert load_pairs(path, encoding=str(error.value).split("--encoding ")[1].split()[0]).labels("action")[:2] == labels
 
 
 def test_a_named_encoding_is_used_and_reaches_other_processes(tmp_path):

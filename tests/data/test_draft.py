@@ -58,7 +58,7 @@ def test_what_cannot_be_matched_is_listed_and_not_guessed(tmp_path):
     photos(tmp_path, "o/1_before.png", "o/1_after.png", "o/._1_before.png", *strays, *twins)
     draft = draft_pairs(tmp_path)
     assert [row["before"] for row in rows_of(draft.table)] == ["o/1_before.png"]
-    assert set(draft.unmatched) == {*strays, *twins}
+    assert set(draft.unmatched) == set(map(PurePosixPath, strays + twins))
     assert "o/2_before.png: no after photo has its name" in draft.text()
 
 
@@ -70,8 +70,28 @@ def test_camera_numbers_are_paired_in_order_only_where_they_come_out_even(tmp_pa
         ("open/IMG_8.jpg", "open/IMG_9.jpg", "open"),
         ("open/IMG_10.jpg", "open/IMG_11.jpg", "open"),
     ]
-    assert list(draft.unmatched) == odd
+    assert list(map(str, draft.unmatched)) == odd
     assert "a guess" in draft.text()
+
+
+def test_the_photos_own_times_outrank_the_order_of_their_names(tmp_path):
+    minutes = {
+        "wrapped": {"IMG_9999": 1, "IMG_0001": 2, "IMG_0002": 10, "IMG_0003": 11},
+        "strays": {"IMG_1": 1, "IMG_2": 20, "IMG_3": 21, "IMG_4": 40},
+        "marks": {"x_1": 2, "x_2": 1},
+    }
+    for folder, taken in minutes.items():
+        (tmp_path / folder / "open").mkdir(parents=True)
+        for name, minute in taken.items():
+            (exif := Image.Exif()).get_ifd(0x8769)[0x9003] = f"2024:03:01 10:{minute:02d}:00"
+            Image.new("RGB", (8, 8)).save(tmp_path / folder / "open" / f"{name}.jpg", exif=exif.tobytes())
+    assert draft_pairs(tmp_path / "wrapped").rows[["before", "after"]].to_numpy().tolist() == [
+        ["open/IMG_0002.jpg", "open/IMG_0003.jpg"],
+        ["open/IMG_9999.jpg", "open/IMG_0001.jpg"],
+    ]
+    for folder, reason in (("strays", "suggest other pairs"), ("marks", "different orders")):
+        with pytest.raises(CdelibError, match=reason):
+            draft_pairs(tmp_path / folder)
 
 
 def test_recurring_names_are_actions(tmp_path):
@@ -79,7 +99,7 @@ def test_recurring_names_are_actions(tmp_path):
         tmp_path,
         *(f"{name}_{n}_{side}.png" for name in ("nod", "wave") for n in "12" for side in ("pre", "post")),
     )
-    assert draft_pairs(tmp_path).actions == {"nod": 2, "wave": 2}
+    assert draft_pairs(tmp_path).rows["action"].tolist() == ["nod", "nod", "wave", "wave"]
 
 
 def test_a_draft_written_elsewhere_passes_the_check(tmp_path):
@@ -104,7 +124,7 @@ def test_an_edited_table_is_replaced_only_on_request(tmp_path):
 
 def test_a_folder_without_pairs_gets_the_patterns_and_no_table(tmp_path):
     photos(tmp_path, "cat.png", "dog.png")
-    with pytest.raises(CdelibError, match=r"cat\.png, dog\.png.*001_before\.jpg"):
+    with pytest.raises(CdelibError, match=r"cat\.png .*dog\.png.*001_before\.jpg"):
         draft_pairs(tmp_path)
     assert not (tmp_path / "pairs.csv").exists()
 

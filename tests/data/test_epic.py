@@ -9,9 +9,9 @@ from data.makers import WEB_PAGE, counting_frames, epic_folder, extract_frames, 
 from PIL import Image
 
 from cdelib.data.load import load_pairs
-from cdelib.data.media import tar
+from cdelib.data.media import frames
 from cdelib.data.media.frames import content_key, read_frame
-from cdelib.messages import CdelibError, CdelibWarning
+from cdelib.messages import CdelibError
 
 
 def pack_frames(folder, video, numbers):
@@ -52,7 +52,7 @@ def test_frames_are_the_same_in_every_form(tmp_path, capsys, form):
     assert (pairs.name, pairs.kind, pairs.whole_scene) == ("epic-unfiltered", "epic", True)
     assert set(root.rglob("*")) == files
     remarks = capsys.readouterr().err
-    assert "Skipped 1 of 4 segments for lack of frames: 1 in videos that are not downloaded" in remarks
+    assert "Skipped 1 of 4 segments, whose videos are not downloaded" in remarks
     assert "unfiltered" in remarks
 
 
@@ -73,30 +73,33 @@ def test_a_tar_is_listed_once_and_a_damaged_list_is_rebuilt(tmp_path, monkeypatc
     expected = shown(load_pairs(tmp_path))
     (index,) = (tmp_path / "cache").rglob("*.npz")
     index.write_bytes(index.read_bytes()[:100])
-    tar._index.cache_clear()
+    frames._tar_index.cache_clear()
     assert shown(load_pairs(tmp_path)) == expected
-    tar._index.cache_clear()
+    frames._tar_index.cache_clear()
     monkeypatch.delattr(tarfile, "TarFile")
     assert shown(load_pairs(tmp_path)) == expected
 
 
-def test_broken_downloads_are_named_and_the_rest_is_used(tmp_path):
+def test_broken_downloads_are_refused_by_name(tmp_path):
     archive = pack_frames(epic_folder(tmp_path), "P01_11", range(30))
     with tarfile.open(archive) as opened:
         cut = opened.getmember("./frame_0000000020.jpg").offset_data + 100
     archive.write_bytes(archive.read_bytes()[:cut])
     pack_frames(tmp_path, "P02_01", []).write_bytes(WEB_PAGE)
-    with pytest.warns(CdelibWarning, match=r"P01_11\.tar is truncated.*P02_01\.tar is a web page"):
-        assert shown(load_pairs(tmp_path)) == [(1, 9)]
+    with pytest.raises(CdelibError, match=r"P01_11\.tar is truncated.*without the video P01_11"):
+        load_pairs(tmp_path)
     archive.unlink()
-    with pytest.raises(CdelibError, match=r"no frames for any.*web page.*download-scripts"):
+    with pytest.raises(CdelibError, match=r"P02_01\.tar is a web page.*download-scripts"):
+        load_pairs(tmp_path)
+    extract_frames(tmp_path, "P01_11", range(15))
+    with pytest.raises(CdelibError, match=r"P01_11 lacks .*frame_0000000020"):
         load_pairs(tmp_path)
 
 
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("EPIC_100_noun_classes.csv", None, "noun_classes.csv is missing"),
+        ("EPIC_100_noun_classes.csv", None, "no table at .*noun_classes.csv"),
         ("EPIC_100_noun_classes.csv", b"id,key\n0,tap\n", "row 2.*not in the class lists"),
         ("EPIC_100_validation.csv", WEB_PAGE, "web page"),
         ("EPIC_100_validation.csv", b"narration_id,video_id\na,b\n", "lacks the columns"),
@@ -130,7 +133,7 @@ def test_the_filter_needs_both_frames_above_the_threshold(tmp_path):
     [
         (None, 1, "no Grounding DINO score for 3 of 3.*score-epic"),
         ({"P01_11_0": [1, 1]}, 1, "no Grounding DINO score for 2 of 3"),
-        ({}, 99, "version 99"),
+        ({}, 99, "of this version"),
         ({"P01_11_0": "high"}, 1, "not a file of scores"),
     ],
 )

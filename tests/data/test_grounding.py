@@ -10,7 +10,7 @@ from PIL import Image
 from safetensors.torch import load_file, save_file
 
 from cdelib.data.load import load_pairs
-from cdelib.messages import CdelibError, CdelibWarning
+from cdelib.messages import CdelibError
 from cdetools.labelling.grounding import Detector, score_epic
 
 transformers = pytest.importorskip("transformers")
@@ -91,11 +91,11 @@ def test_an_interrupted_scoring_resumes_to_the_same_scores(kitchen, tiny_model, 
     assert (stored(kitchen), len(calls)) == (stored(unbroken), 4)
 
 
-def test_a_broken_frame_costs_only_its_own_pair(kitchen, tiny_model):
-    (kitchen / "P01/rgb_frames/P01_11/frame_0000000001.jpg").write_bytes(WEB_PAGE)
-    with pytest.warns(CdelibWarning, match=r"1 pair could not be scored.*web page"):
+def test_a_broken_frame_is_named_and_the_scores_before_it_are_kept(kitchen, tiny_model):
+    (kitchen / "P01/rgb_frames/P01_11/frame_0000000021.jpg").write_bytes(WEB_PAGE)
+    with pytest.raises(CdelibError, match=r"21\.jpg is a web page"):
         score_epic(kitchen, model=tiny_model, device="cpu")
-    assert list(stored(kitchen)) == ["P01_11_1", "P01_11_2"]
+    assert list(stored(kitchen)) == ["P01_11_0", "P01_11_1"]
 
 
 def altered(model, folder, change):

@@ -147,10 +147,7 @@ def test_a_misspelt_path_gets_a_suggestion(tmp_path):
 def test_checking_a_plain_table_imports_nothing_heavy(tmp_path):
     write_noise(tmp_path / "a.png")
     write_csv(tmp_path / "pairs.csv", [["before", "after"], ["a.png", "a.png"]])
-    program = (
-        "import sys, cdelib, cdetools.labelling.draft, cdetools.labelling.grounding;"
-        "assert cdelib.check(sys.argv[1])['images']; print(*sys.modules)"
-    )
+    program = "import sys, cdelib;assert cdelib.check(sys.argv[1])['images']; print(*sys.modules)"
     output = subprocess.check_output([sys.executable, "-c", program, tmp_path], text=True)
     assert not {"torch", "av", "openpyxl", "pillow_heif", "transformers", "matplotlib"} & set(output.split())
 

@@ -6,6 +6,7 @@ import http.server
 import os
 import shutil
 import threading
+from types import SimpleNamespace
 
 import pytest
 from data.makers import WEB_PAGE, write_csv, write_noise
@@ -48,7 +49,7 @@ def server(tmp_path, monkeypatch, empty_cache):
         served.asked, served.answers, served.clone = [], {}, clone
         threading.Thread(target=served.serve_forever, args=[0.01]).start()
         monkeypatch.setattr(named_module, "_LABELS", labels)
-        monkeypatch.setattr(named_module, "_PAUSES", (0, 0))
+        monkeypatch.setattr("pooch.core.time", SimpleNamespace(sleep=lambda _: None))
         monkeypatch.setenv("CDELIB_DATA_MIRROR", f"http://127.0.0.1:{served.server_port}")
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         monkeypatch.delenv("CDELIB_DATA", raising=False)
@@ -73,8 +74,8 @@ def test_a_named_set_is_downloaded_once_with_its_credit(server, capsys):
 
 
 def test_a_download_waits_for_a_busy_server_and_resumes_after_a_failure(server):
-    server.answers = {"0.png": [429, 503], "3.png": [404]}
-    with pytest.raises(CdelibError, match=r"Cannot download .*3\.png .*goes on from here"):
+    server.answers = {"0.png": [429, 503], "3.png": [404] * 3}
+    with pytest.raises(CdelibError, match=r"Cannot download .*3\.png.*goes on from here"):
         load_pairs("chop")
     assert not is_here("chop")
     server.asked.clear()
@@ -84,7 +85,7 @@ def test_a_download_waits_for_a_busy_server_and_resumes_after_a_failure(server):
 
 def test_a_file_with_the_wrong_checksum_is_not_kept(server, empty_cache):
     (server.clone / PHOTOS[1]).write_bytes(WEB_PAGE)
-    with pytest.raises(CdelibError, match=r"1\.png has the wrong checksum"):
+    with pytest.raises(CdelibError, match=r"SHA256 hash .*1\.png.* does not match"):
         load_pairs("chop")
     assert not list(empty_cache.rglob("photo 1.png"))
 
@@ -134,7 +135,8 @@ def test_our_tables_and_checksums_are_those_of_the_real_files(real_data, name):
     assert tables[0].equals(tables[1])
     checksums = named_module._checksums(owner)
     assert set(tables[0].filter(["before", "after", "image"]).to_numpy().flat) <= checksums.keys()
-    assert all(named_module._is_intact(real_data / owner / path, checksum) for path, checksum in checksums.items())
+    for path, checksum in checksums.items():
+        assert hashlib.sha256((real_data / owner / path).read_bytes()).hexdigest() == checksum
 
 
 def lay_out(folder, *paths):

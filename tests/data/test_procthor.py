@@ -11,7 +11,7 @@ from cdelib.data.check import check_pairs
 from cdelib.data.load import load_pairs
 from cdelib.data.media.frames import read_frame
 from cdelib.data.media.views import box_region, view
-from cdelib.messages import CdelibError, CdelibWarning
+from cdelib.messages import CdelibError
 from cdetools.runs.pairs.masks import mask_view
 
 HEADER = ["scene", "idx", "figure", "noun_class", "verb_class", "xmin", "ymin", "xmax", "ymax"]
@@ -94,19 +94,16 @@ def test_an_object_out_of_sight_keeps_the_other_frames_box(download, capsys):
     rows = add_pair(download, "proc_00012", 3, "Safe", "close", boxes=((2, 3, 8, 9), (0, 0, 0, 0)))
     write_csv(download / "proc_00012" / "annotations.csv", rows)
     assert load_pairs(download).boxes[2] == (2, 3, 8, 9)
-    assert "1 pair of 3 lack" in capsys.readouterr().err
+    assert "In 1 pair of 3 a frame has no box" in capsys.readouterr().err
 
 
 def test_a_half_unpacked_folder_says_what_is_missing_and_where_to_get_it(download):
-    (download / "proc_00001/color/00003_first.png").unlink()
-    (download / "proc_00012/annotations.csv").unlink()
     shutil.rmtree(download / "proc_00001/mask")
-    with pytest.warns(CdelibWarning, match=r"1 pair whose frames.*proc_00012 for lack of annotations.*zenodo"):
-        pairs = load_pairs(download)
-    assert (len(pairs), pairs.masks) == (1, None)
-    shutil.rmtree(download / "proc_00001/color")
-    with pytest.raises(CdelibError, match=r"no complete pair.*zenodo"):
-        load_pairs(download)
+    assert [both is None for both in load_pairs(download).masks] == [True, True, False]
+    for name in ("proc_00012/annotations.csv", "proc_00001/color/00003_first.png"):
+        (download / name).unlink()
+        with pytest.raises(CdelibError, match=f"{name} is missing.*move the house away.*zenodo"):
+            load_pairs(download)
 
 
 @pytest.mark.parametrize(("content", "message"), [(WEB_PAGE, "web page"), (b"proc_00012,3,000", "row 1.*truncated")])

@@ -8,9 +8,11 @@ import numpy as np
 import pytest
 from data.makers import distance, quadrants, write_csv
 from PIL import Image, ImageFilter
+from torchvision.transforms import v2
 
 import cdelib
-from cdelib import CdelibError, CdelibWarning
+from cdelib import CdelibError
+from cdelib.data import PairDataset
 from cdelib.data.media.frames import Frame, read_frame
 from cdetools.runs.pairs.masks import mask_view
 from cdetools.runs.views import PairViews, ViewCache, as_image
@@ -38,8 +40,9 @@ def words(*values):
 @pytest.mark.parametrize(
     ("content", "greys"),
     [
-        (b"P5 2 1 65535 " + words(200, 255), [1, 1]),
+        (b"P5 2 1 65535 " + words(200, 25700), [1, 100]),
         (b"P5 2 1 1023 " + words(200, 1023), [50, 255]),
+        (b"P5 2 1 1023 " + words(4, 8), [1, 2]),
         (b"P6 2 1 1023 " + words(*[200] * 3, *[1023] * 3), [50, 255]),
         (tiff(12, bytes.fromhex("333fff")), [51, 255]),
         (tiff(16, struct.pack("<2h", 128, 32767), sample_format=2), [1, 255]),
@@ -53,14 +56,14 @@ def words(*values):
         (png(2, 0, b"\x60", tRNS=words(1)), [255, 170]),
         (png(1, 0, b"\x00", tRNS=words(0)), [255, 255]),
     ],
-    ids=range(14),
+    ids=range(15),
 )
 def test_the_declared_depth_gives_the_scale_and_the_transparent_colour(tmp_path, content, greys):
     (tmp_path / "scan").write_bytes(content)
     assert np.asarray(read_frame(Frame(tmp_path / "scan", "scan"))).tolist() == [[[grey] * 3 for grey in greys]]
 
 
-@pytest.mark.parametrize(("usual", "stray"), [(0.8, 2.5), (0.8, 900.0), (0.8, -0.6), (204, 256), (204, 4000)])
+@pytest.mark.parametrize(("usual", "stray"), [(0.8, 2.5), (0.8, -0.6), (204, 256), (204, 2000)])
 def test_one_stray_value_does_not_change_the_scale(usual, stray):
     values = np.full((16, 16), usual)
     values[0, 0] = stray
@@ -68,36 +71,69 @@ def test_one_stray_value_does_not_change_the_scale(usual, stray):
 
 
 @pytest.mark.parametrize(
-    ("source", "expected", "message"),
+    ("source", "message"),
     [
-        (quadrants().astype(np.uint16), quadrants() // 255, "nearly black: its depth is 16-bit"),
-        (quadrants() / 255 / 255, quadrants() // 255, "nearly black"),
-        (quadrants().astype(np.float32), quadrants(), "white was taken to be 255"),
-        (quadrants().astype(np.int32) * 257, quadrants(), "white was taken to be 65,535"),
-        (quadrants() / 170, quadrants(), "cut off at white"),
-        (io.BytesIO(png(16, 2, words(*[1023] * 6))), np.full((1, 2, 3), 3), "nearly black"),
-        (io.BytesIO(png(8, 0, b"\x80\x80", cICP=bytes([9, 16, 0, 1]))), np.full((1, 2, 3), 128), "is HDR"),
+        (quadrants().astype(np.uint16), "nearly black at its 16-bit depth.*white_level"),
+        (quadrants().astype(np.float32), "off the scale 0 to 1: its values run from 0 to 255.*white_level"),
+        (np.pad([[255.0]], 20, constant_values=1), "from 1 to 255"),  # a dark room with one lamp
+        (quadrants().astype(np.int32) * 257, "off the scale 0 to 255"),
+        (quadrants() / 170, "off the scale"),
+        (io.BytesIO(png(16, 2, words(*[1023] * 6))), "nearly black"),
+        (io.BytesIO(png(8, 0, b"\x80\x80", cICP=bytes([9, 16, 0, 1]))), "is an HDR photo.*SDR"),
     ],
     ids=range(7),
 )
-def test_a_doubtful_scale_gets_a_warning(source, expected, message):
-    with pytest.warns(CdelibWarning, match=message):
-        assert distance(as_image(source), expected) == 0
+def test_a_doubtful_scale_is_refused(source, message):
+    with pytest.raises(CdelibError, match=message):
+        as_image(source)
 
 
-def test_a_pictures_warning_also_comes_from_the_cache(tmp_path, empty_cache, monkeypatch):
-    for name, top in (("a.tif", 1023), ("b.tif", 700)):
-        Image.fromarray(np.linspace(0, top, 64).reshape(8, 8).astype(np.uint16)).save(tmp_path / name)
-    pairs = cdelib.load_pairs(write_csv(tmp_path / "pairs.csv", [["before", "after"], ["a.tif", "b.tif"]]))
-    images = cdelib.load_images(write_csv(tmp_path / "images.csv", [["image"], ["a.tif"]]))
-    for data in (pairs, images):
-        assert "scale" in [problem["kind"] for problem in cdelib.check(data)["problems"]]
-    for _ in range(2):
-        with pytest.warns(CdelibWarning, match=r"row 2: a\.tif looks nearly black.* 1 other picture"):
-            PairViews(pairs, (8, 8), None, need_actions=False)
-        with pytest.warns(CdelibWarning, match=r"a\.tif looks nearly black"):
-            images.views(ViewCache((8, 8)), labelled=False)
-        monkeypatch.setattr("cdetools.runs.views.read_frame", None)
+@pytest.mark.parametrize(
+    ("content", "white"),
+    [
+        (tiff(16, struct.pack("<2H", 205, 1023)), 1023),
+        (tiff(32, struct.pack("<2f", 51, 255), sample_format=3), 255),
+        (tiff(32, struct.pack("<2f", 0.1, 90), sample_format=3), 0.5),
+        (b"P5 2 1 65535 " + words(819, 4095), 4095),
+        (b"P5 2 1 1023 " + words(205, 1023), 1023),
+        (b"P6 2 1 65535 " + words(*[205] * 3, *[1023] * 3), 1023),
+        (png(16, 2, words(*[205] * 3, *[1023] * 3)), 1023),
+        (png(16, 6, words(*[205] * 3, 65535, 0, 0, 0, 0)), 1023),
+        (png(8, 0, bytes([51, 255])), 1023),
+    ],
+    ids=range(9),
+)
+def test_a_stated_white_level_gives_the_scale(tmp_path, content, white):
+    (tmp_path / "scan").write_bytes(content)
+    rows = [["before", "after", "White level"], ["scan", "scan", white]]
+    frame = cdelib.load_pairs(write_csv(tmp_path / "pairs.csv", rows)).after[0]
+    for image in (read_frame(frame), as_image(f"{tmp_path}/{frame.label}")):
+        assert np.asarray(image).tolist() == [[[51] * 3, [255] * 3]]
+
+
+def test_the_cache_and_single_images_know_the_white_level(tmp_path, empty_cache):
+    Image.fromarray(np.full((8, 8), 819, np.uint16)).save(tmp_path / "a.tif")
+    for white, grey in ((1023, 204), (4095, 51)):
+        images = cdelib.load_images(write_csv(tmp_path / "images.csv", [["image", "white_level"], ["a.tif", white]]))
+        ((seen,),) = images.views(store := ViewCache((8, 8)), labelled=False)
+        assert (store.pixels(seen) == grey).all()
+    rows = [["before", "after", "white_level"], ["a.tif", "a.tif", ""]]
+    problems = cdelib.check(write_csv(tmp_path / "pairs.csv", rows))["problems"]
+    assert [problem["severity"] for problem in problems if problem["kind"] == "scale"] == ["error"]
+    with pytest.raises(CdelibError, match=r"white_level of a\.tif is '10 bits'"):
+        cdelib.load_pairs(write_csv(tmp_path / "pairs.csv", [rows[0], ["a.tif", "a.tif", "10 bits"]]))
+
+
+@pytest.mark.parametrize(
+    "transform", [v2.Normalize([0.5] * 3, [0.5] * 3), lambda x: x * 255, lambda x: x.permute(1, 2, 0)]
+)
+def test_a_transform_that_a_model_would_misread_is_refused(tmp_path, transform):
+    Image.fromarray(quadrants()).save(tmp_path / "a.png")
+    write_csv(tmp_path / "pairs.csv", [["before", "after", "action"], ["a.png", "a.png", "x"]])
+    with pytest.raises(CdelibError, match="leave out Normalize"):
+        PairDataset(tmp_path, 8, transform)[0]
+    grey = PairDataset(tmp_path, 8, v2.Grayscale())[0][0]
+    assert grey[:, 0, 0].tolist() == pytest.approx([0.299] * 3, abs=0.01)
 
 
 def test_an_open_file_is_a_picture_each_time(tmp_path):

@@ -33,7 +33,6 @@ def read(tmp_path, content, **options):
         *(as_text(separator) for separator in [",", ";", "\t", "|", ", "]),
         *(as_text(newline=newline) for newline in ["\r\n", "\r"]),
         *(as_text().encode(name) for name in ["utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]),
-        *(as_text().encode(name) for name in ["cp1252", "mac_roman"]),
         "sep=;\n" + as_text(";"),
         "My photos, 2024\n\n" + as_text(";"),
         "My photos,,\n,,\n" + as_text() + ",,\n\n",
@@ -41,29 +40,16 @@ def read(tmp_path, content, **options):
         as_text() + "\x1a",
         f"```csv\n{as_text()}```\n",
     ],
-    ids=range(20),
+    ids=range(18),
 )
 def test_however_a_table_was_saved_it_reads_the_same(tmp_path, content):
-    table = read(tmp_path, content)
+    table = read(tmp_path, content, known=["image"])
     assert list(table.columns) == HEADER
     assert table.to_numpy().tolist() == ROWS
 
 
-@pytest.mark.parametrize(
-    ("encoding", "labels"),
-    [
-        ("cp1251", ["открыть дверь", "закрыть окно", "включить лампу", "выключить свет"]),
-        ("cp932", ["ドアを開ける", "窓を閉める", "電気をつける", "電気を消す"]),
-    ],
-)
-def test_legacy_encodings_of_other_scripts_are_recognised_and_named(tmp_path, capsys, encoding, labels):
-    text = "image,label\n" + "".join(f"{at}.png,{label}\n" for at, label in enumerate(labels))
-    assert read(tmp_path, text.encode(encoding))["label"].tolist() == labels
-    assert encoding in capsys.readouterr().err
-
-
 def test_rows_are_numbered_as_in_a_spreadsheet(tmp_path):
-    table = read(tmp_path, 'Title\n\na,b\n1,"two\nlines"\n\n3,4\n')
+    table = read(tmp_path, 'Title\n\na,b\n1,"two\nlines"\n\n3,4\n', known=["a"])
     assert table.index.tolist() == [4, 6]
     assert table.loc[4, "b"] == "two\nlines"
 
@@ -121,7 +107,7 @@ def test_a_table_is_read_at_its_limit_and_refused_beyond(tmp_path, monkeypatch, 
         read(tmp_path, as_text())
 
 
-def test_a_workbook_is_read_as_it_displays(tmp_path, capsys):
+def test_a_workbook_is_read_as_it_displays(tmp_path):
     book = openpyxl.Workbook()
     book.active.append(["Read me first"])
     sheet = book.create_sheet("Data")
@@ -144,7 +130,31 @@ def test_a_workbook_is_read_as_it_displays(tmp_path, capsys):
     table = read_table(tmp_path / "table.xlsx", known=["image"])
     assert list(table.columns) == ["image", "label"]
     assert table["label"].to_dict() == {row: shown for row, (*_, shown) in enumerate(cells, 4)}
-    assert "Only 'Data' was read" in capsys.readouterr().err
+
+
+def workbook(tmp_path, *sheets, merged=()):
+    book = openpyxl.Workbook()
+    for rows in sheets:
+        sheet = book.create_sheet()
+        for row in rows:
+            sheet.append(row)
+    for cells in merged:
+        sheet.merge_cells(cells)
+    book.save(tmp_path / "table.xlsx")
+    return read_table(tmp_path / "table.xlsx", known=HEADER)
+
+
+def test_a_merged_cell_labels_every_row_that_it_spans(tmp_path):
+    rows = [["Title"], HEADER[:2], ["a", "open"], [], ["b"], ["c", "close"], ["d"], ["e"]]
+    table = workbook(tmp_path, rows, merged=["A1:B1", "B3:B5", "B6:B7"])
+    assert table["label"].to_dict() == {3: "open", 5: "open", 6: "close", 7: "close", 8: ""}
+
+
+def test_a_workbook_whose_content_would_be_lost_is_refused(tmp_path):
+    with pytest.raises(CdelibError, match="several sheets that could be the table: Sheet1, Sheet2"):
+        workbook(tmp_path, [HEADER, *ROWS], [HEADER[:2], ["d.png", "x"]])
+    with pytest.raises(CdelibError, match="computed the formula in Sheet1!B2"):
+        workbook(tmp_path, [HEADER, ["a.png", "=LEFT(A2, 1)"]])
 
 
 def test_a_workbook_that_unpacks_beyond_the_limit_is_refused_unparsed(tmp_path, monkeypatch):

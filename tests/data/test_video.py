@@ -1,3 +1,5 @@
+import gc
+import multiprocessing
 import struct
 from concurrent.futures import ThreadPoolExecutor
 
@@ -7,7 +9,7 @@ from data.makers import WEB_PAGE, counting_frames, distance, number_of, quadrant
 from PIL import Image
 
 from cdelib.data.load import load_pairs
-from cdelib.data.media import video_file
+from cdelib.data.media import video
 from cdelib.data.media.faults import FrameError
 from cdelib.data.media.frames import Frame, content_key, read_frame
 from cdelib.messages import CdelibError
@@ -83,13 +85,31 @@ def test_a_web_page_and_a_playlist_are_not_videos(clip):
 def test_a_video_is_hashed_once_and_its_frames_differ(tmp_path, clip):
     copy = tmp_path / "copy.mp4"
     copy.write_bytes(clip.read_bytes())
-    hashed = video_file._hash.cache_info().misses
+    hashed = video._hash.cache_info().misses
     keys = [content_key(Frame(copy, "copy", number=number)) for number in range(5)]
-    assert video_file._hash.cache_info().misses == hashed + 1
+    assert video._hash.cache_info().misses == hashed + 1
     assert len({*keys, content_key(Frame(copy, "copy", seconds=1.0))}) == 6
     assert content_key(Frame(clip, "clip", number=0)) == keys[0]
     write_video(copy, counting_frames(3))
     assert content_key(Frame(copy, "copy", number=0)) != keys[0]
+
+
+@pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*use of fork:DeprecationWarning")
+def test_a_forked_worker_reads_video_after_its_parent_did(clip):
+    def work():
+        gc.collect()  # frees what the parent's reading left behind
+        assert number_of(read_frame(Frame(clip, "clip", number=7))) == 7
+
+    gc.disable()
+    try:
+        read_frame(Frame(clip, "clip", number=3))
+        (worker := multiprocessing.get_context("fork").Process(target=work)).start()
+    finally:
+        gc.enable()
+    worker.join(30)
+    worker.kill()
+    assert worker.exitcode == 0
 
 
 def load(clip, header, *rows):
@@ -107,6 +127,7 @@ def load(clip, header, *rows):
         (["start", "stop"], ["1", "2,5"], (10, 25)),
         (["Start", "End"], ["0:01", "00:00:02.30"], (10, 23)),
         (["start", "stop"], ["3f", "1.5"], (3, 15)),
+        (["start", "start_time", "stop"], ["", "1", "25"], (10, 25)),
         (["start time", "end time"], ["1", "2"], (10, 20)),
         (["start_frame", "stop_frame"], ["1.0", "12.0"], (1, 12)),
     ],
@@ -127,6 +148,8 @@ def test_start_and_stop_are_frames_or_times(clip, header, row, expected):
         ([["-5", "2"]], "row 2: cannot read start '-5'"),
         ([["1", "2"], ["9", "3"]], "row 3: stop 3 precedes start 9"),
         ([["0.5", "1.5"], ["1", "2"]], "row 3: start '1' could be a frame or seconds"),
+        ([["1.0", "2.0"], ["", ""]], "row 2: start '1.0' could be a frame or seconds.*start_frame.*start_time"),
+        ([["0.0", "12,0"]], "row 2: stop '12,0' could be a frame or seconds"),
     ],
 )
 def test_unclear_moments_are_not_guessed(clip, rows, message):

@@ -5,9 +5,8 @@ import struct
 import av
 import numpy as np
 import pytest
-from data.makers import counting_frames, distance, number_of, quadrants, write_csv, write_video
+from data.makers import counting_frames, distance, number_of, quadrants, write_video
 
-import cdelib
 from cdelib.data.media.faults import FrameError
 from cdelib.data.media.frames import Frame, read_frame
 from cdelib.data.media.video import duration
@@ -106,8 +105,21 @@ def test_a_mirror_flag_mirrors(tmp_path, matrix, stored):
     assert distance(read_frame(Frame(path, "selfie", number=0)), quadrants()) < 10
 
 
-@pytest.mark.parametrize(("curve", "kinds"), [("smpte2084", ["hdr"]), ("arib-std-b67", ["hdr"]), ("bt709", [])])
-def test_hdr_gets_a_warning(tmp_path, curve, kinds):
-    write_video(tmp_path / "a.mov", counting_frames(3), encoder={"x264-params": f"transfer={curve}"})
-    problems = cdelib.check(write_csv(tmp_path / "pairs.csv", [["video"], ["a.mov"]]))["problems"]
-    assert [problem["kind"] for problem in problems if "HDR" in problem["message"]] == kinds
+# The greys are the signals that ITU-R BT.2408 gives for an 18% card and for white.
+@pytest.mark.parametrize(
+    ("curve", "signal", "expected"),
+    [
+        ("smpte2084", (0.38, 0.38, 0.38), (108, 108, 108)),  # 26 of 203 cd/m², at a gamma of 2.4
+        ("arib-std-b67", (0.38, 0.38, 0.38), (108, 108, 108)),
+        ("smpte2084", (0.58, 0.58, 0.58), (238, 238, 238)),
+        ("arib-std-b67", (0.75, 0.75, 0.75), (238, 238, 238)),
+        ("smpte2084", (0.9, 0.9, 0.9), (255, 255, 255)),
+        ("smpte2084", (0.473, 0.324, 0.241), (196, 61, 42)),  # 70, 13.5 and 4.7 cd/m² in BT.2020's primaries
+        ("bt709", (0.38, 0.38, 0.38), (97, 97, 97)),
+    ],
+)
+def test_hdr_is_tone_mapped(tmp_path, curve, signal, expected):
+    frame = np.full((32, 48, 3), np.rint(np.array(signal) * 255), np.uint8)
+    options = {"crf": "1", "x264-params": f"transfer={curve}:colorprim=bt2020"}
+    image = read_frame(Frame(write_video(tmp_path / "a.mov", [frame] * 2, encoder=options), "a", number=0))
+    assert image.getpixel((9, 9)) == pytest.approx(expected, abs=7)

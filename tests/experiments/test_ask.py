@@ -98,8 +98,10 @@ def test_suggestions_never_touch_a_label(cli, toy, tmp_path):
     assert table["action"].tolist() == [""] * 3
     assert all(table["suggested"]) and table["suggested_confidence"].astype(float).between(0, 1).all()  # noqa: PT018
     table.assign(action=["mine", "", ""], suggested="").to_csv(tmp_path / "pairs.csv", index=False)
+    edited = (tmp_path / "pairs.csv").read_bytes()
     assert cli("pairs", tmp_path, "--suggest", "--model", TINY)[0] == 0
-    again = pd.read_csv(tmp_path / "pairs.csv", dtype=str, keep_default_na=False)
+    assert (tmp_path / "pairs.csv").read_bytes() == edited
+    again = pd.read_csv(tmp_path / "pairs-suggested.csv", dtype=str, keep_default_na=False)
     pd.testing.assert_frame_equal(again, table.assign(action=["mine", "", ""]))
     assert "--append" in cli("pairs", tmp_path)[2]
 

@@ -110,7 +110,7 @@ def test_a_cut_or_absent_mnist_file_is_named(tmp_path):
         drawn("rmnist", root=tmp_path / "m")
 
 
-def test_torchvision_downloads_mnist_or_else_the_small_digits_stand_in(tmp_path, monkeypatch, empty_cache):
+def test_torchvision_downloads_mnist_and_nothing_stands_in_for_it(tmp_path, monkeypatch, empty_cache):
     from torchvision.datasets import MNIST
 
     monkeypatch.delenv("CDELIB_DATA", raising=False)
@@ -118,8 +118,8 @@ def test_torchvision_downloads_mnist_or_else_the_small_digits_stand_in(tmp_path,
     monkeypatch.setattr(MNIST, "resources", [(name, None) for name, _ in MNIST.resources])
     monkeypatch.setattr("torchvision.datasets.utils._get_redirect_url", lambda url, **_: url)
     monkeypatch.setattr("torchvision.datasets.utils._urlretrieve", urllib.request.urlretrieve)  # reads file:// too
-    with pytest.warns(cdelib.CdelibWarning, match="digits stand in"):
-        assert cdelib.load_images("cmnist").name == "cmnist-digits"
+    with pytest.raises(cdelib.CdelibError, match=r"Cannot download MNIST.*--root.*cmnist-digits"):
+        cdelib.load_images("cmnist")
     write_mnist(tmp_path / "mirror", packed=True)
     assert cdelib.load_images("cmnist")._content() == mnist_module.small_digits().fingerprint
 

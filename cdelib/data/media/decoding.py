@@ -1,6 +1,5 @@
 """Decoding image files and arrays, in all their modes, to upright 8-bit RGB."""
 
-import functools
 import io
 import re
 import threading
@@ -13,11 +12,10 @@ from PIL import ExifTags, Image, UnidentifiedImageError
 
 from cdelib.data import limits
 from cdelib.data.media.faults import CUT_SHORT, HEAD_BYTES, FrameError, dead_download
-from cdelib.data.media.scale import NEARLY_BLACK, nearly_black, to_bytes
+from cdelib.data.media.scale import HLG, NEARLY_BLACK, PQ, nearly_black, to_bytes
 
-WARNING = "cdelib warning"  # the key in an image's `info` for the end of a sentence about it
-HDR = "is HDR (PQ or HLG), so its colours come out washed out. Export it as SDR, or record with HDR turned off."
-_DEEP = "cdelib 16-bit"  # marks colour that Pillow has cut to its upper 8 bits
+_DEEP_COLOUR = re.compile(r"(RGB.?|LA);16[BLN]|'RGB', 65535\)")  # in a file's tiles. Pillow keeps the upper 8 bits
+_CUT, _WHITE = "cdelib cut to 8 bits", "cdelib white"  # keys of an image's `info`
 # The first colour description of a PNG, HEIC or AVIF file, with the number of its transfer curve.
 _COLOUR = re.compile(rb"cICP.(.)|colrnclx...(.)|colrprof", re.DOTALL)
 _TURNS = {
@@ -29,7 +27,6 @@ _TURNS = {
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
-_SIGNATURES = (b"\xff\xd8\xff", b"\x89PNG", b"II*\0", b"MM\0*", b"RIFF", b"GIF8")
 _HEIF_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1")
 _warnings_lock = threading.Lock()
 
@@ -42,15 +39,8 @@ def _without_warnings() -> Iterator[None]:
         yield
 
 
-@functools.cache
-def _register_heif() -> None:
-    import pillow_heif
-
-    pillow_heif.register_heif_opener()
-
-
-def decode_image(content: bytes, label: str) -> Image.Image:
-    """The upright picture in a file's bytes, still in the mode that it was stored in."""
+def decode_image(content: bytes, label: str, white: float | None = None) -> Image.Image:
+    """The upright picture in a file's bytes, still in the mode that it was stored in. `white` is its stated scale."""
     if cause := dead_download(content[:HEAD_BYTES]):
         raise FrameError(f"{label} {cause}")
     if content.startswith((b"%!PS", b"\xc5\xd0\xd3\xc6")):  # Pillow would hand this to Ghostscript to run
@@ -58,86 +48,89 @@ def decode_image(content: bytes, label: str) -> Image.Image:
     try:
         with _without_warnings():
             if content[8:12] in _HEIF_BRANDS:
-                _register_heif()
+                from pillow_heif import register_heif_opener
+
+                register_heif_opener()
             image = Image.open(io.BytesIO(content))
         if image.width * image.height > limits.MAX_IMAGE_PIXELS:
             raise Image.DecompressionBombError
+        if white and _DEEP_COLOUR.search(str(image.tile)):
+            return upright(_from_all_bits(content, str(image.format), white), described_by=image)
+        image.info[_WHITE] = white
         load(image)
     except Image.DecompressionBombError as error:
         limit = f"{limits.MAX_IMAGE_PIXELS / 1e6:g} megapixels"
         raise FrameError(f"{label} is larger than the limit of {limit}. Scale it down.", "too-large") from error
     except MemoryError:
         raise
+    except UnidentifiedImageError as error:
+        raise FrameError(f"{label} is truncated, or not an image. Use JPEG, PNG, WebP, HEIC or TIFF.") from error
     except Exception as error:  # each of Pillow's decoders has errors of its own
-        raise FrameError(f"{label} {_why_unreadable(content, error)}") from error
+        raise FrameError(f"{label} {CUT_SHORT}") from error
     colour = _COLOUR.search(content[:4096]) if image.format in ("PNG", "HEIF", "AVIF") else None
-    if colour and (colour[1] or colour[2]) in (b"\x10", b"\x12"):
-        image.info[WARNING] = HDR
+    if colour and ord(colour[1] or colour[2] or b"\0") in (PQ, HLG):
+        raise FrameError(f"{label} is an HDR photo (PQ or HLG), which would look washed out. Export it as SDR.")
     return upright(image)
+
+
+def _from_all_bits(content: bytes, file_format: str, white: float) -> Image.Image:
+    import av
+
+    with av.open(io.BytesIO(content), "r", f"{file_format.lower()}_pipe") as container:
+        values = next(container.decode(video=0)).to_ndarray(format="rgba64le", threads=1)
+    return Image.fromarray(np.dstack([to_bytes(values[..., :3], white), (values[..., 3] >> 8).astype(np.uint8)]))
 
 
 def load(image: Image.Image) -> None:
     """Pillow brings other depths to 8 bits, but not their transparent colour, and then forgets the depth."""
     stored, clear = str(getattr(image, "tile", "")), image.info.get("transparency")
     image.load()
-    if re.search(r"(RGB.?|LA);16[BLN]|'RGB', \d{4,5}\)", stored):
-        image.info[_DEEP] = True
+    if image.format == "PPM" and re.search(r"'L', \d+\)", stored):  # Pillow has stretched it from its own maximum
+        image.info[_WHITE] = 65535
+    elif _DEEP_COLOUR.search(stored):
+        image.info[_CUT] = True
         if isinstance(clear, tuple):
             image.info["transparency"] = tuple(value >> 8 for value in clear)
     elif (shallow := re.search(r"'L;([24])'", stored)) and clear is not None and clear < 2 ** int(shallow[1]):
         image.info["transparency"] = clear * 255 // (2 ** int(shallow[1]) - 1)
 
 
-def _why_unreadable(content: bytes, error: Exception) -> str:
-    if "truncated" in str(error).lower():
-        return CUT_SHORT
-    looks_like_image = content.startswith(_SIGNATURES) or content[8:12] in _HEIF_BRANDS
-    if isinstance(error, UnidentifiedImageError) and not looks_like_image:
-        return "is not an image in a known format. Use JPEG, PNG, WebP, HEIC or TIFF."
-    return "is damaged or truncated, as an unfinished download or copy leaves it. Download or copy it again."
-
-
-def upright(image: Image.Image) -> Image.Image:
-    """Apply the EXIF orientation of a loaded image.
-
-    Pillow's exif_transpose also rewrites the metadata, which fails on the faulty tags that cameras write.
-    """
+def upright(image: Image.Image, described_by: Image.Image | None = None) -> Image.Image:
+    """Apply the EXIF orientation. Pillow's exif_transpose fails on the faulty tags that cameras write."""
     turn = None
     with _without_warnings(), suppress(Exception):
-        turn = _TURNS.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+        turn = _TURNS.get((described_by or image).getexif().get(ExifTags.Base.Orientation, 1))
     return image if turn is None else image.transpose(turn)
 
 
 def to_rgb(image: Image.Image) -> Image.Image:
-    """A new RGB image, whose only metadata is a WARNING, so that no one turns it twice. Transparent parts are white."""
+    """A new RGB image without metadata, so that no one turns it twice. An error is the end of a sentence."""
     if not image.width or not image.height:
-        raise FrameError("The image has no pixels.")
-    warning, deep = image.info.get(WARNING), image.info.get(_DEEP)
+        raise FrameError("has no pixels.")
     if image.mode.startswith(("I", "F")):  # Pillow's own conversion clips these at 255
-        image, dark = _grey_bytes(image)
-        warning = warning or dark
-    elif deep and np.asarray(image.convert("RGB")).max() <= NEARLY_BLACK:
-        warning = nearly_black("16-bit", 65535)
+        image = _grey_bytes(image)
+    elif image.info.get(_CUT) and np.asarray(image.convert("RGB")).max() <= NEARLY_BLACK:
+        raise nearly_black(16)
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     elif image.mode == "CMYK" and image.info.get("icc_profile"):
         image = _through_profile(image)
     rgb = image.convert("RGB")
-    rgb.info = {WARNING: warning} if warning else {}
+    rgb.info = {}
     return rgb
 
 
-def _grey_bytes(image: Image.Image) -> tuple[Image.Image, str]:
+def _grey_bytes(image: Image.Image) -> Image.Image:
     tags = getattr(image, "tag_v2", {})  # other formats are at 16 bits once Pillow has read them
     signed = tags.get(ExifTags.Base.SampleFormat, (1,))[0] == 2
     bits = tags.get(ExifTags.Base.BitsPerSample, (16,))[0] - signed
     values = np.asarray(image)[..., None]
     if bits == 32 and image.mode == "I":  # Pillow has no unsigned mode of this depth
         values = values.view(np.uint32)
-    grey, warning = to_bytes(values, None if image.mode == "F" else 2**bits - 1)
+    grey = to_bytes(values, image.info.get(_WHITE), None if image.mode == "F" else 2**bits - 1)
     if tags.get(ExifTags.Base.PhotometricInterpretation) == 0:  # white is zero, as in X-ray scans
         grey = 255 - grey
-    return Image.fromarray(np.dstack([grey, alpha_of(image)]) if image.has_transparency_data else grey[..., 0]), warning
+    return Image.fromarray(np.dstack([grey, alpha_of(image)]) if image.has_transparency_data else grey[..., 0])
 
 
 def alpha_of(image: Image.Image) -> np.ndarray:

@@ -27,7 +27,7 @@ _STAND_INS = [
     ),
 ]
 
-CUT_SHORT = "is truncated, as an unfinished download or copy leaves it. Download or copy it again."
+CUT_SHORT = "is truncated or damaged, as an unfinished download or copy leaves it. Download or copy it again."
 
 
 def dead_download(head: bytes) -> str | None:
@@ -35,10 +35,7 @@ def dead_download(head: bytes) -> str | None:
     if not head:
         return "is empty (0 bytes), as a failed download or copy leaves it. Download or copy it again."
     text = head[:HEAD_BYTES].removeprefix(b"\xef\xbb\xbf").lstrip()
-    for pattern, cause in _STAND_INS:
-        if re.match(pattern, text, re.IGNORECASE | re.DOTALL):
-            return cause
-    return None
+    return next((cause for pattern, cause in _STAND_INS if re.match(pattern, text, re.IGNORECASE | re.DOTALL)), None)
 
 
 class FrameError(CdelibError):

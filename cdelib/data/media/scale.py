@@ -1,51 +1,55 @@
-"""From the numbers in an array to bytes, on the scale of their type.
+"""From a picture's numbers to the bytes that a screen shows.
 
-Stretching each frame to its own range would invent a change between frames.
+The scale is the format's or the user's, never the content's: stretching each frame would invent a change.
 """
 
 import numpy as np
 
 from cdelib.data.media.faults import FrameError
 
+PQ, HLG = 16, 18  # the numbers of the HDR transfer curves
 NEARLY_BLACK = 16  # of 255: the brightest that 12 bits in 16 can be
-_STRAYS = 0.01  # the share of values that may lie beyond the scale unremarked, as glints and overshoots do
-_USUAL_SCALES = "Give 0 to 1 as floats or 0 to 255 as integers, without normalising them."
+STATE_THE_SCALE = (
+    "State the value that is white, such as 1023 for 10 bits or 255: in a column white_level, or after the path, as "
+    "in a.tif#white_level=1023. Give an array as floats from 0 to 1, without normalising them."
+)
+_STRAYS, _BRIGHTEST_GLINT = 0.01, 10  # this share of the values may lie off the scale, up to this many times white
+_TO_BT709 = np.array([[1.6605, -0.5876, -0.0728], [-0.1246, 1.1329, -0.0083], [-0.0182, -0.1006, 1.1187]], "f4")
+_REFERENCE_WHITE, _KNEE = 203, 0.7  # cd/m², from ITU-R BT.2408, and the share of it above which highlights are dimmed
 
 
-def to_bytes(array: np.ndarray, white: int | None = None) -> tuple[np.ndarray, str]:
-    """The array as uint8, and a warning or "". `white` is the largest value of the depth that a file declares."""
+def to_bytes(array: np.ndarray, stated: float | None = None, declared: int | None = None) -> np.ndarray:
+    """The array as uint8. White is what the user `stated`, else what the file `declared`, else usual for the type."""
     kind = array.dtype.kind
     if kind not in "buif":
-        raise FrameError(f"An array of {array.dtype} is not an image. Give numbers, such as uint8.")
+        raise FrameError(f"is not an image: it holds {array.dtype}. Give numbers, such as uint8.")
     if array.dtype == np.uint8:
-        return np.ascontiguousarray(array), ""
-    white = white or (1 if kind in "bf" else 65535 if (kind, array.itemsize) == ("u", 2) else 255)
-    white, warning = _checked(array, white)
-    colours = array[..., :-1] if array.shape[-1] in (2, 4) else array
-    if 0 < float(colours.max()) * 255 / white <= NEARLY_BLACK:
-        warning = nearly_black(f"{white.bit_length()}-bit" if white > 255 else str(array.dtype), white)
-    return np.clip(np.rint(array.astype(np.float32) * (255 / white)), 0, 255).astype(np.uint8), warning
-
-
-def nearly_black(depth: str, white: int) -> str:
-    cause = "holds fewer bits, such as a camera's 8, 10 or 12" if white > 255 else "is on another scale"
-    return (
-        f"looks nearly black: its depth is {depth}, so white is {white:,}. If it {cause}, multiply all pictures by "
-        "one factor to fill the range, or save them with 8 bits."
-    )
-
-
-def _checked(array: np.ndarray, white: int) -> tuple[int, str]:
-    """Floats and plain integers declare no depth, so they may be far off the usual scale. That is never silent."""
+        return np.ascontiguousarray(array)
+    white = stated or declared or (1 if kind in "bf" else 65535 if (kind, array.itemsize) == ("u", 2) else 255)
+    levels = array.astype(np.float32) * (255 / white)
     low, high = float(array.min()), float(array.max())
-    if -white / 4 <= low <= high <= white * 1.25:  # resampling overshoots a little
-        return white, ""
-    wider = {1: 255, 255: 65535}.get(white, 0)
-    far_off = high > 2 * white and np.median(array[array > 0]) > 2 * white
-    if not np.isfinite(low + high) or (array < -white / 4).mean() > _STRAYS or (far_off and high > wider * 1.25):
-        raise FrameError(f"The image's values run from {low:g} to {high:g}. {_USUAL_SCALES}")
-    if far_off:
-        return wider, f"lies mostly far above {white}, so white was taken to be {wider:,}. {_USUAL_SCALES}"
-    if (array > white * 1.25).mean() > _STRAYS:
-        return white, f"has many values above {white:,}, which were cut off at white. {_USUAL_SCALES}"
-    return white, ""
+    too_bright = high > _BRIGHTEST_GLINT * white or (levels > 1.25 * 255).mean() > _STRAYS
+    if not np.isfinite(low + high) or (levels < -255 / 4).mean() > _STRAYS or (too_bright and not stated):
+        raise FrameError(f"is off the scale 0 to {white:g}: its values run from {low:g} to {high:g}. {STATE_THE_SCALE}")
+    colours = levels[..., :-1] if array.shape[-1] in (2, 4) else levels
+    if not stated and white > 255 and 0 < colours.max() <= NEARLY_BLACK:
+        raise nearly_black(int(white).bit_length())
+    return np.clip(np.rint(levels), 0, 255).astype(np.uint8)
+
+
+def nearly_black(bits: int) -> FrameError:
+    return FrameError(f"is nearly black at its {bits}-bit depth, so it may hold fewer bits. {STATE_THE_SCALE}")
+
+
+def tone_mapped(signal: np.ndarray, curve: int, wide_gamut: bool) -> np.ndarray:
+    """HDR values from 0 to 1, [H, W, 3], as ordinary bytes. The curves are those of ITU-R BT.2100."""
+    if curve == PQ:
+        root = signal ** (1 / 78.84375)
+        light = 10_000 * (np.maximum(root - 0.8359375, 0) / (18.8515625 - 18.6875 * root)) ** (1 / 0.1593017578125)
+    else:
+        scene = np.where(signal <= 0.5, signal**2 / 3, (np.exp((signal - 0.55991073) / 0.17883277) + 0.28466892) / 12)
+        light = 1000 * scene * (scene @ np.array([0.2627, 0.6780, 0.0593], "f4"))[..., None] ** 0.2
+    light = np.maximum(light @ _TO_BT709.T if wide_gamut else light, 0) / _REFERENCE_WHITE
+    peak = np.maximum(light.max(axis=-1, keepdims=True), _KNEE)
+    dimmed = 1 - (1 - _KNEE) ** 2 / (peak + 1 - 2 * _KNEE)  # equals `peak` at the knee, and tends to 1
+    return np.asarray(np.rint(255 * (light * dimmed / peak) ** (1 / 2.4)), np.uint8)

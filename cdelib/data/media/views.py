@@ -1,9 +1,9 @@
-"""From whatever holds a picture to upright 8-bit RGB, and from there to what a model sees."""
+"""Boxes, and the part of a picture that a model sees."""
 
 import math
 import re
 import unicodedata
-from typing import Any
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from PIL import Image
@@ -14,7 +14,7 @@ Box = tuple[float, float, float, float]  # xmin, ymin, xmax, ymax
 _THOUSANDS = re.compile(r"[1-9][.,]\d{3}")
 
 
-def parse_box(value: Any) -> Box:
+def parse_box(value: str | Iterable[object]) -> Box:
     """A box in pixels from four numbers, or from text such as `10,20,110,220` or `[10 20 110 220]`."""
     if "%" in str(value):
         raise CdelibError(f"The box {value!r} is in percent. Give xmin, ymin, xmax, ymax in pixels.")
@@ -38,15 +38,15 @@ def parse_box(value: Any) -> Box:
 
 def _box_parts(text: str) -> list[str]:
     # What Python prints around the numbers of a tuple, an array or a tensor.
-    text = re.sub(r",\s*(?:dtype|device)=[^,)]+|[A-Za-z_][\w.]*\(|[][()]", "", text).strip()
+    text = re.sub(r",\s*(?:dtype|device)=[^,)]+|[A-Za-z_][\w.]*\(|[][()]|\s*px", "", text).strip()
     spaced = re.split(r"[;\s]+", text)  # leaves decimal commas in place
     return [part.rstrip(",") for part in spaced] if len(spaced) == 4 else re.split(r"\s*,\s*", text)
 
 
-def _numbers(parts: list[Any]) -> list[float]:
+def _numbers(parts: Sequence[object]) -> list[float]:
     """Text may have a decimal comma or a mark after the thousands. The other corners tell which it is."""
     texts = {
-        at: re.sub(r"(?<=\d)[ '’](?=\d{3})", "", unicodedata.normalize("NFKC", part).strip()).replace("−", "-")
+        at: re.sub(r"(?<=\d)[ '’](?=\d{3})|px$", "", unicodedata.normalize("NFKC", part).strip()).replace("−", "-")
         for at, part in enumerate(parts)
         if isinstance(part, str)
     }
@@ -58,7 +58,7 @@ def _numbers(parts: list[Any]) -> list[float]:
         if (_THOUSANDS.fullmatch(text) and text[1] not in decimal_marks) or {",", "."} <= set(text):
             text = re.sub("[.,]", "", text, count=1)
         texts[at] = text.replace(",", ".")
-    return [float(texts.get(at, part)) for at, part in enumerate(parts)]
+    return [float(texts.get(at, part)) for at, part in enumerate(parts)]  # type: ignore[arg-type]
 
 
 def _written(box: Box | list[float]) -> str:
@@ -79,17 +79,16 @@ def box_region(box: Box, width: int, height: int) -> Box:
 
 def view(image: Image.Image, size: tuple[int, int], region: Box | None = None, bilinear: bool = False) -> np.ndarray:
     """The whole image, or its `region` (fractions), stretched to `size` (height, width): uint8 [H, W, 3]."""
-    return resized_region(image, size, region, Image.Resampling.BILINEAR if bilinear else Image.Resampling.BICUBIC)
+    resample = Image.Resampling.BILINEAR if bilinear else Image.Resampling.BICUBIC
+    return np.array(cropped(image, region).resize(size[::-1], resample))
 
 
-def resized_region(
-    image: Image.Image, size: tuple[int, int], region: Box | None, resample: Image.Resampling
-) -> np.ndarray:
+def cropped(image: Image.Image, region: Box | None) -> Image.Image:
     if region is not None:
         left, right = _span(region[0], region[2], image.width)
         top, bottom = _span(region[1], region[3], image.height)
         image = image.crop((left, top, right, bottom))
-    return np.array(image.resize((size[1], size[0]), resample))
+    return image
 
 
 def _span(start: float, stop: float, length: int) -> tuple[int, int]:

@@ -1,24 +1,16 @@
 """The real data sets that have a name: where each one lies, and downloading it from its makers."""
 
-import hashlib
-import http.client
 import os
-import time
-import urllib.error
-import urllib.request
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
-from urllib.parse import quote
+from typing import NamedTuple
 
 from cdelib.data.tables.paths import names_in
-from cdelib.files import atomic_write, cache_folder
-from cdelib.messages import CdelibError, counted, progress, say
+from cdelib.files import cache_folder
+from cdelib.messages import CdelibError, progress, say
 
 
-@dataclass(frozen=True)
-class Source:
+class Source(NamedTuple):
     repository: str  # on GitHub
     commit: str
     megabytes: int | None  # None: not downloaded by cdelib
@@ -27,10 +19,8 @@ class Source:
 
     @property
     def credit(self) -> str:
-        return (
-            f"Pictures: github.com/{self.repository} at {self.commit[:7]}\nLicence: {self.licence}\n"
-            f"Please cite: {self.citation}"
-        )
+        origin = f"github.com/{self.repository} at {self.commit[:7]}"
+        return f"Pictures: {origin}\nLicence: {self.licence}\nPlease cite: {self.citation}"
 
 
 SOURCES = {
@@ -68,10 +58,9 @@ NAMED_IMAGES = ("chop/cameras.csv",)
 _PACKAGE = Path(__file__).parents[2]
 _LABELS = _PACKAGE / "_labels" if (_PACKAGE / "_labels").is_dir() else _PACKAGE.parent / "labels"  # wheel, checkout
 _RESULTS = {"settings.json", "cdelib-sweep.json", "unfinished"}
-_PAUSES = (1, 5)  # seconds before trying a busy server again
 
 
-def is_named(data: Any) -> bool:
+def is_named(data: object) -> bool:
     """Whether `data` means a named set. A local file or folder wins, unless it only holds a run or our pictures."""
     if not isinstance(data, str) or data not in (*SOURCES, *NAMED_IMAGES):
         return False
@@ -91,7 +80,10 @@ def locate_named(name: str, root: Path | None = None) -> tuple[Path, Path | None
     """The set's table and the folder that its paths start from, after a download if it needs one."""
     if root is None and (found := _on_disk(name)):
         return found
-    return _our_table(name), root or _download(name.partition("/")[0])
+    if root is None:
+        root = _download(owner := name.partition("/")[0])
+        say(SOURCES[owner].credit)
+    return _our_table(name), root
 
 
 def fetch_named(name: str) -> str:
@@ -99,7 +91,7 @@ def fetch_named(name: str) -> str:
     owner = name.partition("/")[0]
     found = _on_disk(name) if is_named(name) else (Path(name).absolute(), None)
     is_ours = found is None or found[1] == _downloads(owner)
-    place = found[1] or found[0] if found and not is_ours else _download(owner, announce=False)
+    place = found[1] or found[0] if found and not is_ours else _download(owner)
     return f"{name} is ready in {place}.\n{SOURCES[owner].credit}"
 
 
@@ -142,61 +134,27 @@ def _on_disk(name: str) -> tuple[Path, Path | None] | None:
     return None
 
 
-def _download(name: str, *, announce: bool = True) -> Path:
-    """File by file, since only a file has bytes that GitHub keeps fixed. What has arrived stays."""
+def _download(name: str) -> Path:
+    """File by file, since only a file has bytes that GitHub keeps fixed. What is there and intact stays."""
+    import pooch
+
     source, folder = SOURCES[name], _downloads(name)
     by_hand = f"clone github.com/{source.repository} at {source.commit[:7]} and give the clone as --root"
     if source.megabytes is None:
-        raise CdelibError(
-            f"{name} is not here, and cdelib does not download it. Set CDELIB_DATA to the folder that holds it, "
-            f"or {by_hand}."
-        )
-    every = _checksums(name)
-    wanted = [path for path, checksum in every.items() if not _is_intact(folder / path, checksum)]
-    if wanted:
-        say(f"Downloading {counted(len(wanted), 'file')} of {name} ({source.megabytes} MB in all) to {folder}.")
-    if announce:
-        say(source.credit)
+        raise CdelibError(f"{name} is not here. Set CDELIB_DATA to the folder that holds it, or {by_hand}.")
+    say(f"Fetching {name} ({source.megabytes} MB) to {folder}.")
     server = os.environ.get("CDELIB_DATA_MIRROR") or "https://raw.githubusercontent.com"
-    base = f"{server.rstrip('/')}/{source.repository}/{source.commit}"
-
-    def get(path: str) -> None:
-        address = f"{base}/{quote(path)}"
-        try:
-            content = _read(address)
-        except (OSError, ValueError, http.client.HTTPException) as error:
-            raise CdelibError(
-                f"Cannot download {address} ({getattr(error, 'reason', error)}). The same command goes on from here. "
-                f"Without a network, set CDELIB_DATA to a folder that holds {name}, or {by_hand}."
-            ) from error
-        if hashlib.sha256(content).hexdigest() != every[path]:
-            raise CdelibError(
-                f"{address} has the wrong checksum, so it was not kept. A proxy or a login page may have answered "
-                f"in its place. Try again, or {by_hand}."
-            )
-        with atomic_write(folder / path) as scratch:
-            scratch.write_bytes(content)
-
-    with ThreadPoolExecutor(8) as pool:  # after an error, map drops the files that have not started
-        for _ in progress(pool.map(get, wanted), f"Downloading {name}", total=len(wanted), unit="file"):
-            pass
-    return folder
-
-
-def _is_intact(path: Path, checksum: str) -> bool:
-    return path.is_file() and hashlib.sha256(path.read_bytes()).hexdigest() == checksum
-
-
-def _read(address: str, attempt: int = 0) -> bytes:
+    base, checksums = f"{server.rstrip('/')}/{source.repository}/{source.commit}/", _checksums(name)
+    files = pooch.Pooch(folder, base, checksums, retry_if_failed=2)
+    pooch.get_logger().setLevel("WARNING")
     try:
-        with urllib.request.urlopen(address, timeout=30) as response:
-            return bytes(response.read())
-    except urllib.error.HTTPError as error:
-        error.close()
-        if attempt == len(_PAUSES) or (error.code != 429 and error.code < 500):
-            raise
-    except (ConnectionResetError, http.client.IncompleteRead):
-        if attempt == len(_PAUSES):
-            raise
-    time.sleep(_PAUSES[attempt])
-    return _read(address, attempt + 1)
+        for path in checksums:  # pooch's threads would race to make these
+            (folder / path).parent.mkdir(parents=True, exist_ok=True)
+        with ThreadPoolExecutor(8) as pool:  # after an error, map drops the files that have not started
+            list(progress(pool.map(files.fetch, checksums), f"Downloading {name}", total=len(checksums), unit="file"))
+    except (OSError, ValueError) as error:  # the latter is for a wrong checksum
+        raise CdelibError(
+            f"Cannot download {name}: {str(error).rstrip('.')}. The same command goes on from here. Without a "
+            f"network, set CDELIB_DATA to a folder that holds {name}, or {by_hand}."
+        ) from error
+    return folder

@@ -1,9 +1,10 @@
 """Causal Triplet's ProcTHOR pairs, from the folder that its download unpacks to."""
 
+import csv
+import functools
 import re
-import warnings
 from collections import defaultdict
-from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,14 +15,13 @@ from cdelib.data.media.views import Box, parse_box
 from cdelib.data.pairs import Pairs
 from cdelib.data.tables.other_columns import CORNERS
 from cdelib.data.tables.paths import names_in
-from cdelib.data.tables.reading import column_key, read_rows
-from cdelib.messages import CdelibError, CdelibWarning, counted, listed, progress, say
+from cdelib.data.tables.reading import column_key, read_bytes
+from cdelib.messages import CdelibError, counted, listed, progress, say
 
 EXPECTED = (
     "A Causal Triplet folder holds houses such as proc_00012/, each with annotations.csv, color/ and mask/. "
     "Download them from https://zenodo.org/records/7813658 and unpack them."
 )
-_ANNOTATIONS = "annotations.csv"
 _FIELDS = ("scene", "idx", "figure", "noun", "verb", *CORNERS)
 _HOUSE = re.compile(r"proc_\d+")
 
@@ -30,15 +30,6 @@ class _Figure(NamedTuple):
     noun: str
     verb: str
     box: Box | None
-
-
-class _Pair(NamedTuple):
-    house: str
-    first: str
-    second: str
-    figure: _Figure
-    first_box: Box | None
-    masked: bool
 
 
 def find_houses(folder: Path) -> list[Path]:
@@ -59,104 +50,68 @@ def load_procthor(folder: Path, houses: list[Path], scene: str | None) -> Pairs:
     places = {house.name: house for house in houses}
     if twice := next((house for house in houses if places[house.name] != house), None):
         raise CdelibError(f"{twice} and {places[twice.name]} are the same house. Point at one of the copies.")
-    found = _complete_pairs(folder, houses)
-    prefixes = {name: place.relative_to(folder) for name, place in places.items()}
+    rows, before, after, boxes, after_boxes, masks, lone = [], [], [], [], [], [], 0
+    of_all_houses = functools.cache(_read_annotations)
 
-    def frame(pair: _Pair, kind: str, name: str) -> Frame:
-        relative = prefixes[pair.house] / kind / name
-        return Frame(folder / relative, relative.as_posix())
+    def frames(house: Path, kind: str, *names: str) -> tuple[Frame, Frame]:
+        first, second = (Frame(house / kind / n, (house / kind / n).relative_to(folder).as_posix()) for n in names)
+        return first, second
 
-    before = [frame(pair, "color", pair.first) for pair in found]
-    after = [frame(pair, "color", pair.second) for pair in found]
-    masks = [
-        (frame(pair, "mask", pair.first), frame(pair, "mask", pair.second)) if pair.masked else None for pair in found
-    ]
-    boxes = [_around(pair.first_box, pair.figure.box) for pair in found]
-    if scene == "single" and (lone := sum(not (pair.first_box and pair.figure.box) for pair in found)):
-        say(f"{counted(lone, 'pair')} of {len(found):,} lack a frame's box, so the crop may be off.")
-    columns = {
-        "before": [frame.label for frame in before],
-        "after": [frame.label for frame in after],
-        "action": [pair.figure.verb for pair in found],
-        "object": [pair.figure.noun for pair in found],
-        "group": [pair.house for pair in found],
-        **{name: [f"{box[at]:g}" if box else "" for box in boxes] for at, name in enumerate(CORNERS)},
-    }
-    return Pairs(
-        pd.DataFrame(columns, index=range(1, len(found) + 1), dtype=object),
-        f"procthor-{scene}",
-        before,
-        after,
-        boxes=boxes,
-        after_boxes=[pair.figure.box for pair in found],
-        masks=masks if any(masks) else None,
-        kind="procthor",
-        whole_scene=scene == "multi",
-        crop=scene == "single",
-    )
-
-
-def _complete_pairs(folder: Path, houses: list[Path]) -> list[_Pair]:
-    """The annotated pairs whose two frames are on disk."""
-    shared: dict[Path, dict[str, dict[str, _Figure]]] = {}
-    found, incomplete, unannotated = [], [], []
     for house in progress(houses, "Reading houses"):
-        colors, masks = set(names_in(house / "color")), set(names_in(house / "mask"))
-        figures = _figures_of(house, shared)
-        if not figures and colors and not (house / _ANNOTATIONS).is_file():
-            unannotated.append(house.name)
+        own, common = house / "annotations.csv", house.parent / "annotations.csv"
+        colors, masked = set(names_in(house / "color")), set(names_in(house / "mask"))
+        if colors and not own.is_file() and not of_all_houses(common):
+            raise _incomplete(own)
+        figures = {name: figure for named in _read_annotations(own).values() for name, figure in named.items()}
+        figures = figures or of_all_houses(common).get(house.name, {})
         for second, figure in sorted(figures.items()):
-            if "second" in second and figure.verb != "cook":  # the benchmark leaves cook out
-                first = second.partition("second")[0] + "first.png"
-                if {first, second} <= colors:
-                    first_box = figures[first].box if first in figures else None
-                    found.append(_Pair(house.name, first, second, figure, first_box, {first, second} <= masks))
-                else:
-                    incomplete.append(house.name)
-    gaps = []
-    if incomplete:
-        where = listed(list(dict.fromkeys(incomplete)), 5)
-        gaps.append(f"Skipped {counted(len(incomplete), 'pair')} whose frames are missing, in {where}.")
-    if unannotated:
-        gaps.append(f"Skipped {listed(unannotated, 5)} for lack of {_ANNOTATIONS}.")
-    if not found:
-        raise CdelibError(" ".join([f"{folder} holds no complete pair.", *gaps, EXPECTED]))
-    if gaps:
-        warnings.warn(" ".join([f"{folder} is incomplete.", *gaps, EXPECTED]), CdelibWarning, stacklevel=2)
-    return found
+            if "second" not in second or figure.verb == "cook":  # the benchmark leaves cook out
+                continue
+            first = second.partition("second")[0] + "first.png"
+            if missing := {first, second} - colors:
+                raise _incomplete(house / "color" / missing.pop())
+            first_box = figures[first].box if first in figures else None
+            lone += not (first_box and figure.box)
+            box, (one, other) = _around(first_box, figure.box), frames(house, "color", first, second)
+            corners = [f"{corner:g}" for corner in box] if box else [""] * 4
+            rows.append((one.label, other.label, figure.verb, figure.noun, house.name, *corners))
+            before.append(one)
+            after.append(other)
+            boxes.append(box)
+            after_boxes.append(figure.box)
+            masks.append(frames(house, "mask", first, second) if {first, second} <= masked else None)
+    if not rows:
+        raise CdelibError(f"{folder} holds no complete pair. {EXPECTED}")
+    if scene == "single" and lone:
+        say(f"In {counted(lone, 'pair')} of {len(rows):,} a frame has no box, since the object is out of sight.")
+    columns = ["before", "after", "action", "object", "group", *CORNERS]
+    table = pd.DataFrame(rows, index=range(1, len(rows) + 1), columns=columns, dtype=object)
+    pairs = Pairs(table, f"procthor-{scene}", before, after, boxes, after_boxes, masks if any(masks) else None)
+    return replace(pairs, kind="procthor", whole_scene=scene == "multi", crop=scene == "single")
 
 
-def _figures_of(house: Path, shared: dict[Path, dict[str, dict[str, _Figure]]]) -> dict[str, _Figure]:
-    """By file name: from the house's own annotations, or else from those of all houses."""
-    own, common = house / _ANNOTATIONS, house.parent / _ANNOTATIONS
-    if own.is_file() and own.stat().st_size:  # a house in which nothing happened has an empty file
-        return {name: figure for _, name, figure in _read_annotations(own)}
-    if common not in shared:
-        shared[common] = defaultdict(dict)
-        for scene, name, figure in _read_annotations(common) if common.is_file() else ():
-            shared[common][scene][name] = figure
-    return shared[common][house.name]
+def _incomplete(missing: Path) -> CdelibError:
+    return CdelibError(f"{missing} is missing. Unpack its house again, or move the house away. {EXPECTED}")
 
 
-def _read_annotations(path: Path) -> Iterator[tuple[str, str, _Figure]]:
+def _read_annotations(path: Path) -> dict[str, dict[str, _Figure]]:
+    """By house and file name. A house in which nothing happened has an empty file."""
+    figures: dict[str, dict[str, _Figure]] = defaultdict(dict)
+    content = read_bytes(path) if path.is_file() and path.stat().st_size else b""
     places = list(range(len(_FIELDS)))
-    for number, row in enumerate(read_rows(path), 1):
+    for number, row in enumerate(csv.reader(content.decode("utf-8-sig", "replace").splitlines()), 1):
         cells = [cell.strip() for cell in row]
-        if not any(cells):
-            continue
         if "figure" in map(str.lower, cells):
             names = [column_key(cell).removesuffix("class") for cell in cells]
             if missing := [name for name in _FIELDS if name not in names]:
                 raise CdelibError(f"{path} lacks the columns {listed(missing)}. {EXPECTED}")
             places = [names.index(name) for name in _FIELDS]
-            continue
-        if len(cells) <= max(places):
-            raise CdelibError(
-                f"{path}, row {number} has {counted(len(cells), 'cell')} instead of {', '.join(_FIELDS)}. "
-                f"The file may be truncated. {EXPECTED}"
-            )
-        scene, _, name, noun, verb, *corners = (cells[place] for place in places)
-        yield scene, name.removesuffix(".png") + ".png", _Figure(noun, verb, _box(corners))
+        elif len(cells) > max(places):
+            house, _, name, noun, verb, *corners = (cells[place] for place in places)
+            figures[house][name.removesuffix(".png") + ".png"] = _Figure(noun, verb, _box(corners))
+        elif any(cells):
+            raise CdelibError(f"{path}, row {number} lacks cells. The file may be truncated. {EXPECTED}")
+    return figures
 
 
 def _box(corners: list[str]) -> Box | None:

@@ -5,15 +5,13 @@ import csv
 import io
 import re
 from collections.abc import Iterator
-from itertools import islice
+from itertools import count
 from pathlib import Path
 
 import chardet
 
-from cdelib.messages import CdelibError
+from cdelib.messages import CdelibError, listed
 
-SEPARATORS = ",\t;|"
-SAMPLE_ROWS = 100
 # What spreadsheets save. Among all that chardet knows, a few accents often look most like some rare encoding.
 _ENCODINGS = (
     *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be"),
@@ -26,8 +24,16 @@ def encoding_of(content: bytes) -> str:
     return chardet.detect(content, max_bytes=len(content) + 1, include_encodings=_ENCODINGS)["encoding"] or "utf-8"
 
 
-def is_unicode(encoding: str) -> bool:
-    return codecs.lookup(encoding).name.startswith(("utf-8", "utf-16", "utf-32", "ascii"))
+def text_of(content: bytes, encoding: str | None, path: Path) -> str:
+    """Unicode is known by its bytes. Any other encoding must be named, since a few words fit several."""
+    text = decode(content, used := encoding or encoding_of(content), path)
+    if not encoding and not codecs.lookup(used).name.startswith(("utf", "ascii")):
+        words = sorted({word for word in re.findall(r"[^\s,;|/]+", text[:1_000_000]) if not word.isascii()}, key=len)
+        raise CdelibError(
+            f"{path} is not UTF-8. As {used.lower()} it gives {listed(words)}. If that is right, add --encoding "
+            f"{used.lower()} (in Python, encoding=). Otherwise name the right one, or save the table as CSV UTF-8."
+        )
+    return text
 
 
 def decode(content: bytes, encoding: str, path: Path) -> str:
@@ -52,26 +58,11 @@ def decode(content: bytes, encoding: str, path: Path) -> str:
     return re.sub("(?:^|(?<=\n))\ufeff+", "", text) if "\ufeff" in text else text
 
 
-def declared_separator(text: str) -> str | None:
-    """Excel's `sep=;` first line."""
-    declared = re.match(r'"?sep=(.)"?[,;\t]*[\r\n]', text, re.IGNORECASE)
-    return declared[1] if declared else None
-
-
-def sample_rows(text: str, separator: str) -> list[list[str]]:
-    try:
-        return list(islice(filter(None, _reader(text[:100_000], separator)), SAMPLE_ROWS))
-    except csv.Error:
-        return []
-
-
 def split_rows(text: str, separator: str, path: Path) -> Iterator[list[str]]:
     """Every record, empty ones too, so that counting them gives the row numbers of a spreadsheet."""
     lines = io.StringIO(text, newline="").readlines()
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
-    row = 0
-    while True:
-        row += 1
+    for row in count(1):
         first_line = reader.line_num
         try:
             yield next(reader)
@@ -84,8 +75,4 @@ def split_rows(text: str, separator: str, path: Path) -> Iterator[list[str]]:
                     f'{path}, row {row}: a quote (") is never closed, or a cell is far too long. '
                     "Remove the quote or close it."
                 ) from error
-            yield next(_reader(lines[first_line], separator))
-
-
-def _reader(text: str, separator: str) -> Iterator[list[str]]:
-    return csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
+            yield next(csv.reader([lines[first_line]], delimiter=separator, skipinitialspace=True))

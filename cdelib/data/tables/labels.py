@@ -3,6 +3,8 @@
 import re
 import unicodedata
 
+import pandas as pd
+
 SPLITS = {
     "train": ("train", "training", "trn"),
     "val": ("val", "valid", "validation", "validate", "dev", "development"),
@@ -23,6 +25,10 @@ Words = tuple[str, ...]
 
 def stripped(cell: str) -> str:
     return cell.strip().strip(_INVISIBLE).strip()
+
+
+def cells_of(table: pd.DataFrame, column: str) -> list[str]:
+    return [stripped(cell) for cell in table[column].tolist()] if column in table else [""] * len(table)
 
 
 def label(cell: str) -> str:

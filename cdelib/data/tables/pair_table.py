@@ -2,24 +2,27 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 
-from cdelib.data.media.frames import Frame
+from cdelib.data.media.faults import FrameError
+from cdelib.data.media.frames import Frame, read_stored
 from cdelib.data.media.video import LAST
 from cdelib.data.media.views import Box, parse_box
 from cdelib.data.pairs import Pairs
-from cdelib.data.problems import add_note
-from cdelib.data.tables.labels import stripped
-from cdelib.data.tables.other_columns import CORNERS, VIDEO_ALIASES, corner_aliases, note_unread, refuse_percent
+from cdelib.data.tables import other_columns
+from cdelib.data.tables.labels import cells_of
+from cdelib.data.tables.other_columns import CORNERS
 from cdelib.data.tables.paths import PathFinder
 from cdelib.data.tables.reading import column_key
-from cdelib.data.tables.video_times import doubt_about_units, read_moments, time_columns, video_frame
+from cdelib.data.tables.video_times import read_moments, video_frame
 from cdelib.messages import CdelibError, did_you_mean, listed
 
 COLUMNS = (
-    *("before", "after", "action", "object", "group", "split"),
+    *("before", "after", "action", "object", "group", "split", "white_level"),
     *("box", *CORNERS, "mask", "before_mask", "after_mask"),
     *("video", "start", "stop", "start_frame", "stop_frame", "start_time", "stop_time"),
 )
@@ -34,29 +37,28 @@ ALIASES = {
     "maskbefore": "before_mask",
     "maskafter": "after_mask",
 }
+_WHICH_FORM = (
+    "Which form is it in? Name the corners xmin, ymin, xmax and ymax, in pixels, or put all four in a column box. "
+    "Convert x, y, width and height, as in COCO, to those. To use whole pictures, add an empty column box."
+)
 
 
 def pairs_from_table(table: pd.DataFrame, root: Path, name: str, where: str) -> Pairs:
-    refuse_percent(table, where)
-    table = with_proper_names(table, where, COLUMNS, ALIASES | corner_aliases(table))
+    written = table.columns
+    table = with_proper_names(table, where, COLUMNS, ALIASES | other_columns.corner_aliases(table))
+    for given, proper in zip(written, table.columns, strict=True):
+        if "%" in given and proper in ("box", *CORNERS):
+            raise CdelibError(f"{where}: the column {given!r} is in percent. Convert the box to pixels.")
     if "video" in table:
-        table = with_proper_names(table, where, COLUMNS, VIDEO_ALIASES)
+        table = with_proper_names(table, where, COLUMNS, other_columns.VIDEO_ALIASES)
     _require_pictures(table, where)
     finder = PathFinder(root)
     before, after = _frames(table, finder, where)
-    boxes, box_faults = _boxes(table, where)
-    read = {name for name in COLUMNS if not name.startswith(("start", "stop"))}.union(time_columns(table))
-    note_unread(table, where, read, videos="video" in table, boxes=bool(boxes))
-    return Pairs(
-        table,
-        name,
-        before,
-        after,
-        boxes=boxes,
-        masks=_masks(table, finder),
-        crop=boxes is not None,
-        box_faults=box_faults,
-    )
+    boxes, faults = _boxes(table, where)
+    if not table.filter(["box", *CORNERS]).map(lambda cell: "px" in cell).any(axis=None):
+        _refuse_percentages(boxes or [], before, where)
+    masks = _masks(table, finder)
+    return Pairs(table, name, before, after, boxes=boxes, masks=masks, crop=boxes is not None, box_faults=faults)
 
 
 def with_proper_names(
@@ -90,30 +92,33 @@ def _require_pictures(table: pd.DataFrame, where: str) -> None:
         raise CdelibError(f"{where} has a header but no pairs. Add a row for each pair.")
 
 
-def cells_of(table: pd.DataFrame, column: str) -> list[str]:
-    return [stripped(cell) for cell in table[column].tolist()] if column in table else [""] * len(table)
-
-
 def _frames(table: pd.DataFrame, finder: PathFinder, where: str) -> tuple[list[Frame], list[Frame]]:
     videos, befores, afters = (cells_of(table, column) for column in ("video", "before", "after"))
     filmed = [bool(video) and not (b or a) for video, b, a in zip(videos, befores, afters, strict=True)]
-    moments = read_moments(table[filmed], where) if any(filmed) else {}
-    if moments and (doubt := doubt_about_units(table[filmed], where)):
-        add_note(table, "frames-or-seconds", doubt)
-    before, after = [], []
-    for row, video, first, second in zip(table.index, videos, befores, afters, strict=True):
+    if any(filmed):
+        other_columns.refuse_unread_times(table[filmed], where, COLUMNS)
+    moments = read_moments(table[filmed], where)
+    before, after, whites = [], [], cells_of(table, "white_level")
+    for row, video, first, second, white in zip(table.index, videos, befores, afters, whites, strict=True):
         if row in moments:
             start, stop = moments[row]
             before.append(video_frame(finder.find(video), video, start))
             after.append(video_frame(finder.find(video), video, stop))
         else:
-            before.append(frame_at(first, finder))
-            after.append(frame_at(second, finder))
+            before.append(frame_at(first, finder, white))
+            after.append(frame_at(second, finder, white))
     return before, after
 
 
-def frame_at(written: str, finder: PathFinder) -> Frame:
-    """Also reads back the labels of video frames and tar members, as a run's predictions list them."""
+def frame_at(written: str, finder: PathFinder, white: str = "") -> Frame:
+    """Also reads back the labels of video frames, tar members and stated scales, as a run's predictions list them."""
+    file, _, stated = written.partition("#white_level=")
+    if file and (white := stated or white):
+        if not re.fullmatch(r"[1-9]\d*([.,]\d\d?)?|0[.,]0*[1-9]\d*", white):
+            raise CdelibError(f"The white_level of {file} is {white!r}. Give a number above 0, such as 1023.")
+        return replace(
+            frame_at(file, finder), label=f"{file}#white_level={white}", white=float(white.replace(",", "."))
+        )
     path = finder.find(written)
     file, _, part = written.rpartition("#")
     if not file or path.is_file():
@@ -130,6 +135,7 @@ def _boxes(table: pd.DataFrame, where: str) -> tuple[list[Box | None] | None, di
     if 0 < len(absent) < len(CORNERS):
         raise CdelibError(f"{where} has only part of a box. Add the columns {listed(absent)}.")
     if absent and "box" not in table:
+        other_columns.refuse_unread_box(table, where, COLUMNS, _WHICH_FORM)
         return None, {}
     corners = zip(*(cells_of(table, corner) for corner in CORNERS), strict=True)
     boxes: list[Box | None] = []
@@ -143,6 +149,20 @@ def _boxes(table: pd.DataFrame, where: str) -> tuple[list[Box | None] | None, di
     return (boxes if faults or any(boxes) else None), faults
 
 
+def _refuse_percentages(boxes: list[Box | None], frames: list[Frame], where: str) -> None:
+    """Boxes in percent all fit into the first 100 pixels, which true ones in larger pictures seldom do."""
+    boxed = {box: frame for box, frame in zip(boxes, frames, strict=False) if box}
+    corners = [corner for box in boxed for corner in box]
+    telling = len(boxed) >= 5 or any(corner % 1 for corner in corners)
+    for frame in list(boxed.values())[:5] if max(corners, default=0) <= 100.5 else ():
+        with suppress(FrameError):  # the check reports it
+            if max(read_stored(frame).size) >= (150 if telling else 300):
+                raise CdelibError(
+                    f"{where}: no box reaches beyond 100, although {frame.label} does, so they may be in percent. If "
+                    "so, convert them to pixels. If they are pixels, write px after any one number, as in 80px."
+                )
+
+
 def _masks(table: pd.DataFrame, finder: PathFinder) -> list[tuple[Frame, Frame] | None] | None:
     masks: list[tuple[Frame, Frame] | None] = []
     for first, second, both in zip(
@@ -152,9 +172,3 @@ def _masks(table: pd.DataFrame, finder: PathFinder) -> list[tuple[Frame, Frame] 
         first, second = first or both or second, second or both or first
         masks.append((frame_at(first, finder), frame_at(second, finder)) if first else None)
     return masks if any(masks) else None
-
-
-def named_frame(written: str) -> Frame:
-    """A file, or a video's frame or a tar file's member as a table would name it."""
-    path = Path(written).expanduser()
-    return Frame(path, written) if "#" not in written or path.exists() else frame_at(written, PathFinder(Path.cwd()))

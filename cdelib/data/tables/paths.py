@@ -19,6 +19,7 @@ class PathFinder:
     def __init__(self, root: Path) -> None:
         self._root = root
         self._found: dict[str, Path] = {}
+        self._shortened: dict[Path, str] = {}  # for a file that a tail found, the whole path
         self._listings: dict[Path, dict[str, list[Path]]] = {}
 
     def find(self, written: str) -> Path:
@@ -38,14 +39,25 @@ class PathFinder:
         plain = exact if text == written else self._root / text
         if text.startswith("~/"):
             plain = Path.home() / text[2:]
-        candidates = [plain]
+        if found := self._respelt(plain):
+            return found
         if served := re.search(r"/\?d=([^&]+)", text):  # Label Studio's address for a local file
             text = "/" + unquote(served[1]).replace("\0", "")
+        # Label Studio puts eight hex digits before an uploaded file's name.
+        original = re.sub(r".*\bupload/\d+/[0-9a-f]{8}-", "", text)
         # Another computer's absolute path: its tail may lie under the root. If its folder is here, the file is missing.
-        if re.match(r"[A-Za-z]:/|~?/", text) and (len(plain.parts) < 3 or served or not _exists(plain.parent)):
-            parts = [part for part in text.split("/") if part]
-            candidates += [self._root.joinpath(*parts[start:]) for start in range(len(parts))]
-        return next(filter(None, map(self._respelt, candidates)), plain)
+        foreign = re.match(r"[A-Za-z]:/|~?/", text) and (len(plain.parts) < 3 or served or not _exists(plain.parent))
+        parts = [part for part in text.split("/") if part]
+        tails = ["/".join(parts[start:]) for start in range(len(parts))] if foreign or original != text else []
+        for tail in tails + [original] * (original != text):
+            if found := self._respelt(self._root / tail):
+                if tail != tails[0] and _folded(other := self._shortened.setdefault(found, text)) != _folded(text):
+                    raise CdelibError(
+                        f"{other} and {text} would both be read as {found}. Give the folder that holds both as "
+                        "--root, or write the paths as they are on this computer."
+                    )
+                return found
+        return plain if original == text else self._root / original
 
     def _respelt(self, path: Path) -> Path | None:
         """The existing path that differs only as Windows and macOS allow: by case and by Unicode form."""

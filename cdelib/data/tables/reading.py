@@ -1,9 +1,10 @@
 """Tables of text, read as people save them."""
 
+import csv
+import io
 import re
-from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
-from itertools import islice
+from collections.abc import Collection, Iterable
+from itertools import chain, count, islice
 from os import PathLike
 from pathlib import Path
 
@@ -11,48 +12,29 @@ import pandas as pd
 
 from cdelib.data import limits
 from cdelib.data.media.faults import HEAD_BYTES, dead_download
-from cdelib.data.problems import add_note
 from cdelib.data.tables import delimited
 from cdelib.data.tables.labels import unguard
 from cdelib.data.tables.workbook import read_sheets
-from cdelib.messages import CdelibError, listed, say
+from cdelib.messages import CdelibError, listed
+
+_SAMPLE_ROWS = 100
 
 
 def read_table(path: str | PathLike[str], *, known: Collection[str] = (), encoding: str | None = None) -> pd.DataFrame:
     """A CSV, TSV or xlsx file with every cell as text, indexed by the row numbers that its author sees.
 
     `known` names columns to expect, which helps to find the header below a title, and the right sheet.
-    A text file's `encoding` is guessed unless it is given.
+    A text file's `encoding` is needed unless it is Unicode.
     """
     path = Path(path)
     wanted = {column_key(name) for name in known}
     content = read_bytes(path)
     if content.startswith(b"PK\x03\x04"):
         return _tabulate(_choose_sheet(read_sheets(content, path), wanted, path), wanted, path, ragged=True)
-    used = encoding or delimited.encoding_of(content)
-    table = _tabulate(text_rows(content, used, wanted, path), wanted, path, ragged=False)
-    if not encoding and not delimited.is_unicode(used):
-        foreign = sorted(
-            {cell for cell in (*table.columns, *table.to_numpy().flat) if not cell.isascii()}, key=_labels_first
-        )
-        guess = (
-            f"{path.name} is not UTF-8. Its encoding was guessed as {used.lower()}, which gives "
-            f"{listed([repr(cell) for cell in foreign])}. If that looks wrong, name the encoding, as in "
-            "--encoding cp1251, or save the table as CSV UTF-8."
-        )
-        say(guess)
-        add_note(table, "guessed-encoding", guess, warn=False)
-    return table
-
-
-def read_rows(path: Path) -> Iterable[list[str]]:
-    """The rows of a delimited text file that may have no header."""
-    content = read_bytes(path)
-    return text_rows(content, delimited.encoding_of(content), set(), path)
-
-
-def _labels_first(cell: str) -> tuple[bool, int, str]:
-    return "." in cell, len(cell), cell
+    if content.count(b"\n") > limits.MAX_TABLE_ROWS + _SAMPLE_ROWS:  # far quicker than parsing
+        raise _too_long(path)
+    rows = delimited.split_rows(*dialect(delimited.text_of(content, encoding, path), wanted), path)
+    return _tabulate(rows, wanted, path, ragged=False)
 
 
 def column_key(name: str) -> str:
@@ -79,75 +61,57 @@ def read_bytes(path: Path) -> bytes:
     return content
 
 
-def text_rows(content: bytes, encoding: str, wanted: set[str], path: Path) -> Iterable[list[str]]:
-    if content.count(b"\n") > limits.MAX_TABLE_ROWS + delimited.SAMPLE_ROWS:  # far quicker than parsing
-        raise _too_long(path)
-    return delimited.split_rows(*dialect(delimited.decode(content, encoding, path), wanted), path)
-
-
 def dialect(text: str, wanted: set[str]) -> tuple[str, str]:
-    """The text without a line that declares its separator, and the separator."""
-    separator = delimited.declared_separator(text)
-    if separator:
-        text = re.sub(r"[^\r\n]*", "", text, count=1)
-    else:
-        marks = [mark for mark in delimited.SEPARATORS if mark in text] or [","]
-        separator = max(marks, key=lambda mark: table_likeness(delimited.sample_rows(text, mark), wanted))
-    return text, separator
+    """The text without Excel's first line `sep=;`, and the separator."""
+    if declared := re.match(r'"?sep=(.)"?[,;\t]*(?=[\r\n])', text, re.IGNORECASE):
+        return text[declared.end() :], declared[1]
+
+    def likeness(mark: str) -> tuple[int, int]:
+        rows = csv.reader(io.StringIO(text[:100_000], newline=""), delimiter=mark, skipinitialspace=True)
+        header = _header(rows, wanted)
+        return _known_names(header, wanted), len(header)
+
+    return text, max([mark for mark in ",\t;|" if mark in text] or [","], key=likeness)
 
 
-def filled_cells(row: Sequence[str]) -> int:
-    return sum(1 for cell in row if cell.strip())
+def _known_names(row: list[str], wanted: set[str]) -> int:
+    return len(wanted & set(map(column_key, row)))
 
 
-def _known_names(row: Sequence[str], wanted: set[str]) -> int:
-    return len(wanted & {column_key(cell) for cell in row}) if wanted else 0
-
-
-def header_position(rows: Sequence[Sequence[str]], wanted: set[str]) -> int:
-    """The first row with the most known names; else the first that is about as full as the rows below."""
-    hits = [_known_names(row, wanted) for row in rows]
-    if max(hits):
-        return hits.index(max(hits))
-    usual = Counter(filled_cells(row) for row in rows).most_common(1)[0][0]
-    return next(at for at, row in enumerate(rows) if filled_cells(row) >= min(usual, max(2, usual - 1)))
-
-
-def table_likeness(rows: Iterable[list[str]], wanted: set[str]) -> tuple[int, float]:
-    """How much the first rows look like the table that is wanted: by its names, then by its regularity."""
-    sample = list(islice(filter(filled_cells, rows), delimited.SAMPLE_ROWS))
-    if not sample:
-        return (-1, 0)
-    at = header_position(sample, wanted)
-    width = len(sample[at])
-    regular = sum(len(row) == width for row in sample[at:]) if width > 1 else 0
-    return (_known_names(sample[at], wanted), regular / len(sample))
+def _header(rows: Iterable[list[str]], wanted: set[str]) -> list[str]:
+    """The first row with the most known names, which may lie below a title."""
+    top = islice((row for row in rows if "".join(row).strip()), _SAMPLE_ROWS)
+    return max(top, key=lambda row: _known_names(row, wanted), default=[])
 
 
 def _choose_sheet(sheets: dict[str, list[list[str]]], wanted: set[str], path: Path) -> list[list[str]]:
-    used = {name: rows for name, rows in sheets.items() if any(rows)}
-    if not used:
-        return []
-    name = max(used, key=lambda name: table_likeness(used[name], wanted)[0])
-    if len(used) > 1:
-        say(f"{path.name} has {len(used)} sheets. Only {name!r} was read.")
-    return used[name]
+    hits = {name: _known_names(_header(rows, wanted), wanted) for name, rows in sheets.items() if any(map(any, rows))}
+    tables = [name for name in hits if hits[name] >= min(2, max(hits.values()))]
+    if len(tables) > 1:
+        raise CdelibError(
+            f"{path} has several sheets that could be the table: {listed(tables)}. Join them, or hide all but one."
+        )
+    return sheets[tables[0]] if tables else []
 
 
 def _tabulate(rows: Iterable[list[str]], wanted: set[str], path: Path, *, ragged: bool) -> pd.DataFrame:
     numbered = ((number, row) for number, row in enumerate(rows, 1) if "".join(row).strip())
-    records = list(islice(numbered, limits.MAX_TABLE_ROWS + delimited.SAMPLE_ROWS + 1))
+    records = list(islice(numbered, limits.MAX_TABLE_ROWS + _SAMPLE_ROWS + 1))
     if not records:
         raise CdelibError(f"{path} is empty. A table needs a header row and a row for each example.")
-    at = header_position([row for _, row in records[: delimited.SAMPLE_ROWS]], wanted)
-    header = records[at][1]
+    header = _header((row for _, row in records), wanted)
+    at = next(at for at, (_, row) in enumerate(records) if row is header)
     # Tables joined end to end repeat their header.
     body = [record for record in records[at + 1 :] if record[1] != header or len(header) == 1]
     width = max(len(row) for _, row in records[at:])
     if len(body) > limits.MAX_TABLE_ROWS or width > limits.MAX_TABLE_COLUMNS:
         raise _too_long(path)
-    if not ragged:
-        _refuse_overflow(body, len(header), path)
+    for number, row in () if ragged else body:
+        if "".join(row[len(header) :]).strip():
+            raise CdelibError(
+                f"{path}, row {number} has {len(row)} cells, but the header has {len(header)}. "
+                "Put quotes around a cell that contains the separator, or name the extra column."
+            )
     cells = [[unguard(cell) for cell in row] + [""] * (width - len(row)) for _, row in body]
     names = [unguard(name).strip() for name in header] + [""] * (width - len(header))
     kept = [at for at, name in enumerate(names) if name or any(row[at].strip() for row in cells)]
@@ -163,21 +127,7 @@ def _too_long(path: Path) -> CdelibError:
     )
 
 
-def _refuse_overflow(body: list[tuple[int, list[str]]], width: int, path: Path) -> None:
-    for number, row in body:
-        if len(row) > width and filled_cells(row[width:]):
-            raise CdelibError(
-                f"{path}, row {number} has {len(row)} cells, but the header has {width}. "
-                "Put quotes around a cell that contains the separator, or name the extra column."
-            )
-
-
 def _distinct(names: list[str]) -> list[str]:
-    result: list[str] = []
-    for name in names:
-        candidate, copy = name, 1
-        while candidate in result:
-            copy += 1
-            candidate = f"{name} ({copy})"
-        result.append(candidate)
-    return result
+    for at, name in enumerate(names):
+        names[at] = next(new for new in chain([name], (f"{name} ({n})" for n in count(2))) if new not in names[:at])
+    return names

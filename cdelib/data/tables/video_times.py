@@ -7,7 +7,7 @@ import pandas as pd
 
 from cdelib.data.media.frames import Frame
 from cdelib.data.media.video import LAST
-from cdelib.data.tables.labels import stripped
+from cdelib.data.tables.labels import cells_of
 from cdelib.messages import CdelibError
 
 Moment = int | float  # a frame's number, or seconds
@@ -23,38 +23,22 @@ def video_frame(path: Path, written: str, moment: Moment) -> Frame:
     return Frame(path, f"{written}#{'last' if moment == LAST else f'frame={moment}'}", number=moment)
 
 
-def time_columns(table: pd.DataFrame) -> list[str]:
-    return [_column(table, end) for end in ("start", "stop")]
-
-
-def doubt_about_units(table: pd.DataFrame, where: str) -> str | None:
-    """pandas writes frame numbers as 1.0 and 2.0 once a cell is empty."""
-    cells = [stripped(cell) for name in ("start", "stop") if name in table for cell in table[name]]
-    decimals = [cell for cell in cells if _is_decimal(cell)]
-    if not decimals or not all(re.fullmatch(r"\d+[.,]0*", cell) for cell in decimals):
-        return None
-    return (
-        f"{where}: {decimals[-1]!r} and its like were read as seconds, but all are whole, so they may be frames. "
-        "Name the columns start_frame and stop_frame, or start_time and stop_time."
-    )
-
-
 def read_moments(table: pd.DataFrame, where: str) -> dict[int, tuple[Moment, Moment]]:
     """Each row's start and stop. Empty cells mean the first and the last frame."""
-    columns = time_columns(table)
-    cells = [[stripped(cell) for cell in table[name]] if name in table else [""] * len(table) for name in columns]
-    any_decimal = any(_is_decimal(cell) for column in cells for cell in column)
+    starts, stops = _cells(table, "start"), _cells(table, "stop")
+    decimals = [cell for column, cell in starts + stops if "_" not in column and _is_decimal(cell)]
+    # pandas writes the frame 2 as 2.0, and a spreadsheet writes 2.0 seconds as 2.
+    all_whole = all(re.fullmatch(r"\d+[.,]0*", cell) for cell in decimals)
     moments = {}
-    for row, *written in zip(table.index, *cells, strict=True):
-        decimal = any(map(_is_decimal, written))
+    for row, *written in zip(table.index, starts, stops, strict=True):
+        in_seconds = not all_whole and any(_is_decimal(cell) for _, cell in written)
         ends = []
-        for column, cell, default in zip(columns, written, (0, LAST), strict=True):
-            unit = column.partition("_")[2] or ("time" if decimal else "")
-            if not unit and any_decimal and cell.isdecimal() and cell.strip("0"):
-                # A spreadsheet writes 2.0 seconds as 2, which is also how one writes the frame 2.
+        for (column, cell), default in zip(written, (0, LAST), strict=True):
+            unit = column.partition("_")[2] or ("time" if in_seconds else "")
+            if not unit and decimals and re.fullmatch(_DECIMAL, cell) and cell.strip("0.,"):
                 raise CdelibError(
-                    f"{where}, row {row}: {column} {cell!r} could be a frame or seconds, because other rows "
-                    f"have decimals. Write {cell}s or {cell}f, or name the columns start_time and stop_time."
+                    f"{where}, row {row}: {column} {cell!r} could be a frame or seconds. Name the columns "
+                    "start_frame and stop_frame if they are frames, or start_time and stop_time if they are seconds."
                 )
             moment = _parse(cell.lower(), unit) if cell else default
             if moment is None:
@@ -62,13 +46,20 @@ def read_moments(table: pd.DataFrame, where: str) -> dict[int, tuple[Moment, Mom
             ends.append(moment)
         start, stop = ends
         if type(start) is type(stop) and 0 <= stop < start:
-            raise CdelibError(f"{where}, row {row}: stop {written[1]} precedes start {written[0]}. Swap them.")
+            raise CdelibError(f"{where}, row {row}: stop {written[1][1]} precedes start {written[0][1]}. Swap them.")
         moments[row] = (start, stop)
     return moments
 
 
-def _column(table: pd.DataFrame, end: str) -> str:
-    return next((name for name in (end, f"{end}_frame", f"{end}_time") if name in table), end)
+def time_columns(table: pd.DataFrame, end: str) -> list[str]:
+    return [name for name in (end, f"{end}_frame", f"{end}_time") if name in table]
+
+
+def _cells(table: pd.DataFrame, end: str) -> list[tuple[str, str]]:
+    """For each row, the first column for a `start` or a `stop` that is filled in, and its cell."""
+    names = time_columns(table, end) or [end]
+    rows = zip(*(cells_of(table, name) for name in names), strict=True)
+    return [max(zip(names, row, strict=True), key=lambda named: bool(named[1])) for row in rows]
 
 
 def _is_decimal(cell: str) -> bool:

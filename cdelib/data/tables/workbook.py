@@ -4,60 +4,58 @@ import datetime
 import io
 import re
 import warnings
-import zipfile
 from pathlib import Path
-from typing import Any
 
 from cdelib.data import limits
-from cdelib.data.media.faults import CUT_SHORT
 from cdelib.messages import CdelibError
+
+_UNCOMPUTED = re.compile(rb'<c r="(\w+)"(?![^>]*t="str")[^>]*><f[^>]*>[^<]*</f>(?:<v ?/>|<v></v>)?</c>')
 
 
 def read_sheets(content: bytes, path: Path) -> dict[str, list[list[str]]]:
-    """The rows of each visible sheet, the one that was open when the file was saved first."""
-    _refuse_other_archives(content, path)
-    import openpyxl
+    """The rows of each visible sheet."""
+    from openpyxl.reader.excel import ExcelReader
 
+    sheets = {}
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # about styles and extensions, which do not concern the cells
-            book = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)
-            sheets = sorted(book.worksheets, key=lambda sheet: sheet is not book.active)
-            return {sheet.title: _rows(sheet) for sheet in sheets if sheet.sheet_state == "visible"}
+            reader = ExcelReader(io.BytesIO(content), read_only=True, data_only=True)
+            unpacked = sum(part.file_size for part in reader.archive.infolist() if part.filename.endswith(".xml"))
+            if unpacked > limits.MAX_TABLE_BYTES:
+                raise ValueError(f"it unpacks to {unpacked / 1e6:,.0f} MB, which is beyond the limit")
+            reader.read()
+            parts = {sheet.name: part.target for sheet, part in reader.parser.find_sheets()}
+            for sheet in (sheet for sheet in reader.wb.worksheets if sheet.sheet_state == "visible"):
+                # The read-only mode, which alone copes with large sheets, tells neither of formulas nor of merges.
+                xml = reader.archive.read(parts[sheet.title])
+                if formula := _UNCOMPUTED.search(xml):
+                    raise ValueError(f"no spreadsheet has computed the formula in {sheet.title}!{formula[1].decode()}")
+                sheet.reset_dimensions()  # type: ignore[attr-defined]  # some writers store a size that hides rows
+                rows = [[_displayed(cell.value, cell.number_format) for cell in row] for row in sheet.iter_rows()]
+                sheets[sheet.title] = _unmerged(rows, xml)
+        return sheets
     except Exception as error:  # openpyxl lets through whatever its XML and zip readers raise
-        raise CdelibError(f"Cannot read the workbook {path} ({error}). Save it again as xlsx or CSV.") from error
+        advice = "Save it again as xlsx or CSV. Download a truncated file again, and unpack any other archive."
+        raise CdelibError(f"Cannot read the workbook {path} ({error}). {advice}") from error
 
 
-def _refuse_other_archives(content: bytes, path: Path) -> None:
-    try:
-        with zipfile.ZipFile(io.BytesIO(content)) as archive:
-            members = archive.infolist()
-    except zipfile.BadZipFile as error:
-        raise CdelibError(f"{path} {CUT_SHORT}") from error
-    if not any(member.filename == "xl/workbook.xml" for member in members):
-        raise CdelibError(
-            f"{path} is not an xlsx workbook. Save a spreadsheet as xlsx or CSV; unpack a zip archive first."
-        )
-    unpacked = sum(member.file_size for member in members if member.filename.endswith(".xml"))
-    if unpacked > limits.MAX_TABLE_BYTES:
-        raise CdelibError(
-            f"{path} unpacks to {unpacked / 1e6:,.0f} MB, and the limit for a table is "
-            f"{limits.MAX_TABLE_BYTES / 1e6:,.0f} MB. Save the sheet as CSV, which is smaller."
-        )
+def _unmerged(rows: list[list[str]], xml: bytes) -> list[list[str]]:
+    """A merged cell's text counts in every row that it spans."""
+    from openpyxl.utils import column_index_from_string
 
-
-def _rows(sheet: Any) -> list[list[str]]:
-    sheet.reset_dimensions()  # some writers store a wrong size, which would hide rows
-    rows = []
-    for cells in sheet.iter_rows():
-        row = [_displayed(cell.value, cell.number_format) for cell in cells]
+    for letters, top, bottom in re.findall(rb'mergeCell ref="([A-Z]+)(\d+):[A-Z]+(\d+)"', xml):
+        column, spanned = column_index_from_string(letters.decode()), rows[int(top) - 1 : int(bottom)]
+        for row in filter(any, spanned[1:]):
+            row += [""] * (column - len(row))
+            row[column - 1] = "".join(spanned[0][column - 1 : column])
+    for row in rows:  # cells that are only formatted may reach to the sheet's edge
         while row and not row[-1]:
             row.pop()
-        rows.append(row)
     return rows
 
 
-def _displayed(value: Any, number_format: str | None) -> str:
+def _displayed(value: object, number_format: str | None) -> str:
     if value is None:
         return ""
     if isinstance(value, bool):

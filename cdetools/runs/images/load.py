@@ -10,7 +10,6 @@ import pandas as pd
 from cdelib.acia.ball import Ball, MovingBall
 from cdelib.acia.camelyon import find_camelyon, is_camelyon
 from cdelib.acia.digits import Colored, HardColored, Rotated
-from cdelib.acia.mnist import find_mnist
 from cdelib.acia.samples import Images
 from cdelib.data.load import absolute_path, existing_folder, frame_as_text, load_pairs, refuse_options, table_in
 from cdelib.data.pairs import Pairs
@@ -23,6 +22,7 @@ from cdelib.data.tables.labels import SPLITS, split_label
 from cdelib.data.tables.paths import names_in
 from cdelib.data.tables.reading import column_key, read_table
 from cdelib.messages import CdelibError, counted, did_you_mean, listed, say, silenced
+from cdetools.runs.images.mnist import find_mnist
 from cdetools.runs.images.table import ALIASES, COLUMNS, Camelyon, ImageTable
 from cdetools.runs.photos import PHOTO_SUFFIXES, files_below
 from cdetools.shared.photo_matching import BY_ORDER, match_photos
@@ -48,7 +48,7 @@ def load_images(
             `chop/cameras.csv`, or one of `cmnist`, `cmnist-hard`, `rmnist`, `ball` and `ball-moving`. With `-digits`
             after an MNIST name, scikit-learn's digits are used.
         root: The folder that the table's paths start from, or the folder that holds MNIST.
-        encoding: Of a CSV or TSV file, such as `cp1251`; by default it is guessed.
+        encoding: Of a CSV or TSV file, such as `cp1252`. Unicode needs none.
     """
     if not isinstance(data, str | os.PathLike) or _is_built_in(data):
         refuse_options("these images", encoding=encoding)

@@ -17,8 +17,9 @@ from cdelib.data.links import index_rows
 from cdelib.data.media.frames import Frame
 from cdelib.data.pairs import labels_in
 from cdelib.data.problems import CheckReport
-from cdelib.data.tables.other_columns import note_uncropped
-from cdelib.data.tables.pair_table import cells_of, frame_at, with_proper_names
+from cdelib.data.tables.labels import cells_of
+from cdelib.data.tables.other_columns import refuse_unread_box
+from cdelib.data.tables.pair_table import frame_at, with_proper_names
 from cdelib.data.tables.paths import PathFinder
 from cdelib.data.tables.reading import read_table
 from cdelib.files import digest
@@ -26,7 +27,7 @@ from cdelib.messages import CdelibError, listed
 from cdetools.runs.images.split import split_images
 from cdetools.runs.views import View, ViewCache
 
-COLUMNS = ("image", "label", "environment", "split", "group", "intervened")
+COLUMNS = ("image", "label", "environment", "split", "group", "intervened", "white_level")
 ALIASES = {
     **dict.fromkeys(("imagepath", "imagefile", "img", "photo", "path", "file", "filename"), "image"),
     "class": "label",
@@ -58,7 +59,7 @@ class ImageTable(Images):
             )
         if table.empty:
             raise CdelibError(f"{where} has a header but no images. Add a row for each image.")
-        note_uncropped(table, where)
+        refuse_unread_box(table, where, COLUMNS, "Single images are used whole. Crop the files, and remove the box.")
         self._finder = PathFinder(root)
         self._copies = ["image", "intervened"] if any(cells_of(table, "intervened")) else ["image"]
 
@@ -68,8 +69,8 @@ class ImageTable(Images):
 
     @functools.cached_property
     def _frames(self) -> list[tuple[Frame, ...]]:
-        cells = zip(*(cells_of(self.table, column) for column in self._copies), strict=True)
-        return [tuple(frame_at(cell, self._finder) for cell in row) for row in cells]
+        cells = zip(*(cells_of(self.table, column) for column in ("white_level", *self._copies)), strict=True)
+        return [tuple(frame_at(cell, self._finder, white) for cell in row) for white, *row in cells]
 
     def column(self, name: str) -> list[str]:
         return labels_in(self.table, name) or [""] * len(self.table)

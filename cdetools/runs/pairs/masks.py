@@ -8,7 +8,7 @@ from PIL import Image
 
 from cdelib.data.media.decoding import alpha_of
 from cdelib.data.media.frames import Frame, read_stored
-from cdelib.data.media.views import Box, resized_region
+from cdelib.data.media.views import Box, cropped
 from cdelib.messages import CdelibError, progress, rows_named
 from cdelib.methods.base import Method
 from cdetools.runs.activations import Activations
@@ -47,7 +47,8 @@ def _foreground(values: np.ndarray) -> np.ndarray:
 def mask_view(frame: Frame, size: tuple[int, int], region: Box | None = None, bilinear: bool = False) -> np.ndarray:
     """How much of each pixel of `view` the mask covers, from 0 to 255: uint8 [H, W]."""
     mask = Image.fromarray(covered(read_stored(frame)).astype(np.uint8) * 255)
-    return resized_region(mask, size, region, Image.Resampling.BILINEAR if bilinear else Image.Resampling.BOX)
+    resample = Image.Resampling.BILINEAR if bilinear else Image.Resampling.BOX
+    return np.array(cropped(mask, region).resize(size[::-1], resample))
 
 
 def masks_for(method: type[Method], pictures: PairViews, grid: tuple[int, int] | None) -> Activations | None:
