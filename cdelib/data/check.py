@@ -13,7 +13,7 @@ from PIL import Image
 from cdelib.data.check_labels import label_problems, rows_by
 from cdelib.data.links import LINKS, index_rows
 from cdelib.data.media.faults import FrameError
-from cdelib.data.media.frames import Frame, read_frame
+from cdelib.data.media.frames import Frame, read_frame, read_stored
 from cdelib.data.media.views import Box, box_region
 from cdelib.data.near_copies import find_originals, signature
 from cdelib.data.pairs import Pairs, labels_in
@@ -37,7 +37,7 @@ def check_pairs(pairs: Pairs, *, need_actions: bool = True, probe: Probe | None 
     report.errors.extend(_box_errors(pairs, report.infos))
     if need_actions:
         masks = [(row, m) for row, both in zip(pairs.table.index, pairs.masks or (), strict=False) for m in both or ()]
-        report.errors.extend(_probe_all(masks, None, "Reading masks")[1])
+        report.errors.extend(_probe_all(masks, lambda mask: FrameInfo(*read_stored(mask).size, ""), "Reading masks")[1])
         check_training(report, ("action", "object"), pairs.kind in ("procthor", "epic"), pairs.boxes)
     return report
 

@@ -73,12 +73,12 @@ def test_one_stray_value_does_not_change_the_scale(usual, stray):
 @pytest.mark.parametrize(
     ("source", "message"),
     [
-        (quadrants().astype(np.uint16), "nearly black at its 16-bit depth.*white_level"),
+        (quadrants().astype(np.uint16), "dark at its 16-bit depth.*white_level"),
         (quadrants().astype(np.float32), "off the scale 0 to 1: its values run from 0 to 255.*white_level"),
         (np.pad([[255.0]], 20, constant_values=1), "from 1 to 255"),  # a dark room with one lamp
         (quadrants().astype(np.int32) * 257, "off the scale 0 to 255"),
         (quadrants() / 170, "off the scale"),
-        (io.BytesIO(png(16, 2, words(*[1023] * 6))), "nearly black"),
+        (io.BytesIO(png(16, 2, words(*[16383] * 6))), "dark at its 16-bit depth"),
         (io.BytesIO(png(8, 0, b"\x80\x80", cICP=bytes([9, 16, 0, 1]))), "is an HDR photo.*SDR"),
     ],
     ids=range(7),
@@ -166,6 +166,15 @@ def test_every_class_of_a_mask_is_covered(tmp_path, classes, dtype, suffix):
     row = np.array(classes, dtype).repeat(64 // len(classes), axis=0)
     values = np.stack([row] * 16 + [row * 0] * 16)
     assert share_covered(tmp_path / f"mask.{suffix}", values) == 0.5
+
+
+@pytest.mark.parametrize("content", [png(16, 0, words(0, 3)), png(16, 2, words(0, 0, 0, 3, 3, 3))], ids=range(2))
+def test_a_deep_mask_needs_no_scale(tmp_path, content):
+    (tmp_path / "m.png").write_bytes(content)
+    Image.fromarray(quadrants()).save(tmp_path / "a.png")
+    table = write_csv(tmp_path / "pairs.csv", [["before", "after", "action", "mask"], ["a.png", "a.png", "x", "m.png"]])
+    assert "error" not in [problem["severity"] for problem in cdelib.check(table)["problems"]]
+    assert mask_view(Frame(tmp_path / "m.png", "m"), (1, 2)).tolist() == [[0, 255]]
 
 
 def test_a_soft_edge_does_not_widen_a_mask(tmp_path):

@@ -12,7 +12,7 @@ from PIL import ExifTags, Image, UnidentifiedImageError
 
 from cdelib.data import limits
 from cdelib.data.media.faults import CUT_SHORT, HEAD_BYTES, FrameError, dead_download
-from cdelib.data.media.scale import HLG, NEARLY_BLACK, PQ, nearly_black, to_bytes
+from cdelib.data.media.scale import DARK, HLG, PQ, to_bytes, too_dark
 
 _DEEP_COLOUR = re.compile(r"(RGB.?|LA);16[BLN]|'RGB', 65535\)")  # in a file's tiles. Pillow keeps the upper 8 bits
 _CUT, _WHITE = "cdelib cut to 8 bits", "cdelib white"  # keys of an image's `info`
@@ -109,8 +109,8 @@ def to_rgb(image: Image.Image) -> Image.Image:
         raise FrameError("has no pixels.")
     if image.mode.startswith(("I", "F")):  # Pillow's own conversion clips these at 255
         image = _grey_bytes(image)
-    elif image.info.get(_CUT) and np.asarray(image.convert("RGB")).max() <= NEARLY_BLACK:
-        raise nearly_black(16)
+    elif image.info.get(_CUT) and np.asarray(image.convert("RGB")).max() < DARK:
+        raise too_dark(16)
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     elif image.mode == "CMYK" and image.info.get("icc_profile"):

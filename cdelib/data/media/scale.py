@@ -8,7 +8,7 @@ import numpy as np
 from cdelib.data.media.faults import FrameError
 
 PQ, HLG = 16, 18  # the numbers of the HDR transfer curves
-NEARLY_BLACK = 16  # of 255: the brightest that 12 bits in 16 can be
+DARK = 64  # of 255: 14 bits in 16 stay below this
 STATE_THE_SCALE = (
     "State the value that is white, such as 1023 for 10 bits or 255: in a column white_level, or after the path, as "
     "in a.tif#white_level=1023. Give an array as floats from 0 to 1, without normalising them."
@@ -32,13 +32,13 @@ def to_bytes(array: np.ndarray, stated: float | None = None, declared: int | Non
     if not np.isfinite(low + high) or (levels < -255 / 4).mean() > _STRAYS or (too_bright and not stated):
         raise FrameError(f"is off the scale 0 to {white:g}: its values run from {low:g} to {high:g}. {STATE_THE_SCALE}")
     colours = levels[..., :-1] if array.shape[-1] in (2, 4) else levels
-    if not stated and white > 255 and 0 < colours.max() <= NEARLY_BLACK:
-        raise nearly_black(int(white).bit_length())
+    if not stated and white > 255 and 0 < colours.max() < DARK:
+        raise too_dark(int(white).bit_length())
     return np.clip(np.rint(levels), 0, 255).astype(np.uint8)
 
 
-def nearly_black(bits: int) -> FrameError:
-    return FrameError(f"is nearly black at its {bits}-bit depth, so it may hold fewer bits. {STATE_THE_SCALE}")
+def too_dark(bits: int) -> FrameError:
+    return FrameError(f"is dark at its {bits}-bit depth, so it may hold fewer bits. {STATE_THE_SCALE}")
 
 
 def tone_mapped(signal: np.ndarray, curve: int, wide_gamut: bool) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Masks of objects: reading them, and scoring a division into segments, such as slots, against them."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -46,7 +47,8 @@ def _foreground(values: np.ndarray) -> np.ndarray:
 
 def mask_view(frame: Frame, size: tuple[int, int], region: Box | None = None, bilinear: bool = False) -> np.ndarray:
     """How much of each pixel of `view` the mask covers, from 0 to 255: uint8 [H, W]."""
-    mask = Image.fromarray(covered(read_stored(frame)).astype(np.uint8) * 255)
+    stored = read_stored(replace(frame, white=255))  # keeps the low class numbers of 16-bit colour
+    mask = Image.fromarray(covered(stored).astype(np.uint8) * 255)
     resample = Image.Resampling.BILINEAR if bilinear else Image.Resampling.BOX
     return np.array(cropped(mask, region).resize(size[::-1], resample))
 
