@@ -1,8 +1,8 @@
 """Commands that run many experiments and compare them."""
 
 from argparse import Namespace
-from typing import Any
 
+import cdelib
 from cdelib.files import utf8
 from cdelib.messages import CdelibError, printable, show
 from cdetools.cli.settings import add_settings
@@ -33,16 +33,14 @@ def add_commands(commands: Commands, chosen: str) -> None:
     parser = add_command(commands, "report", _report, "compare runs in a table")
     parser.add_argument("runs", metavar="RUNS", nargs="+", help="runs, sweeps, folders of them, or results/*.json")
     parser.add_argument("--baseline", metavar="ROW", help="add each row's paired difference from this one")
+    parser.add_argument("--format", choices=sorted(set(_FORMATS.values())), help="by default text, or as --out ends")
     parser.add_argument(
-        "--format", choices=list(dict.fromkeys(_FORMATS.values())), help="by default text, or what --out suggests"
+        "--out", metavar="FILE", default="-", help="write it here: txt, md, tex, csv, tsv, xlsx or json"
     )
-    parser.add_argument("--out", metavar="FILE", help="write it here: txt, md, tex, csv, tsv, xlsx or json")
     parser.add_argument("--overwrite", action="store_true", help="replace --out, whatever it holds")
 
 
 def _sweep(arguments: Namespace) -> int:
-    from cdetools.sweeps.sweep import sweep
-
     grid = {name: getattr(arguments, name) for name in ("data", "methods", "split_seeds", "seeds", "tune")}
     if loading := {name: value for name, value in loading_options(arguments).items() if value is not None}:
         if not arguments.data:
@@ -51,7 +49,7 @@ def _sweep(arguments: Namespace) -> int:
     if arguments.slurm is not None:
         grid["slurm"] = dict(map(_slurm_parameter, arguments.slurm))
     switches = {name: getattr(arguments, name) for name in ("out", "dry_run", "devices", "publish", "overwrite")}
-    result = sweep(arguments.file, **switches, **grid, settings=arguments.settings)
+    result = cdelib.sweep(arguments.file, **switches, **grid, settings=arguments.settings)
     if arguments.dry_run:
         show("\n".join([*map(printable, result.left), f"Runs left to do: {len(result.left):,}."]))
         return 0
@@ -59,7 +57,7 @@ def _sweep(arguments: Namespace) -> int:
     return 1 if result.left else 0
 
 
-def _slurm_parameter(word: str) -> tuple[str, Any]:
+def _slurm_parameter(word: str) -> tuple[str, int | str]:
     name, equals, value = word.partition("=")
     if not equals:
         raise CdelibError(f"--slurm takes NAME=VALUE, such as partition=gpu, not {word!r}.")
@@ -68,18 +66,17 @@ def _slurm_parameter(word: str) -> tuple[str, Any]:
 
 def _report(arguments: Namespace) -> None:
     from cdetools.shared.tables import TABLE_FORMATS, table_bytes
-    from cdetools.sweeps.report import report
 
-    out = Output("-" if arguments.out is None else arguments.out, "report", overwrite=arguments.overwrite)
-    file_format = out.format(_FORMATS | {suffix: name for suffix, name in TABLE_FORMATS.items() if suffix != ".txt"})
+    out = Output(arguments.out, "report", overwrite=arguments.overwrite)
+    file_format = out.format(_FORMATS | TABLE_FORMATS | {".txt": "text"})
     if file_format in _FORMATS.values():
         file_format = arguments.format or file_format
     elif arguments.format not in (None, "csv"):
         raise CdelibError(f"{out} cannot hold {arguments.format}. Leave out --format, or choose another suffix.")
-    result = report(*arguments.runs, baseline=arguments.baseline)
+    result = cdelib.report(*arguments.runs, baseline=arguments.baseline)
     if file_format in TABLE_FORMATS.values():
         out.write(table_bytes(result.table.round(6), file_format))
-    elif arguments.out is None:
+    elif out.is_stdout:
         show(getattr(result, file_format)())
     else:
         out.write(utf8(getattr(result, file_format)() + "\n"))

@@ -7,12 +7,12 @@ import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, TextIO
+from typing import TextIO
 
 from cdelib._version import __version__
 from cdelib.files import cannot_write
 from cdelib.messages import CdelibError, CdelibWarning, tell
-from cdetools.cli import answers, comparisons, data, training
+from cdetools.cli import answers, comparisons, training
 from cdetools.cli.settings import further_settings
 from cdetools.extensions import PRESENT, extension
 from cdetools.shared.arguments import Parser
@@ -75,10 +75,14 @@ def _discard(stream: TextIO) -> None:
 
 
 def _run(words: list[str]) -> int:
-    parser = Parser(prog="cdelib", description="Name the action between a before and an after image.")
+    parser = Parser(
+        prog="cdelib", description="Name the action between a before and an after image.", allow_abbrev=False
+    )
     parser.add_argument("--version", action="version", version=f"cdelib {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for group in (training, answers, data, comparisons, *(extension(f"{name}.commands") for name in PRESENT)):
+    extensions = {name: extension(f"{name}.commands") for name in PRESENT}
+    first = [extensions.pop("words")] if "words" in extensions else []  # a new user begins with `ask` or `train`
+    for group in (*first, training, answers, comparisons, *extensions.values()):
         group.add_commands(commands, words[0] if words else "")
     arguments, rest = parser.parse_known_args(words or ["--help"])
     if "settings" in arguments:
@@ -90,5 +94,5 @@ def _run(words: list[str]) -> int:
     return arguments.run(arguments) or 0
 
 
-def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
     tell(f"Warning: {message}")

@@ -1,13 +1,13 @@
 """Every setting as a flag."""
 
 import argparse
-from typing import Any, Literal, get_args, get_origin
+from typing import Literal, get_args, get_origin
 
 from cdelib.messages import CdelibError
 
 
 class _Setting(argparse.Action):
-    def __call__(self, _: Any, namespace: argparse.Namespace, values: Any, __: Any = None) -> None:
+    def __call__(self, _: object, namespace: argparse.Namespace, values: object, __: object = None) -> None:
         namespace.settings = namespace.settings | {self.dest: "true" if values == [] else values}
 
 
@@ -43,7 +43,7 @@ def add_settings(parser: argparse.ArgumentParser, *, several: bool = False) -> N
         )
 
 
-def further_settings(words: list[str]) -> dict[str, Any]:
+def further_settings(words: list[str]) -> dict[str, str | list[str]]:
     """Flags that the parser does not know: the options of a user's method, or mistakes to be named later."""
     found: dict[str, list[str]] = {}
     values: list[str] | None = None

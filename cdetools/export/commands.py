@@ -3,8 +3,7 @@
 from argparse import Namespace
 
 from cdelib.messages import show, tell
-from cdetools.runs.arguments import add_run_command, data_for, load_run
-from cdetools.shared.arguments import Commands, add_data_options
+from cdetools.shared.arguments import Commands, add_data_options, add_run_command, data_for, load_run
 from cdetools.shared.outputs import Output
 
 
@@ -18,7 +17,7 @@ def add_commands(commands: Commands, chosen: str) -> None:
 
 
 def _export(arguments: Namespace) -> None:
-    out, run = Output(arguments.out, "export"), load_run(arguments, for_pairs=False)
+    out, run = Output(arguments.out, "export"), load_run(arguments)
     data = None if arguments.data is None else data_for(run, arguments.data, arguments)
     found = run.export(arguments.out, int8=arguments.int8, data=data, overwrite=arguments.overwrite)
     (tell if out.is_stdout else show)(str(found))
