@@ -20,6 +20,7 @@ SCRIPT = Path(__file__).parents[1] / "examples/predict_onnx.py"
 @torch.no_grad()
 def one_pair(setup: Setup) -> dict[str, Any]:
     """A `cde` run on two pictures in memory, beside timm's own pass over both in fp32."""
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     import onnxruntime
 
     data, folder = setup.generated(60, 112), setup.scratch / "one-pair"

@@ -1,5 +1,6 @@
 import csv
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -129,3 +130,7 @@ def test_light_commands_do_not_import_torch(toy, run, words):
 def test_every_public_name_exists():
     for module in (cdelib, cdelib.losses, cdelib.world):
         assert all(getattr(module, name) is not None for name in module.__all__)
+
+
+def test_help_begins_with_the_commands_for_a_new_user(cli):
+    assert re.findall(r"^    (\w+)", cli("--help")[1], re.MULTILINE)[:2] == ["ask", "train"]

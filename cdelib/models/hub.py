@@ -12,7 +12,6 @@ from torch import Tensor
 
 from cdelib.messages import CdelibError, say
 
-_WEIGHTS = ("model.safetensors", "pytorch_model.bin")
 _PICKLE_STARTS = (b"PK\x03\x04", b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05")
 
 
@@ -20,50 +19,32 @@ class MissingWeightsError(CdelibError):
     """Pretrained weights are neither on this machine nor downloadable."""
 
 
-def missing_weights(repository: str) -> MissingWeightsError:
-    return MissingWeightsError(
-        f"The weights of {repository} are not on this machine and could not be downloaded. "
-        f"Check the name and the network, or run `cdelib fetch {repository}` on a "
-        "machine with network and share its HF_HOME folder."
-    )
-
-
-def model_file(source: str, name: str) -> Path:
-    """The file `name` of a local model folder or of a hub repository."""
+def model_file(source: str, *names: str) -> Path:
+    """The first of these files that a local model folder or a hub repository has. The hub is asked only if need be."""
     if Path(source).is_dir():
-        if not (Path(source) / name).is_file():
-            raise CdelibError(
-                f"The backbone folder {source} has no {name}. It needs config.json and model.safetensors."
-            )
-        return Path(source) / name
+        if found := [Path(source) / name for name in names if (Path(source) / name).is_file()]:
+            return found[0]
+        raise CdelibError(
+            f"The model folder {source} has no {names[0]}. Save the whole model there, as the hub has it."
+        )
 
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+    import huggingface_hub as hub
 
-    try:
-        # Asking the disk first keeps a node without network from waiting for a time-out.
-        if isinstance(cached := try_to_load_from_cache(source, name), str):
-            return Path(cached)
-        say(f"Downloading {name} of {source}.")
-        return Path(hf_hub_download(source, name))
-    except Exception as error:  # the hub's HTTP errors have no common base class across versions
-        raise missing_weights(source) from error
-
-
-def has_weights(source: str) -> bool:
-    """On this machine, so that the hub need not be asked."""
-    from huggingface_hub import try_to_load_from_cache
-
-    return Path(source).is_dir() or any(isinstance(try_to_load_from_cache(source, name), str) for name in _WEIGHTS)
-
-
-def say_download_size(source: str) -> None:
-    from huggingface_hub import get_hf_file_metadata, hf_hub_url
-
-    for name in _WEIGHTS:
-        with suppress(Exception):  # the download itself reports a failure
-            megabytes = (get_hf_file_metadata(hf_hub_url(source, name)).size or 0) / 1e6
-            return say(f"Downloading {source}: {megabytes:,.0f} MB, once.")
-    return None
+    with suppress(ValueError):  # a name that no repository can have
+        for name in names:
+            if isinstance(cached := hub.try_to_load_from_cache(source, name), str):
+                return Path(cached)
+    for name in names:
+        try:
+            if (size := hub.get_hf_file_metadata(hub.hf_hub_url(source, name)).size or 0) > 1e6:
+                say(f"Downloading {name} of {source}: {size / 1e6:,.0f} MB, once.")
+            return Path(hub.hf_hub_download(source, name))
+        except Exception as error:  # the hub's HTTP errors have no common base class across versions
+            failure = error
+    raise MissingWeightsError(
+        f"The weights of {source} are not on this machine and could not be downloaded ({names[0]}). Check the name "
+        f"and the network, or run `cdelib fetch {source}` on a machine with network and share its HF_HOME folder."
+    ) from failure
 
 
 def read_tensors(path: Path) -> dict[str, Tensor]:

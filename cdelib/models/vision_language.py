@@ -1,25 +1,19 @@
 """The image towers of CLIP, SigLIP and GroupViT, through transformers."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from torch import Tensor, nn
 
 from cdelib.messages import CdelibError
-from cdelib.models.hub import has_weights, missing_weights, say_download_size
+from cdelib.models.hub import model_file
 
 FAMILIES = ("clip", "siglip", "groupvit")
 
-_SHARED = (
-    "hidden_size",
-    "intermediate_size",
-    "num_hidden_layers",
-    "num_attention_heads",
-    "image_size",
-    "patch_size",
-)
+_SHARED = ("hidden_size", "intermediate_size", "num_hidden_layers", "num_attention_heads", "image_size", "patch_size")
 _FIELDS = {
     "clip": (*_SHARED, "hidden_act", "layer_norm_eps", "projection_dim"),
     "siglip": (*_SHARED, "hidden_act", "layer_norm_eps"),
@@ -53,50 +47,47 @@ def tiny(family: str) -> nn.Module:
 
 
 def pretrained(family: str, source: str) -> nn.Module:
-    model = _model_class(family)
     with loading(source) as transformers:
-        whole = transformers.AutoConfig.from_pretrained(
-            source, trust_remote_code=False, local_files_only=has_weights(source)
-        )
-        config = getattr(whole, "vision_config", whole)
-        if family == "clip":
-            config.projection_dim = whole.projection_dim
-        return whole_model(model, source, "image", config=config)
+        whole = transformers.AutoConfig.from_pretrained(model_file(source, "config.json"), trust_remote_code=False)
+    config = getattr(whole, "vision_config", whole)
+    if family == "clip":
+        config.projection_dim = whole.projection_dim
+    return whole_model(_model_class(family), source, "image", config)
 
 
-@contextmanager
-def loading(source: str) -> Iterator[Any]:
-    """Gives the module transformers, kept from listing the other tower's unused weights."""
-    transformers = _transformers(source)
-    logging = transformers.utils.logging
-    verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
-    logging.set_verbosity_error()
-    if has_weights(source):
-        logging.disable_progress_bar()
-    else:
-        say_download_size(source)
-    try:
-        yield transformers
-    except CdelibError:
-        raise
-    except ImportError as error:  # of what a tokenizer needs
-        raise _needs_extra(source) from error
-    except Exception as error:  # OSError, or whatever the hub's HTTP client raises
-        raise missing_weights(source) from error
-    finally:
-        logging.set_verbosity(verbosity)
-        if bars:
-            logging.enable_progress_bar()
-
-
-def whole_model(model: Any, source: str, tower: str, **options: Any) -> Any:
-    # The publishers' repositories hold PyTorch files; a user's folder is never unpickled.
-    local = True if Path(source).is_dir() else None
-    options["local_files_only"] = has_weights(source)
-    network, found = model.from_pretrained(source, use_safetensors=local, output_loading_info=True, **options)
+def whole_model(model: Any, source: str, tower: str, config: object) -> Any:
+    """transformers is given a folder. With a hub name it would go online, and might have .bin weights converted."""
+    # Some publishers have only PyTorch files. A user's folder is never unpickled.
+    local = Path(source).is_dir() or None
+    folder = source if local else model_file(source, "model.safetensors", "pytorch_model.bin").parent
+    with loading(source):
+        network, found = model.from_pretrained(folder, config=config, use_safetensors=local, output_loading_info=True)
     if found["missing_keys"]:
         raise CdelibError(f"{source} lacks weights of the {tower} tower, such as {min(found['missing_keys'])}.")
     return network.float()
+
+
+@contextmanager
+def loading(source: str) -> Iterator[ModuleType]:
+    """Gives the module transformers, kept from listing the other tower's unused weights."""
+    try:
+        import transformers
+
+        with ExitStack() as restore:
+            logging = transformers.utils.logging
+            restore.callback(logging.set_verbosity, logging.get_verbosity())
+            logging.set_verbosity_error()
+            if logging.is_progress_bar_enabled():
+                restore.callback(logging.enable_progress_bar)
+                logging.disable_progress_bar()
+            yield transformers
+    except ImportError as error:  # also of what a tokenizer needs
+        extra = 'the extra cdelib[transformers]. In the clone: pip install ".[transformers]".'
+        raise CdelibError(f"{source} needs {extra}") from error
+    except CdelibError:
+        raise
+    except Exception as error:  # each reader of a file has errors of its own
+        raise CdelibError(f"Cannot load {source}: {' '.join(str(error).split())} Get its files again.") from error
 
 
 def arguments(family: str, network: Any) -> dict[str, Any]:
@@ -113,16 +104,5 @@ def features(family: str, network: nn.Module, images: Tensor) -> Tensor:
 
 def _model_class(family: str) -> Any:
     names = {"clip": "CLIPVisionModelWithProjection", "siglip": "SiglipVisionModel", "groupvit": "GroupViTVisionModel"}
-    return getattr(_transformers(f"The {family} backbone"), names[family])
-
-
-def _transformers(user: str) -> Any:
-    try:
-        import transformers
-    except ImportError as error:
-        raise _needs_extra(user) from error
-    return transformers
-
-
-def _needs_extra(user: str) -> CdelibError:
-    return CdelibError(f'{user} needs the extra cdelib[transformers]. In the clone: pip install ".[transformers]".')
+    with loading(f"The {family} backbone") as transformers:
+        return getattr(transformers, names[family])

@@ -1,13 +1,13 @@
 """Exporting a run, and checking the file's answers against the run's."""
 
-from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
+import torch
 from PIL import Image
 
 from cdelib.messages import CdelibError, counted, progress
-from cdetools.export.graph import graph_of, onnx_bytes
+from cdetools.export.graph import Graph, InferenceSession, onnx_bytes
 from cdetools.runs.cache import Cache
 from cdetools.runs.records import read_used
 from cdetools.runs.run import StoredRun
@@ -32,39 +32,34 @@ class Export(dict[str, Any]):
         ]
         if self["int8"] and "accuracy" in self:
             ours, theirs = self["accuracy"], self["run_accuracy"]
-            lines.append(
-                f"Its accuracy is {ours:.3f}, against the run's {theirs:.3f}: a change of {ours - theirs:+.3f}."
-            )
+            lines += [f"Its accuracy is {ours:.3f}, against the run's {theirs:.3f}: a change of {ours - theirs:+.3f}."]
         elif self["int8"]:
-            lines.append(
-                "The accuracy was not measured: the cache lacks the run's test pictures. Give a table as --data."
-            )
+            lines += ["The accuracy was not measured: the cache lacks the run's test pictures. Give a table as --data."]
         return "\n".join(lines)
 
 
-def export(run: StoredRun, output: Output, int8: bool, data: Any) -> Export:
-    if not all(map(find_spec, ("onnx", "onnxruntime"))):
-        raise CdelibError('Exporting needs the extra cdelib[export]. In the clone: pip install ".[export]".')
-    import onnxruntime
-
+@torch.no_grad()
+def export(run: StoredRun, output: Output, int8: bool, data: object) -> Export:
     output.format({".onnx": "onnx"})
     output.check(b"")
-    model, size = graph_of(run), run.method.backbone.spec.size
     if int8 and not hasattr(run.method.backbone.network, "blocks"):
         raise CdelibError("int8 is for a transformer backbone, and this run has none. Leave it out.")
-    inputs, names = model.inputs, model.about["actions"]
-    most = _MOST_FOR_INT8 if int8 or data is not None else _MOST_CHECKED
-    samples = (_tested(run, most) if data is None else _from_table(run, data, most)) or _generated(size, len(inputs))
-    content = onnx_bytes(model, size, run.settings["crop"], int8)
+    graph, most = Graph(run), _MOST_FOR_INT8 if int8 or data is not None else _MOST_CHECKED
+    samples = (_tested(run, most) if data is None else _from_table(run, data, most)) or _generated(graph)
+    content = onnx_bytes(graph, int8)
 
-    session, ours, theirs = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"]), [], []
+    session, ours, theirs, untraced = InferenceSession(content, providers=["CPUExecutionProvider"]), [], [], []
     for start in progress([0, *range(1, len(samples), _AT_ONCE)], "Checking the file"):  # a batch of one, then larger
         views = [frames for frames, _ in samples[start : start + (_AT_ONCE if start else 1)]]
-        ours += list(session.run(None, dict(zip(inputs, np.stack(views, axis=1), strict=True)))[0])
+        batches = np.stack(views, axis=1)
+        ours += list(session.run(None, dict(zip(graph.inputs, batches, strict=True)))[0])
         theirs += list(run.probabilities_of(views))
+        untraced += [] if int8 else graph(*torch.from_numpy(batches))[0].tolist()
     gaps, (said, expected) = np.abs(np.subtract(ours, theirs)).max(axis=1), np.argmax([ours, theirs], axis=2)
+    # Rounding can tip a run's choice of patches, so a few may differ from the run. None may from its model in fp32.
     limit = _TOLERANCE["fp32" if run.record["hardware"]["precision"] == "fp32" else "reduced"]
-    if not np.isfinite(gaps).all() or (not int8 and np.quantile(gaps, 0.9) > limit):
+    is_right = int8 or (np.quantile(gaps, 0.9) <= limit and np.allclose(ours, untraced, 0, _TOLERANCE["fp32"]))
+    if not (is_right and np.isfinite(gaps).all()):
         raise CdelibError(
             f"The ONNX model does not answer as the run does: on {counted(len(gaps), 'sample')}, probabilities differ "
             f"by up to {gaps.max():.2f}. Nothing was written. A method whose steps depend on the data cannot be traced."
@@ -73,8 +68,8 @@ def export(run: StoredRun, output: Output, int8: bool, data: Any) -> Export:
     found = Export(path=str(output), megabytes=len(content) / 1e6, int8=int8, checked=len(samples))
     found.update(largest_difference=float(gaps.max()), agreement=float(np.mean(said == expected)))
     if all(labels := [label for _, label in samples]):
-        right = {key: np.array(names)[at] == labels for key, at in (("accuracy", said), ("run_accuracy", expected))}
-        found.update({key: float(each.mean()) for key, each in right.items()})
+        names = np.array(graph.about["actions"])
+        found["accuracy"], found["run_accuracy"] = (float(np.mean(names[at] == labels)) for at in (said, expected))
     return found
 
 
@@ -86,17 +81,12 @@ def _tested(run: StoredRun, most: int) -> list[Sample]:
     by_name = dict(zip(table[names].itertuples(index=False, name=None), table[label], strict=True))
     for at in np.random.default_rng(0).permutation(len(used))[:most]:
         if all(stored := [cache.get(key) for key in used[at].views]):
-            shape = (*run.method.backbone.spec.size, 3)
-            found.append(
-                (
-                    [np.frombuffer(raw or b"", np.uint8).reshape(shape) for raw in stored],
-                    by_name.get(used[at].names, ""),
-                )
-            )
+            views = [np.frombuffer(raw or b"", np.uint8).reshape(*run.method.backbone.spec.size, 3) for raw in stored]
+            found.append((views, by_name.get(used[at].names, "")))
     return found
 
 
-def _from_table(run: StoredRun, data: Any, most: int) -> list[Sample]:
+def _from_table(run: StoredRun, data: object, most: int) -> list[Sample]:
     store, views, labels = run.labelled_views(data)
     if not (labelled := np.flatnonzero(labels)).size:
         raise CdelibError("No row of the table for the check has a label. Fill some in, or leave the table out.")
@@ -104,14 +94,11 @@ def _from_table(run: StoredRun, data: Any, most: int) -> list[Sample]:
     return [([store.pixels(view) for view in views[at]], labels[at]) for at in chosen]
 
 
-def _generated(size: tuple[int, int], frames: int) -> list[Sample]:
+def _generated(graph: Graph) -> list[Sample]:
     """Smooth random pictures. The second frame differs in one place."""
-    rng, samples = np.random.default_rng(0), []
-    for _ in range(_MOST_CHECKED):
-        coarse, (row, column) = (
-            np.repeat(rng.integers(256, size=(1, 8, 8, 3), dtype=np.uint8), 2, 0),
-            rng.integers(6, size=2),
-        )
-        coarse[1, row : row + 3, column : column + 3] = rng.integers(256, size=3)
-        samples.append(([np.asarray(Image.fromarray(frame).resize(size[::-1])) for frame in coarse[:frames]], ""))
+    rng, size, samples = np.random.default_rng(0), graph.about["size"][::-1], []
+    for row, column in rng.integers(6, size=(_MOST_CHECKED, 2)):
+        coarse = np.repeat(rng.integers(256, size=(1, 8, 8, 3), dtype=np.uint8), len(graph.inputs), 0)
+        coarse[1:, row : row + 3, column : column + 3] = rng.integers(256, size=3)
+        samples.append(([np.asarray(Image.fromarray(frame).resize(size)) for frame in coarse], ""))
     return samples

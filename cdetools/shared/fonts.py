@@ -2,6 +2,7 @@
 
 import functools
 import os
+import re
 from collections import Counter
 from collections.abc import Iterable
 
@@ -24,10 +25,8 @@ def _advise_a_font() -> None:
 
 def _with_font(text: str) -> tuple[str, str]:
     usual = _usual_font()
-    if text.isascii():
-        return text, usual
     needed = set(map(ord, text))
-    if needed <= _letters(usual):
+    if text.isascii() or needed <= _letters(usual):
         return text, usual
     if font := next((font for font in _installed_fonts() if needed <= _letters(font)), None):
         return text, font
@@ -65,9 +64,7 @@ def _installed_fonts() -> list[str]:
         return any(style in name for style in ("bold", "italic", "oblique", "thin", "light")), "sans" not in name, name
 
     # Last Resort draws a box for every letter, and colour fonts have only a few fixed sizes.
-    return sorted(
-        (f for f in findSystemFonts() if "lastresort" not in f.lower() and "color" not in f.lower()), key=rank
-    )
+    return sorted((font for font in findSystemFonts() if not re.search("(?i)lastresort|color", font)), key=rank)
 
 
 @functools.cache

@@ -13,7 +13,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from cdelib.files import atomic_write, cache_folder, cannot_write, digest
+from cdelib.files import atomic_write, cache_folder, cannot_write, digest, write_text
 from cdelib.messages import CdelibError, show
 
 _ATTRIBUTE = "user.cdelib.stamp-1"
@@ -48,9 +48,7 @@ class Output:
             if self.path.is_dir() or os.fspath(place).endswith(("/", os.sep)):
                 raise CdelibError(f"Cannot write {os.fspath(place) or '.'}: it is a folder. Name a file in it.")
             if _belongs_to_a_run(self._file):
-                raise CdelibError(
-                    f"{self.path} is a file of a run or sweep, and is never replaced. Choose another name."
-                )
+                raise CdelibError(f"{self.path} is a run's or sweep's file, and is never replaced. Choose another.")
             nearest = next(path for path in (self.path, *self._file.parents) if path.exists())
             if not os.access(nearest, os.W_OK):
                 raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
@@ -143,8 +141,8 @@ class Output:
             with suppress(OSError):
                 os.setxattr(self._file, _ATTRIBUTE, self._stamp(content).encode())
         stamps = [*dict.fromkeys([*self._stamps()[-_STAMPS_KEPT:], self._stamp(content)])]
-        with suppress(CdelibError), atomic_write(self._ledger) as scratch:
-            scratch.write_text("\n".join(stamps), errors="replace")
+        with suppress(CdelibError):
+            write_text(self._ledger, "\n".join(stamps))
 
 
 def _belongs_to_a_run(file: Path) -> bool:

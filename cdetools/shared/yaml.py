@@ -1,11 +1,16 @@
 """The one way that cdelib reads YAML: as version 1.2, where `no` and `2:00:00` are text and no key may repeat."""
 
+from pathlib import Path
+
 from ruamel.yaml import YAML, MappingNode, SafeConstructor, ScalarNode, YAMLError
 from ruamel.yaml.composer import Composer, ComposerError
 from ruamel.yaml.resolver import VersionedResolver
 from ruamel.yaml.tag import Tag
 
+from cdelib.data.tables.delimited import encoding_of
 from cdelib.messages import CdelibError
+
+_MOST_BYTES = 1_000_000
 
 
 class _CoreSchema(VersionedResolver):
@@ -35,7 +40,24 @@ class _UniqueKeys(Composer):
 class Text(str):
     """Text that knows where it was written, for messages."""
 
-    place = ""
+    place: str
+
+    def __new__(cls, text: str, place: str = "") -> "Text":
+        scalar = super().__new__(cls, text)
+        scalar.place = place
+        return scalar
+
+
+def typed_text(path: Path) -> str:
+    """A small file that a person wrote, whatever its encoding and line ends."""
+    try:
+        with path.open("rb") as file:
+            content = file.read(_MOST_BYTES + 1)
+        if len(content) > _MOST_BYTES:
+            raise CdelibError(f"{path} is larger than 1 MB, the limit for such a file. Check the path.")
+        return content.decode(encoding_of(content)).replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
+    except (OSError, UnicodeError) as error:
+        raise CdelibError(f"Cannot read {path}: {getattr(error, 'strerror', 'no text')}. Check the path.") from error
 
 
 def parse_yaml(text: str, source: object, *, only_text: bool = False) -> object:
@@ -43,9 +65,7 @@ def parse_yaml(text: str, source: object, *, only_text: bool = False) -> object:
 
     class Constructor(SafeConstructor):
         def construct_text(self, node: ScalarNode) -> Text:
-            scalar = Text(self.construct_scalar(node))
-            scalar.place = f"{source}, line {node.start_mark.line + 1}"
-            return scalar
+            return Text(self.construct_scalar(node), f"{source}, line {node.start_mark.line + 1}")
 
     for kind in ("str", "int", "float", "bool") if only_text else ():
         Constructor.add_constructor(f"tag:yaml.org,2002:{kind}", Constructor.construct_text)

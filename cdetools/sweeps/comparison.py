@@ -1,20 +1,22 @@
 """From run records to the rows of tables: which runs belong together, and their statistics."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
-from cdelib.files import digest
+from cdelib.files import Json, digest
 from cdetools.runs.settings import OUTSIDE_IDENTITY, shown_as
 from cdetools.runs.summary import caveats
 from cdetools.sweeps.entries import Entry
 from cdetools.sweeps.intervals import Difference, over_seeds, over_splits
 
-T = TypeVar("T")
+T, Key = TypeVar("T"), TypeVar("Key")
 _REPEATS = {"seed", "split_seed", "hold_out"}
+# Each of these settings follows from another, so a row's name needs only that one.
+_FOLLOWS_FROM = {"backbone_lr": "lr", "weights": "backbone", "min_steps": "epochs", "intervention": "strength"}
 
 
 @dataclass
@@ -25,14 +27,6 @@ class Row:
 
     def values(self, part: str, metric: str) -> list[float]:
         return [run.metrics[part][metric] for run in self.runs if metric in run.metrics.get(part, ())]
-
-    def trained_on(self) -> list[int]:
-        """Each run's number of training pairs, or images."""
-        return [_sizes(run)["train"] for run in self.runs]
-
-    def gaps(self) -> list[float]:
-        both = [run.metrics for run in self.runs if {"iid", "ood"} <= run.metrics.keys()]
-        return [metrics["iid"]["accuracy"] - metrics["ood"]["accuracy"] for metrics in both]
 
 
 @dataclass
@@ -62,14 +56,12 @@ class Table:
         """Always answering the commonest training action, once for each split."""
         runs = []
         for run in {run.record["split"]["tests_id"]: run for run in self.runs}.values():
-            metrics: dict[str, Any] = {
-                part: _majority_scores(run.metrics[part]) for part in ("iid", "ood") if part in run.metrics
-            }
+            metrics = {part: _majority_scores(run.metrics[part]) for part in ("iid", "ood") if part in run.metrics}
             runs.append(Entry(record={"split": run.record["split"]}, metrics=metrics))
         return Row("constant answer" if self.of_images else "majority class", runs)
 
 
-def _majority_scores(scores: dict[str, Any]) -> dict[str, float]:
+def _majority_scores(scores: Json) -> dict[str, float]:
     found = {name: scores[f"constant_{name}"] for name in ("error", "r2") if f"constant_{name}" in scores}
     found |= {name: 0.0 for name in ("ei", "lli", "lli_standardised", "ir") if name in scores}  # by definition
     return found | {"accuracy": scores["majority"], "balanced_accuracy": scores["majority_balanced"]}
@@ -79,7 +71,8 @@ def tables(entries: Sequence[Entry]) -> list[Table]:
     finished = {(entry.id, entry.label): entry for entry in entries if not entry.problem}.values()
     found = []
     for (fingerprint, shift, profile, protocol, *_), members in _grouped(finished, _table_key).items():
-        rows = [Row(tries[0].label or "", _best_tries(tries)) for tries in _grouped(members, _row_key).values()]
+        alike = _grouped(members, lambda entry: digest(entry.label, _row_settings(entry))).values()
+        rows = [Row(tries[0].label or "", _best_tries(tries)) for tries in alike]
         _disambiguate_labels(rows)
         found.append(Table(members[0].data, fingerprint, shift, profile, protocol, rows))
     for entry in entries:
@@ -109,7 +102,7 @@ def paired_difference(row: Row, baseline: Row, part: str, metric: str = "accurac
     ]
     if len(by_split) < 2:
         return over_seeds(by_split[0] if by_split else [])
-    ratio = np.mean([_tested_per_trained(run, part) for run in (*ours.runs, *theirs.runs)])
+    ratio = np.mean([sizes(run)[part] / sizes(run)["train"] for run in (*ours.runs, *theirs.runs)])
     return over_splits([float(np.mean(found)) for found in by_split], float(ratio))
 
 
@@ -124,22 +117,18 @@ def _repeat(run: Entry) -> tuple[str, int]:
     return run.record["split"]["tests_id"], run.record["settings"]["seed"]
 
 
-def _tested_per_trained(run: Entry, part: str) -> float:
-    return _sizes(run)[part] / _sizes(run)["train"]
-
-
-def _sizes(run: Entry) -> dict[str, int]:
+def sizes(run: Entry) -> dict[str, int]:
     return dict(run.record["split"].get("pairs") or run.record["split"]["images"])
 
 
-def _grouped(items: Iterable[T], key: Callable[[T], Any]) -> dict[Any, list[T]]:
+def _grouped(items: Iterable[T], key: Callable[[T], Key]) -> dict[Key, list[T]]:
     groups = defaultdict(list)
     for item in items:
         groups[key(item)].append(item)
     return groups
 
 
-def _table_key(entry: Entry) -> Hashable:
+def _table_key(entry: Entry) -> tuple[str, ...]:
     record, settings = entry.record, entry.record["settings"]
     return (
         record["data"].get("scenes") or record["data"]["fingerprint"],
@@ -148,7 +137,7 @@ def _table_key(entry: Entry) -> Hashable:
     )
 
 
-def _row_settings(entry: Entry) -> dict[str, Any]:
+def _row_settings(entry: Entry) -> Json:
     """What two runs must share to be averaged."""
     varying = _REPEATS | OUTSIDE_IDENTITY | entry.tried.keys() | ({"backbone_lr"} if "lr" in entry.tried else set())
     record = entry.record
@@ -159,13 +148,9 @@ def _row_settings(entry: Entry) -> dict[str, Any]:
     return settings | made_by | {"tune": entry.budget, "weights": record["network"]["weights"][:6]}
 
 
-def _row_key(entry: Entry) -> str:
-    return digest(entry.label, _row_settings(entry))
-
-
 def _best_tries(tries: list[Entry]) -> list[Entry]:
     """By the score of the run's selection rule; a tie goes to the earlier try, and the first is the default."""
-    repeats = _grouped(tries, lambda entry: str([entry.record["settings"].get(name) for name in _REPEATS]))
+    repeats = _grouped(tries, lambda run: str([_repeat(run), *map(run.record["settings"].get, _REPEATS)]))
     return [max(found, key=lambda entry: entry.metrics["selection"]["score"] or 0) for found in repeats.values()]
 
 
@@ -175,15 +160,9 @@ def _disambiguate_labels(rows: list[Row]) -> None:
         settings = [_row_settings(row.runs[0]) for row in alike]
         keys = dict.fromkeys(key for own in settings for key in own)
         differing = [key for key in keys if any(other.get(key) != settings[0].get(key) for other in settings)]
-        # These follow from the other, so naming that one is enough.
-        for cause, effect in (
-            ("lr", "backbone_lr"),
-            ("backbone", "weights"),
-            ("epochs", "min_steps"),
-            ("strength", "intervention"),
-        ):
-            by_cause = _grouped(settings, lambda found, cause=cause: found.get(cause))  # type: ignore[misc]
-            if effect in differing and all(len({f.get(effect) for f in same}) == 1 for same in by_cause.values()):
+        for effect, cause in _FOLLOWS_FROM.items():
+            causes = {str(own.get(cause)) for own in settings}
+            if effect in differing and len(causes) == len({(str(s.get(cause)), s.get(effect)) for s in settings}):
                 differing.remove(effect)
         for row, own in zip(alike, settings, strict=True):
             row.label = " ".join([name, *(f"{key}={shown_as(own.get(key))}" for key in differing)])

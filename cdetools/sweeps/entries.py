@@ -2,28 +2,17 @@
 
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from cdelib.files import read_json, write_text
+from cdelib.files import Json, read_json, write_text
 from cdelib.messages import CdelibError
+from cdetools.runs import records
 from cdetools.runs.record_fields import metrics_fault, record_fault
-from cdetools.runs.records import (
-    METRICS,
-    RECORD,
-    WORK,
-    is_finished,
-    is_started,
-    read_run,
-    records_text,
-    refuse_other_format,
-    write_records,
-)
 from cdetools.runs.settings import shown_as
 
-SWEEP, SWEEP_FORMAT, FAILURE = "cdelib-sweep.json", 1, "failure.txt"
-_SUMMARY_FORMAT = 1
+SWEEP, FAILURE = "cdelib-sweep.json", "failure.txt"
+_FORMAT = 1  # of a sweep's list and of a summary
 UNFINISHED = "not finished"
 
 
@@ -34,12 +23,12 @@ class Entry:
     id: str | None = None
     label: str | None = None  # the sweep's name for its row
     data: str = ""
-    asked: dict[str, Any] = field(default_factory=dict)  # enough of its settings to place a run that failed
-    tried: dict[str, Any] = field(default_factory=dict)  # the hyper-parameters that a search set
+    asked: Json = field(default_factory=dict)  # enough of its settings to place a run that failed
+    tried: Json = field(default_factory=dict)  # the hyper-parameters that a search set
     budget: int = 1
     problem: str | None = None
-    record: dict[str, Any] = field(default_factory=dict)
-    metrics: dict[str, Any] = field(default_factory=dict)
+    record: Json = field(default_factory=dict)
+    metrics: Json = field(default_factory=dict)
 
     @property
     def name(self) -> str:
@@ -53,12 +42,12 @@ def run_folder(sweep: Path, identity: str) -> Path:
 
 
 def read_entries(path: Path) -> list[Entry]:
-    if path.is_file() and path.name not in (SWEEP, RECORD, METRICS):
-        return _stored(path, _SUMMARY_FORMAT) if path.suffix.lower() == ".json" else []
+    if path.is_file() and path.name not in (SWEEP, records.RECORD, records.METRICS):
+        return [_checked(entry, path) for entry in _stored(path)] if path.suffix.lower() == ".json" else []
     folder = path.parent if path.is_file() else path
     if (folder / SWEEP).is_file():
-        return [with_outcome(entry, folder) for entry in _stored(folder / SWEEP, SWEEP_FORMAT)]
-    if is_started(folder):
+        return [with_outcome(entry, folder) for entry in _stored(folder / SWEEP)]
+    if records.is_started(folder):
         return [_from_run(Entry(), folder)]
     if not folder.is_dir():
         raise CdelibError(f"There is no file or folder {path}. Give runs, sweeps, or the folder that holds them.")
@@ -78,7 +67,7 @@ def with_outcome(entry: Entry, sweep: Path) -> Entry:
 
 
 def write_sweep(sweep: Path, entries: list[Entry]) -> None:
-    write_records(sweep / SWEEP, SWEEP_FORMAT, "runs", entries)
+    records.write_records(sweep / SWEEP, _FORMAT, "runs", entries)
 
 
 def write_summary(path: Path, entries: list[Entry]) -> None:
@@ -88,49 +77,41 @@ def write_summary(path: Path, entries: list[Entry]) -> None:
 def summary_text(entries: list[Entry]) -> str:
     """All that a table needs, and little enough to keep in version control."""
 
-    def short(entry: Entry) -> Entry:
-        record = {name: value for name, value in entry.record.items() if name not in ("actions", "objects")}
-        metrics = {
-            part: {k: v for k, v in found.items() if k not in ("actions", "objects")}
-            if isinstance(found, dict)
-            else found
-            for part, found in entry.metrics.items()
-            if part != "history"
-        }
-        return replace(entry, record=record, metrics=metrics)
+    def short(values: Json) -> Json:
+        return {name: value for name, value in values.items() if name not in ("actions", "objects")}
 
-    return records_text(_SUMMARY_FORMAT, "runs", [short(entry) for entry in entries])
+    def scores(entry: Entry) -> Json:
+        return {part: short(v) if isinstance(v, dict) else v for part, v in entry.metrics.items() if part != "history"}
+
+    return records.records_text(
+        _FORMAT, "runs", [replace(e, record=short(e.record), metrics=scores(e)) for e in entries]
+    )
 
 
-def _stored(path: Path, newest: int) -> list[Entry]:
-    content = read_json(path)
-    refuse_other_format(content, newest, path, ("runs",))
+def _stored(path: Path) -> list[Entry]:
+    records.refuse_other_format(content := read_json(path), _FORMAT, path, ("runs",))
     try:
-        entries = TypeAdapter(list[Entry]).validate_python(content["runs"])
+        return TypeAdapter(list[Entry]).validate_python(content["runs"])
     except ValidationError as error:
         raise CdelibError(f"{path} is damaged. Restore it from a copy, or run the sweep again.") from error
-    return [_checked(entry, path) if path.name != SWEEP else entry for entry in entries]
 
 
 def _checked(entry: Entry, summary: Path) -> Entry:
-    fault = entry.problem is None and (
-        record_fault(entry.record, whole=False) or metrics_fault(entry.metrics, entry.record, whole=False)
-    )
-    return (
-        replace(entry, problem=f"Its record in {summary} is damaged: {fault}.", record={}, metrics={})
-        if fault
-        else entry
-    )
+    if entry.problem is not None:
+        return entry
+    if fault := record_fault(entry.record, whole=False) or metrics_fault(entry.metrics, entry.record, whole=False):
+        return replace(entry, problem=f"Its record in {summary} is damaged: {fault}.", record={}, metrics={})
+    return entry
 
 
 def _from_run(entry: Entry, folder: Path) -> Entry:
     try:
-        if not is_finished(folder) and (folder / FAILURE).is_file():
+        if not records.is_finished(folder) and (folder / FAILURE).is_file():
             problem = (folder / FAILURE).read_text(encoding="utf-8", errors="replace").partition("\n\n")[0]
-        elif not is_finished(folder) and ((folder / WORK).is_dir() or not is_started(folder)):
+        elif not records.is_finished(folder) and ((folder / records.WORK).is_dir() or not records.is_started(folder)):
             problem = UNFINISHED
         else:
-            record, metrics = read_run(folder)
+            record, metrics = records.read_run(folder)
             return replace(entry, id=record["id"], data=record["data"]["name"], record=record, metrics=metrics)
     except (CdelibError, OSError) as error:
         problem = str(error)

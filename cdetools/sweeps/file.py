@@ -3,48 +3,50 @@
 import json
 import os
 import tomllib
+from collections import Counter
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-import yaml
-
-from cdelib.data.tables.delimited import encoding_of
 from cdelib.messages import CdelibError
+from cdetools.shared.yaml import parse_yaml, typed_text
+
+PLURALS = {"method": "methods", "seed": "seeds", "split_seed": "split_seeds"}
+_PATHS = ("data", "root", "method", "methods", "backbone", "weights", "split_from", "actions")
 
 
 def read_sweep_file(path: Path) -> dict[str, Any]:
-    readers: dict[str, Any] = {
+    readers: dict[str, Callable[[str], object]] = {
         ".toml": tomllib.loads,
-        ".json": json.loads,
-        ".yaml": _read_yaml,
-        ".yml": _read_yaml,
+        ".json": lambda text: json.loads(text, object_pairs_hook=_unique),
+        **dict.fromkeys((".yaml", ".yml"), lambda text: parse_yaml(text, path)),
     }
     if path.suffix.lower() not in readers:
         raise CdelibError(f"{path} is no sweep file: those end in .toml, .yaml or .json. Give data with --data.")
     try:
-        text = (content := path.read_bytes()).decode(encoding_of(content))
-        values = readers[path.suffix.lower()](text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a"))
-    except OSError as error:
-        raise CdelibError(f"Cannot read the sweep file {path}: {error.strerror}. Check the path.") from error
-    except (ValueError, yaml.YAMLError) as error:
+        values = readers[path.suffix.lower()](typed_text(path))
+        if not isinstance(values, dict):
+            raise CdelibError(f"The sweep file {path} must map names such as data and methods to their values.")
+        _unique(named_values(values))  # a setting can also be given twice by two spellings, or in two places
+    except CdelibError:
+        raise
+    except ValueError as error:
         raise CdelibError(f"The sweep file {path} has a mistake: {' '.join(str(error).split())}") from error
-    if not isinstance(values, dict):
-        raise CdelibError(f"The sweep file {path} must map names such as data and methods to their values.")
     return _anchored(values, "", path.parent)
 
 
-class _Loader(yaml.SafeLoader):
-    """YAML would read a Slurm time of 2:00:00 as the number 7200."""
-
-    def construct_yaml_int(self, node: Any) -> Any:
-        return node.value if ":" in node.value else super().construct_yaml_int(node)
-
-
-_Loader.add_constructor("tag:yaml.org,2002:int", _Loader.construct_yaml_int)
+def named_values(values: Mapping[str, Any]) -> list[tuple[str, Any]]:
+    """What is given at the top and under `settings`, by one spelling of each name."""
+    if not isinstance(settings := values.get("settings", {}), Mapping):
+        raise CdelibError("settings must map names to values, such as {epochs = 5}.")
+    given = [(str(name).replace("-", "_"), value) for name, value in (*values.items(), *settings.items())]
+    return [(PLURALS.get(name, name), value) for name, value in given if name != "settings" and value is not None]
 
 
-def _read_yaml(text: str) -> Any:
-    return yaml.load(text, _Loader)
+def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if repeated := [name for name, count in Counter(name for name, _ in pairs).items() if count > 1]:
+        raise ValueError(f"{repeated[0]!r} is given twice. Remove one.")
+    return dict(pairs)
 
 
 def _anchored(value: Any, key: str, folder: Path) -> Any:
@@ -53,16 +55,7 @@ def _anchored(value: Any, key: str, folder: Path) -> Any:
         return {name: _anchored(member, name, folder) for name, member in value.items()}
     if isinstance(value, list):
         return [_anchored(member, key, folder) for member in value]
-    if not isinstance(value, str) or key not in (
-        "data",
-        "root",
-        "method",
-        "methods",
-        "backbone",
-        "weights",
-        "split_from",
-        "actions",
-    ):
+    if not isinstance(value, str) or key not in _PATHS:
         return value
     value = os.path.expandvars(value)
     place, colon, name = value.rpartition(":") if key.startswith("method") else (value, "", "")

@@ -3,22 +3,10 @@
 import re
 from dataclasses import dataclass
 
+from pylatexenc.latexencode import unicode_to_latex
+
 from cdelib.messages import printable
 from cdetools.runs.summary import aligned
-
-_LATEX = {
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    "[": "{[}",
-    "]": "{]}",
-    "*": "{*}",
-    "±": r"$\pm$",
-    **{sign: f"\\{sign}" for sign in "&%$#_{}"},
-}
 
 
 @dataclass(frozen=True)
@@ -51,7 +39,12 @@ def as_markdown(sheet: TextTable) -> str:
 
 def as_latex(sheet: TextTable) -> str:
     def escaped(text: str) -> str:
-        return "".join(_LATEX.get(sign, sign) for sign in _one_line(text))
+        commands = unicode_to_latex(
+            _one_line(text), replacement_latex_protection="braces-all", unknown_char_warning=False
+        )
+        return re.sub(r"[][*]", r"{\g<0>}", commands).replace(
+            "|", r"\textbar{}"
+        )  # a row's end reads a following [ or *
 
     header, *rows = (" & ".join(map(escaped, row)) + r" \\" for row in sheet.cells)
     return "\n".join(

@@ -18,14 +18,12 @@ from cdetools.runs.images.load import holds_images, load_data
 from cdetools.runs.registry import MethodSpec, find_method
 from cdetools.runs.resolve import refuse_unknown
 from cdetools.runs.settings import Settings, shown_as
-from cdetools.sweeps.file import read_sweep_file
+from cdetools.sweeps.file import PLURALS, named_values, read_sweep_file
 
 _SWEEP_FILE_FORMAT = 1
 _MOST_RUNS = 100_000
 _DATA_KEYS = ("data", "root", "scene", "min_score", "encoding")
 _NAMED_BY_THE_TABLE = ("shift", "profile", "protocol", "hold_out")
-_PLURALS = {"method": "methods", "seed": "seeds", "split_seed": "split_seeds"}
-
 _LR_FACTORS = (1, 3, 1 / 3, 10, 1 / 10, 30, 1 / 30)
 
 
@@ -56,7 +54,7 @@ class Cell:
 
 def read_grid(file: str | os.PathLike[str] | None, arguments: Mapping[str, Any]) -> tuple[Grid, dict[str, Any]]:
     """The grid and its shared settings. Arguments replace what the file says."""
-    values = _flat(read_sweep_file(Path(file).expanduser()) if file else {}) | _flat(arguments)
+    values = dict(named_values(read_sweep_file(Path(file).expanduser()) if file else {}) + named_values(arguments))
     if "data" not in values:
         raise CdelibError("A sweep needs data. Give a sweep file, or --data.")
     grid = validated(Grid, {name: values.pop(name) for name in Grid.model_fields if name in values})
@@ -100,8 +98,8 @@ def _method_entry(entry: Any) -> tuple[str | None, MethodSpec, dict[str, Any]]:
         raise CdelibError(f"The method entry {own} names no method. Add method = ... to it.")
     label, method = own.pop("label", None), find_method(own.pop("method"))
     refuse_unknown(list(own), method)
-    if fixed := own.keys() & _PLURALS.keys():
-        raise CdelibError(f"{min(fixed)} cannot differ between methods. Set {_PLURALS[min(fixed)]} for the sweep.")
+    if fixed := own.keys() & PLURALS.keys():
+        raise CdelibError(f"{min(fixed)} cannot differ between methods. Set {PLURALS[min(fixed)]} for the sweep.")
     return label and str(label), method, own
 
 
@@ -120,11 +118,7 @@ def _rows(
             part = {name: value for name, value in given.items() if name in model.model_fields}
             given |= validated(model, part).model_dump(mode="json", include=set(part))
         shown = [n for n in axes if (len(axes[n]) > 1 or (n in own and not label)) and n not in _NAMED_BY_THE_TABLE]
-        yield (
-            " ".join([label or method.name, *(f"{name}={shown_as(given[name])}" for name in shown)]),
-            method,
-            given,
-        )
+        yield " ".join([label or method.name, *(f"{name}={shown_as(given[name])}" for name in shown)]), method, given
 
 
 def _values(name: str, value: Any) -> list[Any]:
@@ -137,15 +131,6 @@ def _values(name: str, value: Any) -> list[Any]:
     if not value:
         raise CdelibError(f"The setting {name} has an empty list of values. Give one, or leave it out.")
     return list(value)
-
-
-def _flat(values: Mapping[str, Any]) -> dict[str, Any]:
-    settings = values.get("settings", {})
-    if not isinstance(settings, Mapping):
-        raise CdelibError("settings must map names to values, such as {epochs = 5}.")
-    merged = {**values, **settings}
-    names = {name: str(name).replace("-", "_") for name in merged if name != "settings"}
-    return {_PLURALS.get(new, new): merged[old] for old, new in names.items() if merged[old] is not None}
 
 
 def candidates(

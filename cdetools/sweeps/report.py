@@ -1,23 +1,26 @@
 """Tables that compare runs. They read run records and nothing else."""
 
 import itertools
+import math
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import TypeAlias
 
 import pandas as pd
 
+import cdelib
+from cdelib.files import Json
 from cdelib.messages import CdelibError, counted, did_you_mean, listed
 from cdetools.runs.settings import shown_as
 from cdetools.runs.summary import IMAGE_SCORES, intervention_note, machine_name
 from cdetools.shared.tables import csv_text
-from cdetools.sweeps import formats
-from cdetools.sweeps.comparison import Row, Table, labelled, mean_and_spread, paired_difference, tables
+from cdetools.sweeps.comparison import Row, Table, labelled, mean_and_spread, paired_difference, sizes, tables
 from cdetools.sweeps.entries import UNFINISHED, Entry, read_entries
+from cdetools.sweeps.formats import TextTable, as_latex, as_markdown, as_text, with_spread
 
-_SCORES = {
+_SCORES = {  # the title, the part and the metric
     "iid": ("IID", "iid", "accuracy"),
     "ood": ("OOD", "ood", "accuracy"),
     "iid_best_epoch": ("IID at its best epoch", "iid", "best_epoch_accuracy"),  # as the benchmark publishes it
@@ -25,20 +28,21 @@ _SCORES = {
     "ood_balanced": ("OOD balanced", "ood", "balanced_accuracy"),
 }
 _PARTS = {"iid": "training environments", "ood": "unseen environment"}
+_RUN_COLUMNS = ("data", "shift", "method", "split_seed", "seed", *_SCORES, "gap")  # these come first
+Runs: TypeAlias = "str | os.PathLike[str] | cdelib.Run | cdelib.ImageRun | Report | Iterable[Runs]"
 
 
-def report(*runs: Any, baseline: str | None = None) -> "Report":
+def report(*runs: Runs, baseline: str | None = None) -> "Report":
     """Compare runs. Give a `Run`, a sweep's `Report`, the folder of either, a folder of such, or a published summary.
 
     `baseline` names the row from which the others' paired differences are taken.
     """
-    entries = [entry for given in runs for entry in _entries_of(given)]
-    if not entries:
+    if not (entries := _entries_of(runs)):
         raise CdelibError("No runs were found there. Give the folders that `cdelib train` or `cdelib sweep` wrote.")
     return Report(entries, baseline)
 
 
-def _entries_of(given: Any) -> list[Entry]:
+def _entries_of(given: Runs) -> list[Entry]:
     if isinstance(given, Report):
         return given.entries
     if isinstance(given, Iterable) and not isinstance(given, str):
@@ -65,21 +69,32 @@ class Report:
         return pd.DataFrame([self._figures(table, row) for table in self.tables for row in _with_majority(table)])
 
     @property
+    def runs(self) -> pd.DataFrame:
+        """A row for each run behind `table`: its `data`, `method` (its row's name), seeds, scores and settings."""
+        found = [
+            run.record["settings"] | {"data": table.data, "method": row.label, "id": run.id} | _scores(table, run)
+            for table in self.tables
+            for row in table.rows
+            for run in row.runs
+        ]
+        return pd.DataFrame(found, columns=list(dict.fromkeys(itertools.chain(_RUN_COLUMNS, *found))))
+
+    @property
     def left(self) -> list[str]:
         """A line for each run that is unfinished or failed, with the reason."""
         return [f"{entry.name}: {entry.problem}" for entry in self.entries if entry.problem]
 
     def text(self) -> str:
         """For a terminal."""
-        return "\n\n\n".join(map(formats.as_text, self._sheets()))
+        return "\n\n\n".join(map(as_text, self._sheets()))
 
     def markdown(self) -> str:
         """With every name escaped."""
-        return "\n\n".join(map(formats.as_markdown, self._sheets()))
+        return "\n\n".join(map(as_markdown, self._sheets()))
 
     def latex(self) -> str:
         """Tables that need `booktabs` and `graphicx`."""
-        return "\n\n".join(map(formats.as_latex, self._sheets()))
+        return "\n\n".join(map(as_latex, self._sheets()))
 
     def csv(self) -> str:
         """The rows of `table`."""
@@ -88,43 +103,38 @@ class Report:
     __str__ = __repr__ = text
 
     def _repr_markdown_(self) -> str:
-        return "\n\n".join(formats.as_markdown(_compact(sheet)) for sheet in self._sheets())
+        return "\n\n".join(as_markdown(_compact(sheet)) for sheet in self._sheets())
 
-    def _figures(self, table: Table, row: Row, compared_on: str | None = None) -> dict[str, Any]:
+    def _figures(self, table: Table, row: Row, compared_on: str | None = None) -> Json:
         settings = row.runs[0].record.get("settings", {}) if row.runs else {}
         figures = {name: getattr(table, name) for name in ("data", "fingerprint", "shift", "profile", "protocol")}
         figures |= {"method": labelled(row), "runs": len(row.runs), "missing": len(row.problems)}
         figures |= {n: shown_as(settings.get(n, "")) for n in ("backbone", "image_size", "tuned_blocks", "selection")}
-        figures["n_train"] = mean_and_spread(row.trained_on() if settings else [])[0]
-        samples = {name: row.values(part, metric) for name, (_, part, metric) in _SCORES.items()} | {"gap": row.gaps()}
-        for part, metric in itertools.product(_PARTS, list(IMAGE_SCORES)[1:]) if table.of_images else ():
-            samples[f"{part}_{metric}"] = row.values(part, metric)
-        for name, values in samples.items():
+        figures["n_train"] = mean_and_spread([sizes(run)["train"] for run in row.runs if settings])[0]
+        each = [_scores(table, run) for run in row.runs]
+        for name in _scores(table, Entry()):
+            values = [own[name] for own in each if not math.isnan(own[name])]
             figures[name], figures[f"{name}_sd"] = mean_and_spread(values)
         if self._baseline is not None:
             base = next((other for other in table.rows if other.label == self._baseline), Row(""))
             comparable = row if settings and row is not base else Row("")
             names = ("difference", "difference_low", "difference_high", "paired")
-            figures |= dict(
-                zip(names, paired_difference(comparable, base, compared_on or table.compared_on), strict=True)
-            )
+            difference = paired_difference(comparable, base, compared_on or table.compared_on)
+            figures |= dict(zip(names, difference, strict=True))
         return figures | {"note": " ".join(_problems(row))}
 
-    def _sheets(self) -> Iterator[formats.TextTable]:
+    def _sheets(self) -> Iterator[TextTable]:
         for table in self.tables:
+            title, notes = self._title(table), _notes(table)
             if not table.of_images:
                 titles = {name: title for name, (title, *_) in _SCORES.items()} | {"gap": "Gap"}
-                yield formats.TextTable(
-                    self._title(table), self._cells(table, titles, table.compared_on), _notes(table)
-                )
+                yield TextTable(title, self._cells(table, titles, table.compared_on), notes)
                 continue
             parts = [part for part in _PARTS if any(part in run.metrics for run in table.runs)]
             for part in parts:
                 titles = {f"{part}_{name}".removesuffix("_accuracy"): title for name, title in IMAGE_SCORES.items()}
-                notes = _notes(table) if part == parts[-1] else []
-                yield formats.TextTable(
-                    f"{self._title(table)}: {_PARTS[part]}", self._cells(table, titles, part), notes
-                )
+                cells = self._cells(table, titles, part)
+                yield TextTable(f"{title}: {_PARTS[part]}", cells, notes if part == parts[-1] else [])
 
     def _cells(self, table: Table, titles: dict[str, str], part: str) -> list[list[str]]:
         rows = [self._figures(table, row, part) for row in _with_majority(table)]
@@ -138,7 +148,7 @@ class Report:
         for row in rows:
             described = [row[name] for name in ("method", "backbone", "image_size", "tuned_blocks")]
             count = f"{row['runs']}" + (f" ({row['missing']} missing)" if row["missing"] else "")
-            numbers = [formats.with_spread(row[name], row[f"{name}_sd"]) for name in scores]
+            numbers = [with_spread(row[name], row[f"{name}_sd"]) for name in scores]
             numbers[0] = numbers[0] if row["runs"] else "not run"
             really_used = [f"{row['n_train']:,.0f}" if row["n_train"] else "" for _ in used]
             cells.append([*described, count, *really_used, *numbers, *(_difference(row) for _ in compared)])
@@ -153,7 +163,16 @@ class Report:
         return f"{name}, shift {table.shift}, profile {table.profile}{benchmark}"
 
 
-def _compact(sheet: formats.TextTable) -> formats.TextTable:
+def _scores(table: Table, run: Entry) -> dict[str, float]:
+    """One run's scores by their columns. One that the run lacks is NaN."""
+    places = {name: (part, metric) for name, (_, part, metric) in _SCORES.items()}
+    of_images = itertools.product(_PARTS, list(IMAGE_SCORES)[1:] if table.of_images else ())
+    places |= {f"{part}_{metric}": (part, metric) for part, metric in of_images}
+    scores = {name: run.metrics.get(part, {}).get(metric, math.nan) for name, (part, metric) in places.items()}
+    return scores | {"gap": scores["iid"] - scores["ood"]}
+
+
+def _compact(sheet: TextTable) -> TextTable:
     """For a page: the scores come first, and what all the trained rows share moves to the notes."""
     header, *rows = sheet.cells
     trained, described = [row for row in rows if row[1]], range(1, 5)
@@ -165,14 +184,14 @@ def _compact(sheet: formats.TextTable) -> formats.TextTable:
         [row[at].rpartition("/")[2] if at == 1 else row[at].replace("± ", "±") for at in order] for row in sheet.cells
     ]
     note = " ".join(f"{header[at]}: {trained[0][at]}." for at in shared)
-    return formats.TextTable(sheet.title, cells, [note, *sheet.notes] if note else sheet.notes)
+    return TextTable(sheet.title, cells, [note, *sheet.notes] if note else sheet.notes)
 
 
 def _with_majority(table: Table) -> list[Row]:
     return [table.majority(), *table.rows] if table.runs else table.rows
 
 
-def _difference(row: dict[str, Any]) -> str:
+def _difference(row: Json) -> str:
     if row["difference"] is None:
         return ""
     if row["difference_low"] is None:
@@ -220,7 +239,5 @@ def _notes(table: Table) -> list[str]:
 def _segmentation(row: Row) -> Iterator[str]:
     found = [run.metrics["segmentation"] for run in row.runs if "segmentation" in run.metrics]
     for score, divisions in found[0].items() if found else ():
-        means = [
-            f"{name} {formats.with_spread(*mean_and_spread([one[score][name] for one in found]))}" for name in divisions
-        ]
+        means = [f"{name} {with_spread(*mean_and_spread([one[score][name] for one in found]))}" for name in divisions]
         yield f"Against the true masks of the IID images, {score}: {', '.join(means)}."

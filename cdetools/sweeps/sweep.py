@@ -6,11 +6,10 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import torch
 
-from cdelib.files import utf8
+from cdelib.files import Json, utf8
 from cdelib.messages import CdelibError, counted, say
 from cdetools.runs import records
 from cdetools.runs.folder import set_aside
@@ -20,16 +19,8 @@ from cdetools.runs.resolve import resolve
 from cdetools.runs.settings import Settings
 from cdetools.runs.task import SharedResources
 from cdetools.shared.outputs import Output
-from cdetools.sweeps.entries import (
-    FAILURE,
-    SWEEP,
-    Entry,
-    read_entries,
-    run_folder,
-    summary_text,
-    with_outcome,
-    write_sweep,
-)
+from cdetools.sweeps import entries as stored
+from cdetools.sweeps.entries import Entry, run_folder
 from cdetools.sweeps.grid import Cell, candidates, cells, read_grid
 from cdetools.sweeps.report import Report
 from cdetools.sweeps.workers import Job, run_here, run_on_devices, run_on_slurm
@@ -45,7 +36,7 @@ def sweep(
     devices: str | Sequence[str] | None = None,
     publish: bool = False,
     overwrite: bool = False,
-    **grid: Any,
+    **grid: object,
 ) -> Report:
     """Train every run of a grid that `out` does not hold yet, and return the report of all of them.
 
@@ -62,16 +53,14 @@ def sweep(
     folder = Path(out).expanduser().absolute()
     spec, shared = read_grid(file, grid)
     chosen = devices_for(devices, spec.slurm, shared)
-    if (folder / SWEEP).exists():
-        read_entries(folder)  # refuses to replace a file that is not ours
+    if (folder / stored.SWEEP).exists():
+        stored.read_entries(folder)  # refuses to replace a file that is not ours
 
     resources = SharedResources()
     planned = [found for cell in cells(spec, shared) for found in plan_cell(cell, spec.tune, resources, folder)]
     entries = [entry for entry, _ in planned]
     jobs = {job.plan.identity: job for _, job in planned if job}
-    left = [
-        job for identity, job in jobs.items() if not records.has_finished_run(run_folder(folder, identity), identity)
-    ]
+    left = [job for name, job in jobs.items() if not records.has_finished_run(run_folder(folder, name), name)]
     blocked = Counter(entry.problem for entry in entries if entry.problem)
     methods = {job.plan.method.name: job.plan.method for job in jobs.values()}
     for note in dict.fromkeys(filter(None, map(edits_note, methods.values()))):
@@ -81,12 +70,12 @@ def sweep(
         say(f"{count:,} more cannot run: {problem}")
 
     if not dry_run:
-        write_sweep(folder, entries)
+        stored.write_sweep(folder, entries)
         run_jobs(left, folder, chosen, spec.slurm)
-    entries = [with_outcome(entry, folder) for entry in entries]
+    entries = [stored.with_outcome(entry, folder) for entry in entries]
     if publish and not dry_run:
         summary = Output(f"results/{folder.name}.json", "sweep --publish", overwrite=overwrite)
-        summary.write(utf8(summary_text(entries)))
+        summary.write(utf8(stored.summary_text(entries)))
     return Report(entries, None)
 
 
@@ -113,7 +102,7 @@ def plan_cell(cell: Cell, budget: int, resources: SharedResources, folder: Path)
         yield found, Job(found.name, plan, given | tried)
 
 
-def _inputs_of(job: Job) -> tuple[Any, ...]:
+def _inputs_of(job: Job) -> tuple[object, ...]:
     """Runs that read the same activations follow each other, so that those are loaded once."""
     plan, settings = job.plan, job.plan.settings
     # Frozen ones come last: their features follow cheaply from what a tuned last block has cached.
@@ -122,14 +111,14 @@ def _inputs_of(job: Job) -> tuple[Any, ...]:
     return (plan.task.fingerprint, *inputs, settings.split_seed, settings.shift, plan.task.variant, settings.seed)
 
 
-def run_jobs(jobs: list[Job], folder: Path, devices: list[str], slurm: Mapping[str, Any] | None) -> None:
+def run_jobs(jobs: list[Job], folder: Path, devices: list[str], slurm: Json | None) -> None:
     jobs = sorted(jobs, key=_inputs_of)
     if slurm is None:
         for device, profile in {(job.plan.settings.device, job.plan.settings.profile) for job in jobs}:
             training_device(devices[0] if devices else device, profile)
     for job in jobs:
         run = run_folder(folder, job.plan.identity)
-        (run / FAILURE).unlink(missing_ok=True)  # a failed run is tried again
+        (run / stored.FAILURE).unlink(missing_ok=True)  # a failed run is tried again
         if records.is_finished(run) and not records.has_finished_run(run, job.plan.identity):
             say(f"{job.name} is damaged, so it is trained again.")
             set_aside(run)
@@ -141,7 +130,7 @@ def run_jobs(jobs: list[Job], folder: Path, devices: list[str], slurm: Mapping[s
         run_here(jobs, folder)
 
 
-def devices_for(given: str | Sequence[str] | None, slurm: Any, shared: Mapping[str, Any]) -> list[str]:
+def devices_for(given: str | Sequence[str] | None, slurm: Json | None, shared: Mapping[str, object]) -> list[str]:
     names = [given] if isinstance(given, str) else list(given or ())
     if names and (slurm is not None or "device" in shared):
         raise CdelibError("devices cannot go with slurm or with device. Leave one out.")

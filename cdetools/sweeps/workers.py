@@ -1,5 +1,6 @@
 """Carrying out a sweep's runs: here, on several devices, or on a Slurm cluster."""
 
+import functools
 import json
 import math
 import os
@@ -9,16 +10,17 @@ import tempfile
 import time
 import traceback
 import warnings
-from collections.abc import Mapping, Sequence
-from concurrent.futures import as_completed
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, as_completed
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import joblib
+import submitit
+from joblib.externals.loky import ProcessPoolExecutor
 
-from cdelib.files import write_text
+from cdelib.files import Json, write_text
 from cdelib.messages import CdelibError, CdelibWarning, lock_bars_within_this_process, progress, say, silenced
 from cdetools.runs import records
 from cdetools.runs.folder import BusyError, locked
@@ -36,25 +38,23 @@ _MOST_ARRAY_TASKS = 1000  # Slurm's usual MaxArraySize
 class Job:
     name: str
     plan: Plan
-    given: dict[str, Any]
+    given: Json
 
 
 def run_here(jobs: Sequence[Job], sweep: Path) -> None:
     for job in progress(jobs, "Sweep", unit="run"):
-        _attempt(job.name, run_folder(sweep, job.plan.identity), lambda job=job: job.plan, wait=True)
+        _attempt(job.name, run_folder(sweep, job.plan.identity), lambda job=job: job.plan, wait=True)  # type: ignore[misc]
 
 
 def run_on_devices(jobs: Sequence[Job], sweep: Path, devices: Sequence[str]) -> None:
     """A process for each device. Each takes the next run that no other has locked."""
-    from joblib.externals.loky import ProcessPoolExecutor
-
     threads = max(1, joblib.cpu_count() // len(devices))
-    pools: list[Any] = []
-    working: dict[Any, tuple[str, Path]] = {}
+    pools: list[ProcessPoolExecutor] = []
+    working: dict[Future[None], tuple[str, Path]] = {}
 
     def start(device: str) -> None:
         note = Path(notes) / str(len(pools))
-        worker = _Worker(jobs, sweep, {"device": device, "workers": threads}, os.getpid(), note)
+        worker = _Worker(jobs, sweep, {"device": device, "workers": threads}, note)
         pools.append(ProcessPoolExecutor(1))  # apart, so that one crash does not end the others
         working[pools[-1].submit(worker)] = device, note
 
@@ -76,10 +76,8 @@ def run_on_devices(jobs: Sequence[Job], sweep: Path, devices: Sequence[str]) -> 
                 pool.shutdown(kill_workers=True)
 
 
-def run_on_slurm(jobs: Sequence[Job], sweep: Path, given: Mapping[str, Any]) -> None:
-    import submitit
-
-    parameters: dict[str, Any] = {"job_name": "cdelib", "time": 120, **given}
+def run_on_slurm(jobs: Sequence[Job], sweep: Path, given: Json) -> None:
+    parameters: Json = {"job_name": "cdelib", "time": 120, **given}
     parameters["time"] = slurm_minutes(parameters["time"])
     size = max(int(parameters.pop("runs_per_job", 1)), -(-len(jobs) // _MOST_ARRAY_TASKS))
     chunks = [jobs[start : start + size] for start in range(0, len(jobs), size)]
@@ -97,7 +95,7 @@ def run_on_slurm(jobs: Sequence[Job], sweep: Path, given: Mapping[str, Any]) -> 
         _mark_failed(chunk, sweep, f"The Slurm job {job.job_id} ended early. See slurm/{job.paths.stderr.name}.")
 
 
-def slurm_minutes(limit: Any) -> int:
+def slurm_minutes(limit: object) -> int:
     """From any of Slurm's forms, such as 90, 2:00:00 or 1-12. submitit needs a number to requeue a job."""
     if not (found := re.fullmatch(r"(?:(\d+)-)?(\d+(?::\d+){0,2})", str(limit).strip())):
         raise CdelibError(f"Slurm's time cannot be {limit!r}. Give minutes, or hours:minutes:seconds.")
@@ -107,7 +105,7 @@ def slurm_minutes(limit: Any) -> int:
     return math.ceil(seconds / 60)
 
 
-def _wait_for(job: Any) -> None:
+def _wait_for(job: submitit.Job[None]) -> None:
     """Asks the queue itself, because submitit's own wait needs accounting, which not every cluster has."""
     pause = 1.0
     while not job.paths.result_pickle.exists():
@@ -118,27 +116,21 @@ def _wait_for(job: Any) -> None:
         pause = min(30.0, pause * 1.1)
 
 
-class _Worker:
-    """What another process receives: settings as JSON, and the class itself only if it has no file to name."""
+class _Worker(submitit.helpers.Checkpointable):
+    """What another process receives: settings as JSON, and the class itself only if it has no file to name.
 
-    def __init__(
-        self,
-        jobs: Sequence[Job],
-        sweep: Path,
-        overrides: dict[str, Any],
-        parent: int | None = None,
-        note: Path | None = None,
-    ) -> None:
-        """A local worker leaves when its `parent` does, and keeps the run that it is on in the file `note`."""
-        self.sweep, self.parent, self.note = sweep, parent, note
+    A local worker leaves when its `parent` does, and keeps the run that it is on in the file `note`.
+    A pre-empted Slurm job is requeued as it is, since the runs' own checkpoints hold the progress.
+    """
+
+    def __init__(self, jobs: Sequence[Job], sweep: Path, overrides: Json, note: Path | None = None) -> None:
+        self.sweep, self.note, self.parent = sweep, note, os.getpid()
         self.classes: dict[str, MethodSpec] = {}
         described = []
         for job in jobs:
             method, source = job.plan.method, job.plan.task.data.source
             if source is None:
-                raise CdelibError(
-                    "Other processes cannot read a table that is only in memory. Save it, and give its path."
-                )
+                raise CdelibError("Other processes cannot read a table in memory. Save it, and give its path.")
             if method.address is None:
                 self.classes[job.plan.identity] = method
             given = overrides | job.given | {"method": method.address}
@@ -150,27 +142,15 @@ class _Worker:
         resources = SharedResources()
         jobs = json.loads(self.jobs)
         for number, job in enumerate(jobs, start=1):
-            job["name"] = f"[{number}/{len(jobs)}] {job['name']}"
-            folder = run_folder(self.sweep, job["id"])
-            if self.parent is not None and os.getppid() != self.parent:
+            name, folder = f"[{number}/{len(jobs)}] {job['name']}", run_folder(self.sweep, job["id"])
+            if self.note and os.getppid() != self.parent:
                 os._exit(1)  # the sweep was killed
             if _is_open(folder):
                 if self.note:
                     self.note.write_text(job["id"])
-                _attempt(
-                    job["name"],
-                    folder,
-                    lambda job=job: self._plan(job, resources),
-                    wait=self.parent is None,
-                )
+                _attempt(name, folder, functools.partial(self._plan, job, resources), wait=not self.note)
 
-    def checkpoint(self) -> Any:
-        """submitit calls this on pre-emption or time-out. The runs' own checkpoints hold the progress."""
-        import submitit
-
-        return submitit.helpers.DelayedSubmission(self)
-
-    def _plan(self, job: dict[str, Any], resources: SharedResources) -> Plan:
+    def _plan(self, job: Json, resources: SharedResources) -> Plan:
         pairs = resources.kept(("data", json.dumps(job["data"])), lambda: load_data(**job["data"]))
         method = self.classes.get(job["id"], job["settings"]["method"])
         plan = make_plan(pairs, job["settings"] | {"method": method}, resources)
@@ -179,7 +159,7 @@ class _Worker:
         return plan
 
 
-def _attempt(name: str, folder: Path, planned: Any, *, wait: bool) -> None:
+def _attempt(name: str, folder: Path, planned: Callable[[], Plan], *, wait: bool) -> None:
     """One run's failure is written down, and stops no other."""
     with ExitStack() as held:  # until the outcome is written, so that no other process repeats the run
         try:
@@ -205,8 +185,7 @@ def _is_open(folder: Path) -> bool:
 
 def _mark_failed(jobs: Sequence[Job], sweep: Path, cause: str) -> None:
     for job in jobs:
-        folder = run_folder(sweep, job.plan.identity)
-        if _is_open(folder):
+        if _is_open(folder := run_folder(sweep, job.plan.identity)):
             _write_failure(folder, cause, "")
 
 

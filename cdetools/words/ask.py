@@ -2,9 +2,10 @@
 
 import functools
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -16,24 +17,19 @@ from cdelib.data.pairs import Pairs
 from cdelib.data.tables.labels import name_key
 from cdelib.messages import CdelibError, did_you_mean
 from cdelib.models.networks import pretrained
+from cdetools.runs import prediction
 from cdetools.runs.activations import activations, encode_any
 from cdetools.runs.fast.backbone import CutBackbone
 from cdetools.runs.hardware import DTYPES, choose_device, choose_precision, compute_context
-from cdetools.runs.prediction import (
-    NO_CHANGE,
-    Place,
-    Prediction,
-    ranked,
-    read_pair,
-    refuse_drawing_over,
-    views_of,
-)
+from cdetools.runs.prediction import NO_CHANGE, Place, Prediction, ranked, views_of
 from cdetools.runs.run import with_columns
-from cdetools.runs.views import PairViews
+from cdetools.runs.views import PairViews, Picture
 from cdetools.shared.difference import difference
 from cdetools.shared.heat import draw_heat, enlarged
 from cdetools.words.method import MODEL, SHARPNESS, direction, state_vectors, word_scores, word_weights
-from cdetools.words.phrases import EVERYDAY, read_actions
+from cdetools.words.phrases import EVERYDAY, Actions, GivenActions, read_actions
+
+Examples = Place | pd.DataFrame | Pairs | None
 
 
 class Answer(Prediction):
@@ -53,13 +49,13 @@ class Answer(Prediction):
 
 
 def ask(
-    before: Any,
-    after: Any,
-    actions: Any = None,
+    before: Picture,
+    after: Picture,
+    actions: GivenActions | None = None,
     *,
     object: str | None = None,
-    box: Any = None,
-    examples: Any = None,
+    box: Sequence[float] | str | None = None,
+    examples: Examples = None,
     model: Place | None = None,
     draw: Place | None = None,
     overwrite: bool = False,
@@ -80,9 +76,10 @@ def ask(
         overwrite: Replace `draw`, whatever it holds.
         device: auto, cpu, mps, cuda or cuda:N.
     """
-    phrases, (images, within) = read_actions(EVERYDAY if actions is None else actions), read_pair(before, after, box)
+    phrases = read_actions(EVERYDAY if actions is None else actions)
+    images, within = prediction.read_pair(before, after, box)
     if draw is not None:
-        refuse_drawing_over(draw, before, after)
+        prediction.refuse_drawing_over(draw, before, after)
     reader = WordReader.of(phrases, object, examples, model, device)
     size = reader.backbone.spec.size
     found = difference(*views_of(images, size, within))
@@ -107,7 +104,7 @@ class WordReader:
     weights: Tensor
 
     @classmethod
-    def of(cls, phrases: Any, thing: str | None, examples: Any, model: Place | None, device: str) -> "WordReader":
+    def of(cls, phrases: Actions, thing: str | None, examples: Examples, model: Place | None, device: str) -> Self:
         if not (thing is None or isinstance(thing, str)):
             raise CdelibError(f"object must be a word or two, not {thing!r}.")
         examples, source = None if examples is None else load_pairs(examples).by_label()[0], os.fspath(model or MODEL)
@@ -126,9 +123,8 @@ class WordReader:
         """Both frames' embeddings, cropped to the change, and whether each pair has one."""
         boxes = pairs.boxes if pairs.crop else None
         pictures = PairViews(pairs, self.backbone.spec.size, boxes, need_actions=False, crop_to_change=True)
-        return activations(pictures, self.backbone).frames(torch.arange(len(pairs))).float().chunk(2), [
-            changed for changed, _ in pictures.changes
-        ]
+        frames = activations(pictures, self.backbone).frames(torch.arange(len(pairs))).float()
+        return frames.chunk(2), [changed for changed, _ in pictures.changes]
 
     def table(self, pairs: Pairs) -> pd.DataFrame:
         """The table's rows with `predicted`, and its share as `confidence`."""

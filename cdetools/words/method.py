@@ -34,16 +34,13 @@ def state_vectors(source: str, backbone: Backbone, actions: Actions, thing: str 
     vectors = embed_phrases(source, backbone, {text: phrase.place for phrase in phrases for text in wordings(phrase)})
 
     def mean(state: tuple[str, ...]) -> Tensor:
-        return torch.stack([torch.stack([vectors[text] for text in wordings(p)]).mean(dim=0) for p in state]).mean(
-            dim=0
-        )
+        each = [torch.stack([vectors[text] for text in wordings(phrase)]).mean(dim=0) for phrase in state]
+        return torch.stack(each).mean(dim=0)
 
     states = torch.stack([torch.stack([mean(before), mean(after)]) for before, after in actions.values()])
     for (before, _), length in zip(actions.values(), states.diff(dim=1).norm(dim=2), strict=True):
         if length < 1e-4:
-            raise CdelibError(
-                f"{before[0].place}: the model reads both phrases as equal. Reword one, in plain English."
-            )
+            raise CdelibError(f"{before[0].place}: the model reads both phrases as equal. Reword one.")
     return states
 
 
@@ -89,13 +86,7 @@ class Words(Method):
     """Nothing is trained: an action's prototype comes from its phrases, and from `shots` examples."""
 
     Options = WordsOptions
-    defaults = {
-        "backbone": MODEL,
-        "tuned_blocks": 0,
-        "epochs": 1,
-        "min_steps": 0,
-        "keep_backbone": False,
-    }
+    defaults = {"backbone": MODEL, "tuned_blocks": 0, "epochs": 1, "min_steps": 0, "keep_backbone": False}
     smoke_backbone = "random:siglip"
     crops_to_change = True
     weights: Tensor

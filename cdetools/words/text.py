@@ -2,14 +2,16 @@
 
 import zlib
 from collections.abc import Iterator, Mapping
+from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from cdelib.files import digest
+from cdelib.files import digest, read_json
 from cdelib.messages import CdelibError, progress
 from cdelib.models.backbones import Backbone
+from cdelib.models.hub import model_file
 from cdelib.models.networks import RANDOM
 from cdelib.models.vision_language import loading, whole_model
 from cdetools.runs.cache import Cache
@@ -28,23 +30,35 @@ def embed_phrases(source: str, backbone: Backbone, places: Mapping[str, str]) ->
     stored = {text: cache.get(key) for text, key in keys.items()}
     found = {text: torch.frombuffer(bytearray(raw), dtype=torch.float32) for text, raw in stored.items() if raw}
     if missing := {text: place for text, place in places.items() if text not in found}:
-        for text, vector in _embedded(source, backbone, missing):
+        for text, vector in _embedded(source, missing):
             cache.put(keys[text], vector.numpy().tobytes())
             found[text] = vector
     return found
 
 
-@torch.no_grad()
-def _embedded(source: str, backbone: Backbone, places: Mapping[str, str]) -> Iterator[tuple[str, Tensor]]:
+def load_tokenizer(source: str) -> Any:
+    """From a folder, since transformers would ask the hub about a name even if every file is on disk."""
+    settings = model_file(source, "tokenizer_config.json")
+    is_sentencepiece = read_json(settings).get("tokenizer_class") == "SiglipTokenizer"
+    model_file(source, *(["spiece.model"] if is_sentencepiece else ["tokenizer.json", "merges.txt"]))
     with loading(source) as transformers:
-        tokenizer = transformers.AutoTokenizer.from_pretrained(source, trust_remote_code=False)
-        model = whole_model(transformers.AutoModel, source, "text", trust_remote_code=False)
-        texts, most = list(places), model.config.text_config.max_position_embeddings
-        for text, tokens in zip(texts, tokenizer(texts)["input_ids"], strict=True):
-            if len(tokens) > most:
-                raise CdelibError(
-                    f"{places[text]}: a phrase has {len(tokens)} tokens, and the model reads {most}. Shorten it."
-                )
+        return transformers.AutoTokenizer.from_pretrained(settings.parent, trust_remote_code=False)
+
+
+@torch.no_grad()
+def _embedded(source: str, places: Mapping[str, str]) -> Iterator[tuple[str, Tensor]]:
+    tokenizer, texts = load_tokenizer(source), list(places)
+    with loading(source) as transformers:
+        config = transformers.AutoConfig.from_pretrained(model_file(source, "config.json"), trust_remote_code=False)
+        most = config.text_config.max_position_embeddings
+    for place, tokens in zip(places.values(), tokenizer(texts)["input_ids"], strict=True):
+        if len(tokens) > most:
+            raise CdelibError(f"{place}: a phrase has {len(tokens)} tokens, and the model reads {most}. Shorten it.")
+        if tokenizer.unk_token_id in tokens[:-1]:  # CLIP also ends every text with that token
+            raise CdelibError(
+                f"{place}: the model cannot read some letters of a phrase, or of the object. Use English."
+            )
+    model = whole_model(transformers.AutoModel, source, "text", config)
     # SigLIP was trained on padded text, and reads its last position.
     padded = tokenizer(texts, padding="max_length", max_length=most, return_tensors="pt")["input_ids"]
     for start in progress(range(0, len(texts), _AT_ONCE), "Reading the phrases"):

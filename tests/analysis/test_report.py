@@ -2,6 +2,8 @@ import copy
 import io
 import json
 import re
+import shutil
+import subprocess
 
 import numpy as np
 import pandas as pd
@@ -132,7 +134,9 @@ def test_a_run_given_twice_counts_once_and_a_damaged_one_shows(write, tmp_path):
 def test_names_stay_text_in_every_format(write, tmp_path):
     write(1, 0.5, method=r"=a_b|<i>&\input{x}%")
     report = cdelib.report(tmp_path)
-    assert r"=a\_b\textbar{}\textless{}i\textgreater{}\&\textbackslash{}input\{x\}\% &" in report.latex()
+    assert (
+        r"=a{\_}b\textbar{}{\ensuremath{<}}i{\ensuremath{>}}{\&}{\textbackslash}input{\{}x{\}}{\%} &" in report.latex()
+    )
     assert r"| =a\_b\|\<i\>\&\\input\{x\}% |" in report.markdown()
     assert ",'=a_b" in report.csv()
 
@@ -148,3 +152,36 @@ def test_mistakes_are_named(write, tmp_path):
 def test_a_mean_that_rounds_to_zero_has_no_minus_sign():
     assert with_spread(-0.0004, 0.002) == "0.000 ± 0.002"
     assert with_spread(-0.0006, None) == "-0.001"
+
+
+def test_runs_has_a_row_for_each_run(write, tmp_path):
+    write(0.9, 0.25, method="cde", split_seed=3, seed=1)
+    write(0.8, 0.5, method="vanilla", split_seed=4, seed=2, lr=0.5)
+    runs = cdelib.report(tmp_path).runs
+    assert runs[["method", "split_seed", "seed", "iid", "ood"]].to_numpy().tolist() == [
+        ["cde", 3, 1, 0.9, 0.25],
+        ["vanilla", 4, 2, 0.8, 0.5],
+    ]
+    assert [runs["gap"][1], runs["lr"][1]] == pytest.approx([0.3, 0.5])
+
+
+def test_runs_on_other_test_sets_are_not_taken_for_tries_of_one(write, tmp_path):
+    write(1, 0.2)
+    write(1, 0.8)
+    record = json.loads((file := tmp_path / "1/settings.json").read_text())
+    record["split"]["tests_id"] = "drawn otherwise"
+    file.write_text(json.dumps(record))
+    assert sorted(cdelib.report(tmp_path).runs["ood"]) == [0.2, 0.8]
+
+
+def test_latex_is_ascii_and_compiles(write, tmp_path):
+    write(1, 0.5, method=r"[α=2] λ≥Δ café ~^\&%$#_{}<|>")
+    write(1, 0.5, method="*")
+    latex = cdelib.report(tmp_path).latex()
+    assert latex.isascii()
+    assert r"\alpha" in latex
+    if not shutil.which("pdflatex"):
+        pytest.skip("pdflatex is not installed")
+    start = r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}"
+    (tmp_path / "t.tex").write_text(f"{start}\n{latex}\n\\end{{document}}")
+    subprocess.run(["pdflatex", "-halt-on-error", "t.tex"], cwd=tmp_path, check=True, stdin=subprocess.DEVNULL)

@@ -38,6 +38,8 @@ def test_every_usual_form_gives_the_same_actions(tmp_path, content):
         ("no change: [a, b]", "is taken"),
         ("\tpeel: [a, b]", "cannot start"),
         ("peel: &a [*a, *a]", "missing"),
+        ("007: [this, that]", "'007' is given twice"),
+        ("peel: {before: a, Before: b, after: c}", "one `before`"),
     ],
 )
 def test_a_mistake_names_its_line(tmp_path, line, cause):

@@ -3,9 +3,11 @@
 import json
 import re
 import shutil
+import socket
 import sys
 from pathlib import Path
 
+import huggingface_hub
 import numpy as np
 import pandas as pd
 import pytest
@@ -26,6 +28,51 @@ pytestmark = pytest.mark.filterwarnings(BARELY_TRAINED)
 
 def frames(toy, number=0):
     return [toy / f"images/{number}_{side}.png" for side in ("before", "after")]
+
+
+def offline(monkeypatch):
+    """Fails every request to the hub and every look-up of a host, and lists them."""
+    tried = []
+
+    def refuse(*arguments, **_):
+        tried.append(arguments)
+        raise OSError("no network")
+
+    monkeypatch.setattr(socket, "getaddrinfo", refuse)
+    monkeypatch.setattr(type(huggingface_hub.get_session()), "send", refuse)
+    return tried
+
+
+@pytest.fixture
+def cached_clip(tmp_path, monkeypatch):
+    """The folder of `someone/clip` in the hub's cache: a tiny CLIP that has only PyTorch weights."""
+    transformers = pytest.importorskip("transformers")
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
+    (refs := tmp_path / "hub/models--someone--clip/refs").mkdir(parents=True)
+    (refs / "main").write_text("0" * 40)
+    (folder := refs.parent / "snapshots" / ("0" * 40)).mkdir(parents=True)
+    tokens = [*"abcd", *(f"{letter}</w>" for letter in "abcd"), "<|startoftext|>", "<|endoftext|>"]
+    (folder / "vocab.json").write_text(json.dumps({token: at for at, token in enumerate(tokens)}))
+    (folder / "merges.txt").write_text("#version: 0.2\n")
+    (folder / "tokenizer_config.json").write_text('{"tokenizer_class": "CLIPTokenizer"}')
+    tower = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
+    text = tower | {"vocab_size": 10, "bos_token_id": 8, "eos_token_id": 9}
+    config = transformers.CLIPConfig(text_config=text, vision_config=tower | {"image_size": 32}, projection_dim=8)
+    config.save_pretrained(folder)
+    torch.save(transformers.CLIPModel(config).state_dict(), folder / "pytorch_model.bin")
+    return folder
+
+
+def test_a_model_on_disk_needs_no_network_and_starts_no_conversion(cached_clip, toy, monkeypatch):
+    tried, actions = offline(monkeypatch), {"one": ("a", "b"), "other": ("b", "c")}
+    monkeypatch.setattr("transformers.modeling_utils.Thread", lambda *_, **how: tried.append(how))
+    assert cdelib.ask(*frames(toy), actions, model="someone/clip").action in actions
+    assert not tried
+    with pytest.raises(cdelib.CdelibError, match=r"model\.safetensors"):  # a user's folder is never unpickled
+        cdelib.ask(*frames(toy), actions, model=cached_clip)
+    (cached_clip / "merges.txt").unlink()
+    with pytest.raises(cdelib.CdelibError, match=r"tokenizer\.json"):  # or transformers would use an empty vocabulary
+        text_module.load_tokenizer(str(cached_clip))
 
 
 def test_scores_by_hand():
@@ -126,6 +173,11 @@ def test_the_real_model_names_real_pairs_both_ways_round(hub_model, real_data, t
     (tmp_path / "long.yml").write_text(f"a: [one, two]\nb: [three, {'very ' * 70}long]")
     with pytest.raises(cdelib.CdelibError, match=r"long.yml, line 2: a phrase has 72 tokens"):
         cdelib.ask(*pair, tmp_path / "long.yml")
+    with pytest.raises(cdelib.CdelibError, match="cannot read some letters"):
+        cdelib.ask(*pair, actions, object="冷蔵庫")
+    tried = offline(monkeypatch)
+    assert cdelib.ask(*pair, actions, object="refrigerator").action == "open"
+    assert not tried
     monkeypatch.delattr(text_module, "_embedded")  # the phrases must now come from the cache
     assert cdelib.ask(*pair[::-1], actions, object="fridge").action == "close"
 

@@ -99,6 +99,7 @@ def test_a_dead_download_is_an_error_with_its_remedy(monkeypatch):
         raise ConnectionError
 
     monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda *_: None)
+    monkeypatch.setattr(huggingface_hub, "get_hf_file_metadata", unreachable)
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", unreachable)
     with pytest.raises(CdelibError, match=r"could not be downloaded.*cdelib fetch timm/resnet18"):
         pretrained("resnet18", None, (32, 32))
