@@ -60,14 +60,11 @@ class PairIndex:
         self.links = _coded([name and f"{kind} {name}" for row in named for kind, name in row])[1].reshape(size, -1)
         self.group = self.links[:, 0]
 
-    def cell_name(self, cell: int) -> str:
-        thing, action = divmod(cell, len(self.action_names))
-        return f"{self.action_names[action]} / {self.object_names[thing]}"
-
     def names_of(self, shift: str, chosen: np.ndarray) -> list[str]:
         """The cells, under the compositional shift, or else the objects, of the `chosen` pairs."""
         if shift == "compositional":
-            return [self.cell_name(cell) for cell in np.unique(self.cell[chosen])]
+            cells = (divmod(cell, len(self.action_names)) for cell in np.unique(self.cell[chosen]))
+            return [f"{self.action_names[action]} / {self.object_names[thing]}" for thing, action in cells]
         return [self.object_names[thing] for thing in np.unique(self.object[chosen]) if thing >= 0]
 
     def showing(self, names: Sequence[str], noun: str = "object") -> np.ndarray:

@@ -79,8 +79,9 @@ def _candidates(points: np.ndarray) -> np.ndarray:
         return np.asarray(KDTree(points, _FEW).query_pairs(_COLOUR, p=np.inf, output_type="ndarray"))
     sample = points[:: len(points) // 256 + 1].astype(np.float32)
     places = points @ np.linalg.svd(sample - sample.mean(axis=0), full_matrices=False)[2][:24].T
-    nearest = np.hstack([KDTree(some).query(some, 5, eps=1)[1] for some in np.hsplit(places, 3)])
-    return np.unique(np.sort(np.column_stack([np.indices(nearest.shape)[0].ravel(), nearest.ravel()])), axis=0)
+    nearest = np.hstack([KDTree(some).query(some, 5, eps=3)[1] for some in np.hsplit(places, 3)])
+    pairs = np.sort(np.column_stack([np.indices(nearest.shape)[0].ravel(), nearest.ravel()]))
+    return pairs[_firsts(pairs @ [len(points), 1])]
 
 
 def _are_alike(thumbnails: np.ndarray, sizes: np.ndarray) -> np.ndarray:

@@ -1,7 +1,6 @@
 """What a check of the data found."""
 
 import warnings
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -64,20 +63,10 @@ class CheckReport:
 def problem_lines(problems: list[Problem]) -> list[str]:
     """A few of each kind, so that a thousand missing files do not hide the one other problem."""
     lines = []
-    for kind in Counter(problem.kind for problem in problems):
+    for kind in dict.fromkeys(problem.kind for problem in problems):
         alike = [problem for problem in problems if problem.kind == kind]
         lines += [printable(f"  {problem}") for problem in alike[:SHOWN_OF_A_KIND]]
         if rest := alike[SHOWN_OF_A_KIND:]:
             rows = sorted({row for problem in rest for row in problem.rows})
             lines.append(f"  {len(rest):,} more like this, in {rows_named(rows)}. `cdelib check --json` lists all.")
     return lines
-
-
-def add_note(table: pd.DataFrame, kind: str, message: str, *, warn: bool = True) -> None:
-    table.attrs["notes"] = [*notes_of(table), (kind, message)]
-    if warn:
-        warnings.warn(message, CdelibWarning, stacklevel=2)
-
-
-def notes_of(table: pd.DataFrame) -> list[tuple[str, str]]:
-    return list(table.attrs.get("notes", ()))

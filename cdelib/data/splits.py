@@ -3,16 +3,14 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from os import PathLike
 
 import numpy as np
-import pandas as pd
 
 import cdelib
 from cdelib.data import split_variants as variants
 from cdelib.data.check import check_pairs
 from cdelib.data.links import DRAWS, PARTS, UNUSED, ImpossibleShiftError, PairIndex, Split, index_pairs
-from cdelib.data.load import load_pairs
+from cdelib.data.load import PairSource, load_pairs
 from cdelib.data.opposites import resolve_opposites
 from cdelib.data.pairs import Pairs
 from cdelib.data.split_benchmark import benchmark_split
@@ -36,9 +34,7 @@ class Parts:
     ood: Pairs  # test pairs with unseen objects, or unseen combinations of action and object
 
 
-def split(
-    pairs: str | PathLike[str] | pd.DataFrame | Pairs, shift: str = "auto", seed: int = 0, **settings: object
-) -> Parts:
+def split(pairs: PairSource, shift: str = "auto", seed: int = 0, **settings: object) -> Parts:
     """Divide pairs exactly as `train(pairs, shift=shift, split_seed=seed, **settings)` does.
 
     Args:

@@ -8,7 +8,7 @@ from typing import Any
 
 from cdelib.acia.samples import Images
 from cdelib.data.check import check_pairs
-from cdelib.data.problems import CheckReport, Problem, notes_of, problem_lines
+from cdelib.data.problems import CheckReport, Problem, problem_lines
 from cdelib.messages import CdelibError, CdelibWarning, counted, listed, printable
 from cdetools.runs.images.load import load_data
 from cdetools.runs.images.table import ImageTable
@@ -27,8 +27,8 @@ def check(pairs: object) -> dict[str, Any]:
 
 def findings_on(source: object, **loading: Any) -> tuple[dict[str, Any], str]:
     """For programs, and for people."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", CdelibWarning)  # the report lists them
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", CdelibWarning)  # loading warns only of images outside the layout
         data = load_data(source, **loading)
     if isinstance(data, ImageTable):
         report, unlisted, (item, *columns) = data.inspect(), [], ("row", "label", "environment")
@@ -36,7 +36,7 @@ def findings_on(source: object, **loading: Any) -> tuple[dict[str, Any], str]:
         raise CdelibError(f"{data.name} is built in, so it has no table to check. A run's inputs.png shows it.")
     else:
         report, unlisted, (item, *columns) = check_pairs(data), unlisted_photos(data), ("pair", "action", "object")
-    notes = [Problem(*note) for note in notes_of(data.table)]
+    notes = [Problem("stray-images", str(one.message)) for one in caught if one.category is CdelibWarning]
     problems = {"error": report.errors, "warning": [*notes, *report.warnings, *_near_copies(report)]}
     counts = {c: Counter(sorted(filter(None, report.column(c)))) for c in (*columns, "group")}
     groups, images = len(counts.pop("group")), len({info.pixels for info in report.infos.values()})

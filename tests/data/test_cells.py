@@ -216,7 +216,7 @@ def test_a_named_encoding_is_used_and_reaches_other_processes(tmp_path):
     pairs = load_pairs(encoded(tmp_path, "before,after,action", labels, "cp932"), encoding="cp932")
     assert load_pairs(**pairs.source).labels("action")[:2] == labels
     images = load_images(path := encoded(tmp_path, "image,environment,label", labels, "cp932"), encoding="cp932")
-    assert load_images(**images.source).column("label")[:2] == labels
+    assert load_images(**images.source).table["label"].tolist()[:2] == labels
     for wrong, message in (("utf-8", "not a table in utf-8"), ("japanese", "no encoding 'japanese'")):
         with pytest.raises(CdelibError, match=message):
             load_images(path, encoding=wrong)

@@ -145,7 +145,7 @@ def test_no_split_of_single_images_links_a_test_to_training(root, seed, shift, h
     table = tangled(seed, 200)
     columns = {"image": table["before"], "intervened": table["after"], "label": table["action"]}
     images = load_images(pd.DataFrame(columns | {"environment": table["object"], "group": table["group"]}), root=root)
-    index = index_rows(images.inspect(probe), *map(images.column, ("label", "environment")))
+    index = index_rows(images.inspect(probe), table["action"].tolist(), table["object"].tolist())
     request = SampleRequest((8, 8), "none", 0, False, shift, seed, None, False, hold_out)
     parts = split_images(index, None, request, official=False).parts
     taken = held_by(table, parts, "train")

@@ -14,6 +14,7 @@ from data.makers import WEB_PAGE, write_csv, write_noise
 from cdelib import CdelibError, CdelibWarning, load_images, load_pairs
 from cdelib.data.public import named as named_module
 from cdelib.data.public.named import SOURCES, is_here
+from cdetools.runs.checking import check
 from cdetools.runs.images.load import load_data
 
 PHOTOS = [f"static/photo {number}.png" for number in range(4)]
@@ -153,6 +154,7 @@ def test_folders_give_environments_and_labels(tmp_path):
     assert load_images(**images.source)._frames == images._frames
     with pytest.warns(CdelibWarning, match=r"Left out 1 image .* art/stray\.png"):
         load_images(lay_out(tmp_path / "PACS", "art/stray.png"))
+    assert "stray-images" in [problem["kind"] for problem in check(tmp_path / "PACS")["problems"]]
 
 
 @pytest.mark.parametrize("pattern", ["{}/{}/01.png", "{}/01/{}.png", "{}/door/01_{}.png"])

@@ -82,6 +82,11 @@ def test_train_and_predict_from_the_command_line(cli, small, tmp_path):
     assert "one whole image" in cli("predict", tmp_path / "run", small / one, small / one)[2]
     assert "3 environments" in cli("check", small)[1]
 
+    rows = rows_of(small).replace({"on": "On", "north": "North"})
+    with pytest.warns(cdelib.CdelibWarning, match=f"{len(rows) - len(stored)} rows left out"):
+        found = cdelib.load(tmp_path / "run").evaluate(rows, root=small)
+    assert (found.accuracy, found["ood"]["n"]) == ((stored["label"] == stored["predicted"]).mean(), 40)
+
 
 def test_a_pretrained_backbone_serves_a_table(small, tmp_path):
     run = cdelib.train(small, "erm", out=tmp_path, profile="smoke", steps=20)

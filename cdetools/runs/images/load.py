@@ -1,6 +1,7 @@
 """Loading images with labels and environments, and telling them from pairs."""
 
 import os
+import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,6 @@ from cdelib.acia.digits import Colored, HardColored, Rotated
 from cdelib.acia.samples import Images
 from cdelib.data.load import absolute_path, existing_folder, frame_as_text, load_pairs, refuse_options, table_in
 from cdelib.data.pairs import Pairs
-from cdelib.data.problems import add_note
 from cdelib.data.public.epic import find_annotations
 from cdelib.data.public.named import NAMED_IMAGES, is_named, locate_named
 from cdelib.data.public.procthor import find_houses
@@ -21,7 +21,7 @@ from cdelib.data.tables import pair_table
 from cdelib.data.tables.labels import SPLITS, split_label
 from cdelib.data.tables.paths import names_in
 from cdelib.data.tables.reading import column_key, read_table
-from cdelib.messages import CdelibError, counted, did_you_mean, listed, say, silenced
+from cdelib.messages import CdelibError, CdelibWarning, counted, did_you_mean, listed, say, silenced
 from cdetools.runs.images.mnist import find_mnist
 from cdetools.runs.images.table import ALIASES, COLUMNS, Camelyon, ImageTable
 from cdetools.runs.photos import PHOTO_SUFFIXES, files_below
@@ -166,8 +166,7 @@ def table_of_folders(folder: Path) -> pd.DataFrame | None:
             "as environment/label/image, or list them in a table with image, label, environment and split."
         )
     say(f"{folder.name} was read as environment/label/image. If it holds pairs, run `cdelib pairs` on it first.")
-    table = pd.DataFrame(rows, columns=["image", "label", "environment"], index=range(1, len(rows) + 1), dtype=object)
     if strays := [str(path) for path in photos if len(path.parts) <= 2]:
         text = f"Left out {counted(len(strays), 'image')} of {folder} outside environment/label/: {listed(strays, 3)}."
-        add_note(table, "stray-images", text)
-    return table
+        warnings.warn(text, CdelibWarning, stacklevel=2)
+    return pd.DataFrame(rows, columns=["image", "label", "environment"], index=range(1, len(rows) + 1), dtype=object)

@@ -123,7 +123,7 @@ class ImageRun(StoredRun):
         store, table = ViewCache(self.method.backbone.spec.size), load_images(data)
         if not isinstance(table, ImageTable):
             raise CdelibError(f"{table.name} has no table. Leave data out.")
-        return store, table.views(store, labelled=False), table.column("label")
+        return store, table.views(store, labelled=False), table.report.column("label")
 
     def probabilities_of(self, samples: Sequence[Sequence[np.ndarray]]) -> np.ndarray:
         return self.in_memory(samples).apply(self.method.predict).double().softmax(dim=1).numpy()

@@ -2,7 +2,6 @@
 
 import functools
 import re
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -15,7 +14,6 @@ from cdelib.acia.samples import Images, SampleRequest, Samples
 from cdelib.data.check import Probe, check_pictures, check_training
 from cdelib.data.links import index_rows
 from cdelib.data.media.frames import Frame
-from cdelib.data.pairs import labels_in
 from cdelib.data.problems import CheckReport
 from cdelib.data.tables.labels import cells_of
 from cdelib.data.tables.other_columns import refuse_unread_box
@@ -62,18 +60,12 @@ class ImageTable(Images):
         refuse_unread_box(table, where, COLUMNS, "Single images are used whole. Crop the files, and remove the box.")
         self._finder = PathFinder(root)
         self._copies = ["image", "intervened"] if any(cells_of(table, "intervened")) else ["image"]
-
-    @property
-    def defaults(self) -> Mapping[str, Any]:  # type: ignore[override]
-        return TABLE_DEFAULTS | ({"intervention": "perfect"} if len(self._copies) > 1 else {})
+        self.defaults = TABLE_DEFAULTS | ({"intervention": "perfect"} if len(self._copies) > 1 else {})
 
     @functools.cached_property
     def _frames(self) -> list[tuple[Frame, ...]]:
         cells = zip(*(cells_of(self.table, column) for column in ("white_level", *self._copies)), strict=True)
         return [tuple(frame_at(cell, self._finder, white) for cell in row) for white, *row in cells]
-
-    def column(self, name: str) -> list[str]:
-        return labels_in(self.table, name) or [""] * len(self.table)
 
     def views(self, store: ViewCache, *, labelled: bool) -> list[tuple[View, ...]]:
         """Checks the table. Unless `labelled`, only what would stop a prediction is an error."""
@@ -101,7 +93,7 @@ class ImageTable(Images):
         store = ViewCache(request.size)
         every = self.views(store, labelled=True)
         views, images = self._twinned(every, request), [(row[0].pixels, row[-1].pixels) for row in every]
-        cells, places, groups, own = (self.column(name) for name in ("label", "environment", "group", "split"))
+        cells, places, groups, own = map(self.report.column, ("label", "environment", "group", "split"))
         index = index_rows(self.report, [""] * len(cells) if request.continuous else cells, places)
         values, names = self._numbers(cells) if request.continuous else (index.action, index.action_names)
         if not request.continuous and not 2 <= len(names) <= max(2, len(cells) / 2):
@@ -149,10 +141,7 @@ class Camelyon(ImageTable):
     def __init__(self, metadata: Path, root: Path | None) -> None:
         table = camelyon_table(read_table(metadata, known=METADATA_COLUMNS), metadata)
         super().__init__(table, root or metadata.parent, "camelyon17", str(metadata))
-
-    @property
-    def defaults(self) -> Mapping[str, Any]:  # type: ignore[override]
-        return CAMELYON_DEFAULTS
+        self.defaults = CAMELYON_DEFAULTS
 
     def _twinned(self, views: list[tuple[View, ...]], request: SampleRequest) -> list[tuple[View, ...]]:
         if request.intervention == "none":

@@ -64,8 +64,8 @@ def _held_out(index: PairIndex, shift: str, old: np.ndarray, part: str, names: l
     tested, trained = (np.bincount(key + 1, old == side)[key + 1] for side in (part, "train"))
     held = (key >= 0) & (tested > trained) & ((trained == 0) | (shift != "table"))
     spelt = {name_key(name) for name in (*names, *index.names_of(shift, held))}
-    name_of = index.cell_name if shift == "compositional" else index.object_names.__getitem__
-    named = [one for one in np.setdiff1d(key[key >= 0], key[np.isin(old, PARTS)]) if name_key(name_of(one)) in spelt]
+    unknown = np.setdiff1d(key[key >= 0], key[np.isin(old, PARTS)])
+    named = np.compress([name_key(name) in spelt for name in index.names_of(shift, np.isin(key, unknown))], unknown)
     return np.asarray(held | np.isin(key, named))
 
 
