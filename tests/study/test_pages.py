@@ -122,9 +122,11 @@ def test_the_interval_over_splits_by_hand(ratio, root):
 
 
 @pytest.mark.slow
-def test_only_the_chosen_interval_and_the_wider_one_always_cover():
+def test_the_chosen_interval_covers_about_93_percent_at_worst():
     least = page("protocol").coverage(1000, seed=1).groupby("interval", sort=False)["coverage"].min()
-    assert list(least >= 0.93) == [False, False, True, True]
+    assert least.is_monotonic_increasing
+    assert least["plain t"] < 0.7 < least["by pairs"] < 0.93 < least["1"]
+    assert least["at least 1/2"] > 0.93 - 0.01  # 1,000 data sets leave a standard error of 0.008
 
 
 def test_patch_boxes_lie_on_the_same_place_of_both_frames():

@@ -35,14 +35,10 @@ def study_of(**passed):
     return cdelib.Study("ablation_alpha", namespace(**{"data": "hands"} | passed))
 
 
-def publish(**grid):
+def publish(methods=("cde",), **grid):
     study = study_of(publish=True)
-    report = study.sweep(methods=["cde", "Vanilla-V frozen"], **grid)
-    rows = study.measure(page("geometry").neighbours, data=grid.get("data", "hands"))
-    study.picture(page("quickstart").examples, trained=False)
-    study.plot(report)
+    study.sweep(methods=methods, **grid)
     study.save()
-    return report, rows
 
 
 def forget(tmp_path, *folders):
@@ -55,7 +51,13 @@ def files_in(folder):
 
 
 def test_stored_results_need_neither_data_nor_weights(book, tmp_path, capsys):
-    report, rows = publish(tune=2)
+    study = study_of(publish=True)
+    report = study.sweep(methods=["cde", "Vanilla-V frozen"], tune=2)
+    rows = study.measure(page("geometry").neighbours)
+    study.picture(page("quickstart").examples, trained=False)
+    study.plot(report)
+    study.save()
+    assert sorted(path.suffix for path in (book / "figures/smoke").iterdir()) == [".jpg", ".png"]
     assert "Trained 4 runs." in capsys.readouterr().out
     forget(tmp_path, "cache", "data")
     study = study_of()
@@ -278,7 +280,7 @@ def test_under_an_edited_loader_a_name_does_not_find_stored_runs(book, tmp_path,
 
 
 def test_reproduce_retrains_with_the_recorded_settings_and_notices_a_moved_score(book, tmp_path, capsys):
-    publish(tune=2, split_seeds=[1, 2])
+    publish(["cde", "Vanilla-V frozen"], tune=2, split_seeds=[1, 2])
     words = ["--results", str(book / "results/smoke"), "--out", str(tmp_path / "again"), "--tolerance", "0", "--strict"]
     assert reproduce.main(words) == 0
     said = capsys.readouterr().out
