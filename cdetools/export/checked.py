@@ -7,7 +7,7 @@ import torch
 from PIL import Image
 
 from cdelib.messages import CdelibError, counted, progress
-from cdetools.export.graph import Graph, InferenceSession, onnx_bytes
+from cdetools.export.graph import CPU, Graph, onnx_bytes, onnxruntime  # with its telemetry off
 from cdetools.runs.cache import Cache
 from cdetools.runs.records import read_used
 from cdetools.runs.run import StoredRun
@@ -48,7 +48,7 @@ def export(run: StoredRun, output: Output, int8: bool, data: object) -> Export:
     samples = (_tested(run, most) if data is None else _from_table(run, data, most)) or _generated(graph)
     content = onnx_bytes(graph, int8)
 
-    session, ours, theirs, untraced = InferenceSession(content, providers=["CPUExecutionProvider"]), [], [], []
+    session, ours, theirs, untraced = onnxruntime.InferenceSession(content, providers=CPU), [], [], []
     for start in progress([0, *range(1, len(samples), _AT_ONCE)], "Checking the file"):  # a batch of one, then larger
         views = [frames for frames, _ in samples[start : start + (_AT_ONCE if start else 1)]]
         batches = np.stack(views, axis=1)

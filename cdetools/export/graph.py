@@ -4,9 +4,9 @@ import io
 import json
 import logging
 import os
+import re
 import tempfile
 import warnings
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -20,11 +20,12 @@ from cdetools.runs.run import StoredRun
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # before the import, or onnxruntime reports to its maker
 try:
     import onnx
-    from onnxruntime import InferenceSession as InferenceSession
+    import onnxruntime
     from onnxruntime.quantization import QuantType, quantize_dynamic
 except ImportError as error:
     raise CdelibError('Exporting needs the extra cdelib[export]. In the clone: pip install ".[export]".') from error
 
+CPU = ["CPUExecutionProvider"]
 _OUTPUTS = ["probabilities", "embedding"]
 _FORMAT, _OPSET = 1, 18
 
@@ -72,26 +73,25 @@ def onnx_bytes(graph: Graph, int8: bool) -> bytes:
             torch.onnx.export(graph.eval(), example, dynamo=False, opset_version=_OPSET, **options)
         except RuntimeError as error:
             raise CdelibError(f"This model cannot be written as ONNX: {str(error).splitlines()[0]}") from error
-        model = onnx.load_from_string(content.getvalue())
-        model = _one_at_a_time(_quantised(model)) if int8 else model
+        model = _one_at_a_time(_quantised(content.getvalue())) if int8 else onnx.load_from_string(content.getvalue())
     onnx.helper.set_model_props(model, {name: json.dumps(value) for name, value in graph.about.items()})
     return model.SerializeToString()
 
 
-def _quantised(model: onnx.ModelProto) -> onnx.ModelProto:
+def _quantised(content: bytes) -> onnx.ModelProto:
     """Only the backbone's matrix products: the rest is a small share of the time, and more sensitive."""
-    # A matrix that is used twice gets an alias, which the quantiser would leave in floats.
-    for alias in [node for node in model.graph.node if node.op_type == "Identity" and "::MatMul" in node.output[0]]:
-        model.graph.node.remove(alias)
-        for node in model.graph.node:
-            node.input[:] = [alias.input[0] if name == alias.output[0] else name for name in node.input]
-    heads = [node.name for node in model.graph.node if not any(part in node.name for part in ("/attn/", "/mlp/"))]
     logging.disable(logging.WARNING)
     try:
         with tempfile.TemporaryDirectory() as scratch:
+            # A method may run its backbone once for each output. This merges the copies, which the quantiser cannot.
+            merging = onnxruntime.SessionOptions()
+            merging.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
+            merging.optimized_model_filepath = path = f"{scratch}/model.onnx"
+            onnxruntime.InferenceSession(content, merging, CPU, disabled_optimizers=["MatMulAddFusion"])
+            chosen = [node.name for node in onnx.load(path).graph.node if re.search("/(attn|mlp)/", node.name)]
             # Seven bits for the weights, because eight can overflow on a processor without VNNI.
             options = {"per_channel": True, "reduce_range": True, "weight_type": QuantType.QInt8}
-            quantize_dynamic(model, path := Path(scratch) / "model.onnx", ["MatMul"], nodes_to_exclude=heads, **options)
+            quantize_dynamic(path, path, ["MatMul"], nodes_to_quantize=chosen, **options)
             return onnx.load(path)
     finally:
         logging.disable(logging.NOTSET)
@@ -107,5 +107,5 @@ def _one_at_a_time(model: onnx.ModelProto) -> onnx.ModelProto:
         node("Scan", map(stacked, inputs), map(stacked, _OUTPUTS), body=body, num_scan_inputs=len(inputs)),
         *(node("Squeeze", [stacked(name), "axis"], [name]) for name in _OUTPUTS),
     ]
-    model.graph.CopyFrom(onnx.helper.make_graph(nodes, "each sample", model.graph.input, model.graph.output))
-    return model
+    graph = onnx.helper.make_graph(nodes, "each sample", model.graph.input, model.graph.output)
+    return onnx.helper.make_model_gen_version(graph, opset_imports=[onnx.helper.make_opsetid("", _OPSET)])

@@ -7,7 +7,7 @@ from ruamel.yaml.composer import Composer, ComposerError
 from ruamel.yaml.resolver import VersionedResolver
 from ruamel.yaml.tag import Tag
 
-from cdelib.data.tables.delimited import encoding_of
+from cdelib.data.tables.delimited import decode, encoding_of
 from cdelib.messages import CdelibError
 
 _MOST_BYTES = 1_000_000
@@ -49,15 +49,17 @@ class Text(str):
 
 
 def typed_text(path: Path) -> str:
-    """A small file that a person wrote, whatever its encoding and line ends."""
+    """A small file that a person wrote, in any form of Unicode and with any line ends."""
     try:
         with path.open("rb") as file:
             content = file.read(_MOST_BYTES + 1)
-        if len(content) > _MOST_BYTES:
-            raise CdelibError(f"{path} is larger than 1 MB, the limit for such a file. Check the path.")
-        return content.decode(encoding_of(content)).replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
-    except (OSError, UnicodeError) as error:
-        raise CdelibError(f"Cannot read {path}: {getattr(error, 'strerror', 'no text')}. Check the path.") from error
+    except OSError as error:
+        raise CdelibError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+    if len(content) > _MOST_BYTES:
+        raise CdelibError(f"{path} is larger than 1 MB, the limit for such a file. Check the path.")
+    if not (encoding := encoding_of(content)).lower().startswith(("utf", "ascii")):  # a few words fit several others
+        raise CdelibError(f"{path} is not Unicode text. Save it as UTF-8.")
+    return decode(content, encoding, path).replace("\r\n", "\n").replace("\r", "\n")
 
 
 def parse_yaml(text: str, source: object, *, only_text: bool = False) -> object:

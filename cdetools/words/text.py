@@ -51,13 +51,9 @@ def _embedded(source: str, places: Mapping[str, str]) -> Iterator[tuple[str, Ten
     with loading(source) as transformers:
         config = transformers.AutoConfig.from_pretrained(model_file(source, "config.json"), trust_remote_code=False)
         most = config.text_config.max_position_embeddings
-    for place, tokens in zip(places.values(), tokenizer(texts)["input_ids"], strict=True):
+    for place, tokens in zip(places.values(), tokenizer(texts, verbose=False)["input_ids"], strict=True):
         if len(tokens) > most:
             raise CdelibError(f"{place}: a phrase has {len(tokens)} tokens, and the model reads {most}. Shorten it.")
-        if tokenizer.unk_token_id in tokens[:-1]:  # CLIP also ends every text with that token
-            raise CdelibError(
-                f"{place}: the model cannot read some letters of a phrase, or of the object. Use English."
-            )
     model = whole_model(transformers.AutoModel, source, "text", config)
     # SigLIP was trained on padded text, and reads its last position.
     padded = tokenizer(texts, padding="max_length", max_length=most, return_tensors="pt")["input_ids"]

@@ -8,6 +8,7 @@ EXPECTED = {"on": (("a dark café",), ("a lit café",)), "007": (("whole",), ("c
 LISTS = 'on: [a dark café, a lit café]\n007: [whole, "cut, in two"]\n'
 FORMS = [
     LISTS,
+    f"```yaml\n{LISTS}```\n",
     "on:\n  before: a dark café\n  after: a lit café\n007:\n  - whole\n  - cut, in two\n",
     "actions:\n- {name: on, before: a dark café, after: a lit café}\n- name: 007\n  After: cut, in two\n"
     "  Before: whole",
@@ -17,7 +18,7 @@ FORMS = [
 
 @pytest.mark.parametrize(
     "content",
-    [*(form.encode() for form in FORMS), *map(LISTS.replace("\n", "\r\n").encode, ("utf-8-sig", "utf-16", "cp1252"))],
+    [*(form.encode() for form in FORMS), *map(LISTS.replace("\n", "\r\n").encode, ("utf-8-sig", "utf-16"))],
 )
 def test_every_usual_form_gives_the_same_actions(tmp_path, content):
     (tmp_path / "a.yml").write_bytes(content)
@@ -64,4 +65,10 @@ def test_the_built_in_phrases_name_no_class_of_the_world_and_have_their_opposite
 def test_an_empty_file_is_refused_by_name(tmp_path):
     (tmp_path / "a.yml").touch()
     with pytest.raises(CdelibError, match=r"a\.yml"):
+        read_actions(tmp_path / "a.yml")
+
+
+def test_an_encoding_that_would_be_a_guess_is_refused(tmp_path):
+    (tmp_path / "a.yml").write_text(LISTS, encoding="cp1252")
+    with pytest.raises(CdelibError, match=r"a\.yml .*UTF-8"):
         read_actions(tmp_path / "a.yml")

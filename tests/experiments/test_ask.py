@@ -173,8 +173,6 @@ def test_the_real_model_names_real_pairs_both_ways_round(hub_model, real_data, t
     (tmp_path / "long.yml").write_text(f"a: [one, two]\nb: [three, {'very ' * 70}long]")
     with pytest.raises(cdelib.CdelibError, match=r"long.yml, line 2: a phrase has 72 tokens"):
         cdelib.ask(*pair, tmp_path / "long.yml")
-    with pytest.raises(cdelib.CdelibError, match="cannot read some letters"):
-        cdelib.ask(*pair, actions, object="冷蔵庫")
     tried = offline(monkeypatch)
     assert cdelib.ask(*pair, actions, object="refrigerator").action == "open"
     assert not tried

@@ -80,7 +80,9 @@ def test_int8_says_what_it_costs_or_that_it_cannot(cli, toy, tmp_path, monkeypat
     found, tested = run.export(tmp_path / "m.onnx", int8=True), run.predictions.query("split in ['iid', 'ood']")
     assert found["run_accuracy"] == pytest.approx((tested["action"] == tested["predicted"]).mean())
     assert 0 < found["largest_difference"] < 0.5
-    assert b"MatMulInteger" in (tmp_path / "m.onnx").read_bytes()
+    loop = next(node for node in onnx.load(tmp_path / "m.onnx").graph.node if node.op_type == "Scan")
+    products = [node for node in onnx.helper.get_node_attr_value(loop, "body").node if node.op_type == "MatMulInteger"]
+    assert len(products) == 4 * len(run.method.backbone.network.blocks)  # each matrix, and only once
     monkeypatch.setenv("CDELIB_CACHE", str(tmp_path / "empty"))
     assert "not measured" in cli("export", run.path, "--int8", "--out", tmp_path / "m.onnx")[1]
     assert (
