@@ -31,7 +31,8 @@ def components(edges: np.ndarray, size: int) -> np.ndarray:
 
 def find_originals(infos: Iterable[FrameInfo]) -> dict[str, str]:
     """From each picture's `pixels` to those of one that stands for all its near copies, and for theirs."""
-    originals, alike = {}, {}
+    originals = {}
+    alike: dict[tuple[int, int, bytes], str] = {}
     for info in infos:
         originals[info.pixels] = info.pixels
         brightness = np.frombuffer(info.signature, np.uint8)[: _SIDE**2]

@@ -35,7 +35,7 @@ def table_split(index: PairIndex, own: Sequence[str] | None) -> Split:
 
 
 def too_few_units(index: PairIndex, need: str) -> CdelibError:
-    units, (has_groups, has_videos) = len(np.unique(index.unit)), (index.links[:, :2] >= 0).any(axis=0)
+    units, (has_groups, has_videos) = len(np.unique(index.unit)), index.links[:, :2].max(axis=0) >= 0
     remedies = [f"use --folds {units}"] * (units > 1)
     remedies += ["cut the videos into a file for each unrelated scene"] if has_videos else []
     remedies += ["remove the group column if the rows are unrelated"] if has_groups else []
