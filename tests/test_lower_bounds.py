@@ -31,4 +31,14 @@ def test_the_lower_bounds_hold(pytestconfig, tmp_path):
     python("-m", "pip", "install", "--quiet", "--no-compile", "--only-binary", ":all:", "--target", tmp_path, *pins)
     assert python("-c", "import av; print(av.__file__)", PYTHONPATH=str(tmp_path)).startswith(str(tmp_path))
     lenient = ["-W", "ignore::DeprecationWarning", "-W", "ignore::FutureWarning", "-p", "no:cacheprovider"]
-    python("-m", "pytest", "-q", "-m", "not slow", *lenient, *CHECKED, PYTHONPATH=str(tmp_path))
+    python(
+        "-m",
+        "pytest",
+        "-q",
+        "-m",
+        "not slow",
+        *lenient,
+        *CHECKED,
+        PYTHONPATH=str(tmp_path),
+        PYTEST_DISABLE_PLUGIN_AUTOLOAD="1",
+    )

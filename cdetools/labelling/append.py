@@ -14,7 +14,7 @@ from cdelib.data.tables.delimited import decode, encoding_of, split_rows
 from cdelib.data.tables.labels import guard, name_key, words_in
 from cdelib.data.tables.pair_table import ALIASES, COLUMNS
 from cdelib.data.tables.reading import column_key, dialect, read_table
-from cdelib.messages import counted
+from cdelib.messages import CdelibError, counted
 from cdetools.labelling.draft import Draft, match_files, tabulate
 from cdetools.runs.photos import files_below, files_of
 from cdetools.shared.outputs import Output
@@ -46,7 +46,12 @@ def append_pairs(folder: Path, path: Path, levels: str | None = None, encoding: 
 def write_beside(path: Path, ending: str, table: pd.DataFrame) -> Path:
     """Write the table under the name of `path` with `ending` added, in the same format."""
     beside, file_format = path.with_stem(path.stem + ending), TABLE_FORMATS.get(path.suffix.lower(), "csv")
-    Output(beside, "pairs").write(table_bytes(table, file_format))
+    output, content = Output(beside, "pairs"), table_bytes(table, file_format)
+    try:
+        output.check(content)
+    except CdelibError as error:  # its own advice, --overwrite, would replace the table at `path`
+        raise CdelibError(f"{beside} holds your changes. Move it away, or work on it with --out.") from error
+    output.write(content)
     return beside
 
 

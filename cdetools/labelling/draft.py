@@ -26,6 +26,7 @@ from cdetools.shared.photo_matching import Match, match_photos, natural_order
 from cdetools.shared.tables import TABLE_FORMATS, table_bytes
 
 PAIRS_ON_SHEET = 48
+_COLUMNS: tuple[str, ...] = ("before", "after", "video", "action", "object", "group", "split")
 _PATTERNS = (
     "Name them like open/001_before.jpg and open/001_after.jpg, or put them in open/before/ and open/after/ "
     "under equal names."
@@ -133,8 +134,7 @@ def tabulate(matches: list[Match], folder: Path, target: Path, levels: str | Non
         before, after = ((prefix / path).as_posix() for path in match[:2])
         rows.append({**({"video": before} if before == after else {"before": before, "after": after}), **labels})
     used = {"action"}.union(*rows)
-    columns = [name for name in ("before", "after", "video", "action", "object", "group", "split") if name in used]
-    columns += sorted(used - {*columns})
+    columns = [name for name in _COLUMNS if name in used] + sorted(used.difference(_COLUMNS))
     return pd.DataFrame([[row.get(name, "") for name in columns] for row in rows], columns=columns, dtype=object)
 
 

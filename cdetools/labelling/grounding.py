@@ -1,6 +1,7 @@
 """The paper's filter for EPIC-KITCHENS: how sure Grounding DINO is that a frame shows the object."""
 
 import hashlib
+import math
 import time
 from os import PathLike
 from pathlib import Path
@@ -38,10 +39,9 @@ def score_epic(
             f"{path} holds the scores of other weights ({scores.model}). "
             "Go on with that model, or move the file away to start again."
         )
-    write_json(path, scores.model_dump(by_alias=True))  # a read-only folder fails now, not after an hour's work
     names = pairs.table["narration_id"].tolist()
     segments = zip(names, pairs.table["object"], pairs.before, pairs.after, strict=True)
-    saved_at = time.monotonic()
+    saved_at = -math.inf  # so that a read-only folder fails at the first pair
     try:
         for name, noun, *frames in progress([s for s in segments if s[0] not in scores.pairs], "Scoring pairs"):
             scores.pairs[name] = detector.score(*map(read_frame, frames), noun=noun)

@@ -26,7 +26,7 @@ from cdetools.runs.records import write_used
 from cdetools.runs.summary import heading, split_lines, summary
 from cdetools.runs.task import FitResult, SharedResources
 from cdetools.runs.weights import write_tensors
-from cdetools.shared.tables import write_table
+from cdetools.shared.tables import csv_text
 
 
 def train(
@@ -137,7 +137,7 @@ def _write(
         backbone = method.backbone
         frozen = {name: tensor for name, tensor in backbone.network.state_dict().items() if not backbone.is_tuned(name)}
         write_tensors(work / records.BACKBONE, frozen)
-    write_table(predictions, work / records.PREDICTIONS)
+    write_text(work / records.PREDICTIONS, csv_text(predictions))
     write_text(work / records.REPORT, summary(record, metrics, most_rows=None) + "\n")
     write_json(work / records.METRICS, metrics)
 

@@ -3,26 +3,15 @@
 import csv
 import io
 import json
-from os import PathLike
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from cdelib.data.tables.labels import guard
-from cdelib.files import atomic_write, utf8
+from cdelib.files import utf8
 from cdelib.messages import printable
 
 TABLE_FORMATS = {".csv": "csv", ".tsv": "tsv", ".tab": "tsv", ".xlsx": "xlsx", ".json": "json", ".txt": "csv"}
-
-
-def write_table(frame: pd.DataFrame, path: str | PathLike[str]) -> None:
-    """Write a UTF-8 CSV file, without the index.
-
-    A cell that a spreadsheet would run as a formula gets a leading apostrophe, which `read_table` removes.
-    """
-    with atomic_write(Path(path)) as scratch:
-        scratch.write_bytes(table_bytes(frame, "csv"))
 
 
 def table_bytes(frame: pd.DataFrame, file_format: str) -> bytes:
@@ -35,6 +24,7 @@ def table_bytes(frame: pd.DataFrame, file_format: str) -> bytes:
 
 
 def csv_text(frame: pd.DataFrame, separator: str = ",") -> str:
+    """A cell that a spreadsheet would run as a formula gets a leading apostrophe, which `read_table` removes."""
     rows = [[guard(str(cell)) for cell in row] for row in _cells(frame, "")]
     # The csv module leaves these unquoted, and a reader would then drop the space or break the row.
     fragile = any(cell.startswith(" ") or "\r" in cell for row in rows for cell in row)

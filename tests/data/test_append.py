@@ -51,6 +51,8 @@ def test_append_writes_beside_a_workbook(cli, tmp_path):
     assert (tmp_path / "pairs.xlsx").read_bytes() == old
     table = cdelib.load_pairs(tmp_path / "pairs-appended.xlsx").table
     assert table[["action", "day"]].to_numpy().tolist() == [["mine", "3"], ["=close", ""]]
+    book.save(tmp_path / "pairs-appended.xlsx")
+    assert "holds your changes" in cli("pairs", tmp_path, "--append")[2]
 
 
 @pytest.mark.parametrize(("new", "options"), [("開く/2", ["--encoding", "cp1252"]), ("open/2", ["--levels", "object"])])

@@ -11,7 +11,7 @@ from hypothesis import given, strategies as st
 from cdelib.data import limits
 from cdelib.data.tables.reading import read_table
 from cdelib.messages import CdelibError
-from cdetools.shared.tables import write_table
+from cdetools.shared.tables import table_bytes
 
 HEADER = ["image", "label", "note"]
 ROWS = [["café.png", "007", "NA"], ["b.png", "None", "größer"], ["c.png", "1e5", ""]]
@@ -166,7 +166,7 @@ def test_a_workbook_that_unpacks_beyond_the_limit_is_refused_unparsed(tmp_path, 
 
 
 def written_cells(tmp_path, cells):
-    write_table(pd.DataFrame({"row": range(len(cells)), "cell": cells}), tmp_path / "out.csv")
+    (tmp_path / "out.csv").write_bytes(table_bytes(pd.DataFrame({"row": range(len(cells)), "cell": cells}), "csv"))
     with (tmp_path / "out.csv").open(encoding="utf-8", newline="") as file:
         return [row["cell"] for row in csv.DictReader(file)]
 
@@ -186,7 +186,7 @@ def test_formulas_are_written_as_text(tmp_path):
 def test_what_is_written_reads_back(tmp_path_factory, cells):
     path = tmp_path_factory.mktemp("round") / "out.csv"
     rows = [[str(number), *row] for number, row in enumerate(cells)]
-    write_table(pd.DataFrame(rows, columns=["n", "x", "y"]), path)
+    path.write_bytes(table_bytes(pd.DataFrame(rows, columns=["n", "x", "y"]), "csv"))
     assert read_table(path).to_numpy().tolist() == rows
 
 

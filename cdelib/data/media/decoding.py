@@ -78,7 +78,7 @@ def _from_all_bits(content: bytes, file_format: str, white: float) -> Image.Imag
 
     with av.open(io.BytesIO(content), "r", f"{file_format.lower()}_pipe") as container:
         values = next(container.decode(video=0)).to_ndarray(format="rgba64le", threads=1)
-    return Image.fromarray(np.dstack([to_bytes(values[..., :3], white), (values[..., 3] >> 8).astype(np.uint8)]))
+    return Image.fromarray(np.dstack([to_bytes(values[..., :3], white), (values[..., 3] // 256).astype(np.uint8)]))
 
 
 def load(image: Image.Image) -> None:

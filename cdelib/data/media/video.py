@@ -185,9 +185,10 @@ def _stamps(path: Path, content_key: str) -> np.ndarray | None:
         first = [frame.pts for frame in islice(_decoded(container, stream), _FRAMES_COMPARED)]
     with _opened(path, str(path)) as (container, stream):
         packets = [(p.pts, p.is_keyframe) for p in container.demux(stream) if p.size and not p.is_discard]
-    if not first or None in first or any(stamp is None for stamp, _ in packets):
+    timed = [(stamp, key) for stamp, key in packets if stamp is not None]
+    if not first or first[0] is None or len(timed) < len(packets):
         return None
-    stamps, keys = np.sort([stamp for stamp, _ in packets if stamp >= first[0]]), [s for s, key in packets if key]
+    stamps, keys = np.sort([stamp for stamp, _ in timed if stamp >= first[0]]), [s for s, key in timed if key]
     in_order = keys == sorted(keys) and np.diff(stamps).all() and stamps[: len(first)].tolist() == first
     return stamps if in_order else None
 

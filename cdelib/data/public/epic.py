@@ -53,7 +53,7 @@ class Scores(BaseModel):
     version: Literal[1] = 1  # raise it whenever the prompt or the score's definition changes
     model: str
     weights: str  # a digest, so that the scores of two models are never mixed
-    pairs: dict[str, tuple[float, float]] = Field({}, alias="scores")  # narration id: (before, after)
+    pairs: dict[str, tuple[float, float]] = Field(default={}, alias="scores")  # narration id: (before, after)
 
 
 def find_annotations(folder: Path) -> Path | None:

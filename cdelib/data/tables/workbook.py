@@ -31,7 +31,7 @@ def read_sheets(content: bytes, path: Path) -> dict[str, list[list[str]]]:
                 xml = reader.archive.read(parts[sheet.title])
                 if formula := _UNCOMPUTED.search(xml):
                     raise ValueError(f"no spreadsheet has computed the formula in {sheet.title}!{formula[1].decode()}")
-                sheet.reset_dimensions()  # type: ignore[attr-defined]  # some writers store a size that hides rows
+                sheet.reset_dimensions()  # some writers store a size that hides rows
                 rows = [[_displayed(cell.value, cell.number_format) for cell in row] for row in sheet.iter_rows()]
                 sheets[sheet.title] = _unmerged(rows, xml)
         return sheets
