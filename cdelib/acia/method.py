@@ -1,13 +1,20 @@
-"""ACIA: the worst environment's risk, with environment independence and causal consistency."""
+"""ACIA's objective, and its regulariser on pairs."""
+
+from collections.abc import Mapping
 
 from torch import Tensor
 
 from cdelib.acia.erm import ERM, Outputs
-from cdelib.acia.options import ACIAOptions
+from cdelib.acia.options import ACIAOptions, CDEACIAOptions
 from cdelib.acia.penalties import consistency, independence
+from cdelib.losses import count_anchors
+from cdelib.methods.base import Batch
+from cdelib.methods.cde import CDE
 
 
 class ACIA(ERM):
+    """The worst environment's risk, with environment independence and causal consistency."""
+
     Options = ACIAOptions
     search = {"independence_weight": (0.1, 1.0)}
 
@@ -28,3 +35,19 @@ def _inconsistency(outputs: Outputs) -> Tensor:
         return consistency(outputs.output[:, ::2] * kept, outputs.output[:, 1::2] * kept)
     shares = outputs.output.softmax(dim=-1)
     return consistency(shares[:, ::2], shares[:, 1::2])
+
+
+class IndependentCDE(CDE):
+    """CDE with environment independence, where the objects are the environments."""
+
+    Options = CDEACIAOptions
+    needs = ("objects",)
+    search = {"independence_weight": (10.0, 100.0)}
+
+    def update(self, batch: Batch) -> Mapping[str, Tensor]:
+        delta, named = self.embed(batch), batch.object >= 0
+        losses = self.losses(delta, batch.action)
+        apart = independence(delta[named], batch.action[named], batch.object[named]) if named.any() else delta.sum() * 0
+        loss = losses["loss"] + self.options.independence_weight * apart / len(delta) ** 0.5
+        self.step(self.optimizer, loss)
+        return losses | {"loss": loss, "anchors": count_anchors(batch.action), "independence": apart}

@@ -64,8 +64,8 @@ class PairIndex:
         """The cells, under the compositional shift, or else the objects, of the `chosen` pairs."""
         if shift == "compositional":
             cells = (divmod(cell, len(self.action_names)) for cell in np.unique(self.cell[chosen]))
-            return [f"{self.action_names[action]} / {self.object_names[thing]}" for thing, action in cells]
-        return [self.object_names[thing] for thing in np.unique(self.object[chosen]) if thing >= 0]
+            return [f"{self.action_names[action]} / {self.object_names[object_id]}" for object_id, action in cells]
+        return [self.object_names[object_id] for object_id in np.unique(self.object[chosen]) if object_id >= 0]
 
     def showing(self, names: Sequence[str], noun: str = "object") -> np.ndarray:
         """Which pairs show one of these objects."""

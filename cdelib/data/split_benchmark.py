@@ -47,7 +47,7 @@ def _balanced(index: PairIndex, rng: np.random.Generator) -> np.ndarray:
 
 def _middle_objects(index: PairIndex, kept: np.ndarray) -> list[int]:
     """About the middle 40% of the objects: the commonest first, and of equally common ones the first to appear."""
-    ranked = [thing for thing, _ in Counter(index.object[kept & (index.object >= 0)].tolist()).most_common()]
+    ranked = [object_id for object_id, _ in Counter(index.object[kept & (index.object >= 0)].tolist()).most_common()]
     middle, half = len(ranked) // 2, max(int(0.4 * len(ranked)), 2) // 2
     return ranked[middle - half : middle + half] if len(ranked) > 2 else []
 

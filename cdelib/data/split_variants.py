@@ -91,19 +91,24 @@ def with_train_size(index: PairIndex, split: Split, size: int | None, seed: int)
 def with_train_objects(index: PairIndex, split: Split, count: int | None, seed: int) -> Split:
     """The split, trained and validated on at most `count` objects. Those that teach every action come first."""
     training = split.parts == "train"
-    things = np.random.default_rng([seed, 4]).permutation(np.unique(index.object[training])).tolist()
-    if count is None or len(things) <= count:
+    object_ids = np.random.default_rng([seed, 4]).permutation(np.unique(index.object[training])).tolist()
+    if count is None or len(object_ids) <= count:
         return split
-    teaches = {thing: set(index.action[training & (index.object == thing)]) for thing in things}
+    teaches = {object_id: set(index.action[training & (index.object == object_id)]) for object_id in object_ids}
     kept: list[int] = []
     untaught = set(index.action[training])
     while untaught or len(kept) < count:
-        kept.append(max((thing for thing in things if thing not in kept), key=lambda t: len(teaches[t] & untaught)))
+        kept.append(
+            max(
+                (object_id for object_id in object_ids if object_id not in kept),
+                key=lambda t: len(teaches[t] & untaught),
+            )
+        )
         untaught -= teaches[kept[-1]]
     if len(kept) > count:
         raise CdelibError(f"train_objects is {count}, but it takes {len(kept)} objects to show every action. Raise it.")
     parts = np.where(np.isin(split.parts, ["train", "val"]) & ~np.isin(index.object, kept), UNUSED, split.parts)
     if (split.parts == "val").any() and not (parts == "val").any():
         raise CdelibError(f"train_objects={count} leaves no validation pairs. Raise it, or use --selection last.")
-    note = f"Training has {count} of its {len(things)} objects, so some IID pairs show unseen ones too."
+    note = f"Training has {count} of its {len(object_ids)} objects, so some IID pairs show unseen ones too."
     return replace(split, parts=parts, notes=[*split.notes, note])

@@ -152,10 +152,10 @@ def _hold_out(index: PairIndex, among: np.ndarray, shift: str, share: float, rng
     """The pairs of about `share` of the objects or cells, such that the rest still teaches all that they need."""
     key = index.object if shift == "systematic" else index.cell
     needs: dict[int, set[tuple[str, int]]] = {}
-    for candidate, action, thing in np.unique(np.column_stack([key, index.action, index.object])[among], axis=0):
+    for candidate, action, object_id in np.unique(np.column_stack([key, index.action, index.object])[among], axis=0):
         needs.setdefault(candidate, set()).add(("action", action))
         if shift == "compositional":
-            needs[candidate].add(("object", thing))
+            needs[candidate].add(("object", object_id))
     teachers = Counter(need for found in needs.values() for need in found)
     candidates = sorted(needs.keys() - {-1})
     held: list[int] = []

@@ -117,9 +117,9 @@ class ICM(Vanilla):
         self.step(self.optimizer, loss)
         return {"loss": loss, "cross_entropy": entropy, "critic": critic}
 
-    def _critic_loss(self, code: Tensor, thing: Tensor) -> Tensor:
-        total = F.cross_entropy(self.critic(code), thing, ignore_index=-1, reduction="sum")
-        return total / (thing >= 0).sum().clamp(min=1)
+    def _critic_loss(self, code: Tensor, object_id: Tensor) -> Tensor:
+        total = F.cross_entropy(self.critic(code), object_id, ignore_index=-1, reduction="sum")
+        return total / (object_id >= 0).sum().clamp(min=1)
 
 
 class SMS(Vanilla):

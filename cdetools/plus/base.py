@@ -72,13 +72,13 @@ class ChangeReader(Method):
     def update(self, batch: Batch) -> Mapping[str, Tensor]:
         return self._update(self.finder.unpacked(batch.frames), batch.action, batch.object)
 
-    def _update(self, change: Change, given: Tensor, thing: Tensor) -> Mapping[str, Tensor]:
+    def _update(self, change: Change, given: Tensor, object_id: Tensor) -> Mapping[str, Tensor]:
         action = given
         turned = (torch.rand(len(action), device=action.device) < 0.5) & (self.opposite[action] >= 0)
         delta = self._read(change)[0] * (1 - 2.0 * turned[:, None])
         action = torch.where(turned, self.opposite[action], action)
         entropy = F.cross_entropy(self.classifier(delta), action, label_smoothing=0.1, reduction="none")
-        weights = self.cell_sizes[given, thing] ** (-0.5 * self.options.balance)
+        weights = self.cell_sizes[given, object_id] ** (-0.5 * self.options.balance)
         entropy = entropy @ weights / weights.sum()
         contrast = supervised_contrastive(delta, action, 0.1, warn=False)
         loss = entropy + self.options.contrast_weight * contrast

@@ -92,8 +92,8 @@ class CDEPlus(ChangeReader):
     def _fit_readers(
         self, training: Sequence[Batch], validation: Sequence[Batch], previous: Mapping[str, Any]
     ) -> dict[str, Any]:
-        reading, action, thing = self._gathered(training)
-        fold = object_folds(action, thing, len(self.actions))
+        reading, action, object_id = self._gathered(training)
+        fold = object_folds(action, object_id, len(self.actions))
         # A reversed pair has the negated layout, so it is an example of the opposite action.
         targets = {
             name: self._targets(action) if name == "layout" else F.one_hot(action, len(self.actions)).float()
@@ -107,12 +107,12 @@ class CDEPlus(ChangeReader):
         if "calibration" in previous:  # a final fit keeps what was tested
             self.weights.copy_(torch.tensor([previous["calibration"][name] for name in self.names]))
         elif (fold >= 0).any():
-            scores = torch.stack([self._held_out_change(reading, action, thing, fold), *held_out], dim=1)
+            scores = torch.stack([self._held_out_change(reading, action, object_id, fold), *held_out], dim=1)
             judged = judgeable(action, fold)
             found = self._weigh(scores[judged], action.cpu()[judged], "on objects held out of training")
         elif validation:
             checked, label, _ = self._gathered(validation)
-            tied = bool(len(thing[thing >= 0].unique()) > 1)
+            tied = bool(len(object_id[object_id >= 0].unique()) > 1)
             basis = "on validation pairs" + ", with caution: no training object can be spared" * tied
             found = self._weigh(self._reader_scores(checked).cpu(), label.cpu(), basis, cautious=tied)
         scores = self._reader_scores(Change(*(part[:512] for part in reading)))
@@ -129,10 +129,10 @@ class CDEPlus(ChangeReader):
         parts = [
             [part[::step].clone() for part in (*self.finder.unpacked(b.frames), b.action, b.object)] for b in batches
         ]
-        *reading, action, thing = (torch.cat(part) for part in zip(*parts, strict=True))
-        return Change(*reading), action, thing
+        *reading, action, object_id = (torch.cat(part) for part in zip(*parts, strict=True))
+        return Change(*reading), action, object_id
 
-    def _held_out_change(self, reading: Change, action: Tensor, thing: Tensor, fold: Tensor) -> Tensor:
+    def _held_out_change(self, reading: Change, action: Tensor, object_id: Tensor, fold: Tensor) -> Tensor:
         """Each pair's logits from a change reader that is trained afresh without its fold."""
         layers, scores = self._learning_layers(), torch.zeros(len(action), len(self.actions))
         trained, optimizer = copy.deepcopy(layers.state_dict()), self.optimizer
@@ -153,7 +153,7 @@ class CDEPlus(ChangeReader):
                 for step in range(steps):
                     self.set_progress(step / steps)
                     drawn = kept[torch.randperm(len(kept))[:64]]
-                    self._update(some(drawn), action[drawn], thing[drawn])
+                    self._update(some(drawn), action[drawn], object_id[drawn])
             self.eval()
             for positions in (fold == number).nonzero()[:, 0].split(256):
                 scores[positions] = self.classifier(self._read(some(positions))[0]).cpu()
@@ -186,14 +186,16 @@ class CDEPlus(ChangeReader):
         return {"basis": basis, "held_out": dict(zip(self.names, accuracy.tolist(), strict=True))}
 
 
-def object_folds(action: Tensor, thing: Tensor, actions: int) -> Tensor:
+def object_folds(action: Tensor, object_id: Tensor, actions: int) -> Tensor:
     """Each pair's fold, with whole objects kept together. All are -1 if most actions would leave with their object."""
-    action, thing = action.cpu(), thing.cpu()
+    action, object_id = action.cpu(), object_id.cpu()
     counts, fold = torch.zeros(_FOLDS, actions), torch.full_like(action, -1)
-    things, sizes = thing[thing >= 0].unique(return_counts=True)
-    for one in things[sizes.argsort(descending=True, stable=True)]:
-        own = torch.bincount(action[thing == one], minlength=actions).float()
-        fold[thing == one] = number = int((counts @ own + counts.sum(dim=1)).argmin())  # where its actions are rarest
+    object_ids, sizes = object_id[object_id >= 0].unique(return_counts=True)
+    for one in object_ids[sizes.argsort(descending=True, stable=True)]:
+        own = torch.bincount(action[object_id == one], minlength=actions).float()
+        fold[object_id == one] = number = int(
+            (counts @ own + counts.sum(dim=1)).argmin()
+        )  # where its actions are rarest
         counts[number] += own
     return fold if judgeable(action, fold).float().mean() > 0.5 else torch.full_like(fold, -1)
 

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Collection, Iterator
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,8 @@ from cdelib.data.links import index_rows
 from cdelib.data.problems import CheckReport
 from cdelib.data.tables.labels import name_key
 from cdelib.messages import CdelibError, CdelibWarning, counted, did_you_mean, printable, rows_named
-from cdetools.runs.recognition import used_with_originals
+from cdetools.runs.prediction import Fields
+from cdetools.runs.records import used_with_originals
 from cdetools.runs.scores import score
 from cdetools.runs.summary import aligned, breakdowns, heading, score_tables
 
@@ -25,18 +26,15 @@ _LEFT_OUT = {
 }
 
 
-class Evaluation(dict[str, Any]):
+class Evaluation(Fields):
     """The dictionary that `evaluate --json` prints: `accuracy` and the other scores of a run's `metrics`.
 
     `iid` and `ood` have the same for seen and for unseen objects, if the table names them. Printed, it is a report.
     """
 
+    accuracy: float
     predictions: pd.DataFrame
     _text: str
-
-    @property
-    def accuracy(self) -> float:
-        return self["accuracy"]
 
     def __str__(self) -> str:
         return self._text
@@ -52,16 +50,16 @@ def evaluation(run: "StoredRun", report: CheckReport, answers: pd.DataFrame) -> 
     own, known = run.predictions.query(f"{kinds[0]} != ''"), getattr(run, f"{kinds[0]}s")
     training = own.query("split == 'train'") if run.on_pairs and not run.settings["final_fit"] else own
     seen = set(training["object"] if run.on_pairs else run.record["environments"])
-    actions, things = _spelt_like(known, report.column(kinds[0])), _spelt_like(seen, report.column(kinds[1]))
+    actions, objects = _spelt_like(known, report.column(kinds[0])), _spelt_like(seen, report.column(kinds[1]))
 
     used, originals = used_with_originals(run.path, report)
-    index = index_rows(replace(report, originals=originals), actions, things)
+    index = index_rows(replace(report, originals=originals), actions, objects)
     used = [sample for sample in used if sample.part == "train" or run.settings["final_fit"]]
     keys = {key for sample in used for key in [originals[pixels] for pixels in sample.pixels] or sample.names}
     trained = np.array([any({originals[report.infos[f].pixels], f.label} & keys for f in r) for r in report.frames])
     linked = index.binding().linked_to(trained) & ~trained
 
-    columns = {"action": actions, "object": things, "predicted": answers["predicted"], "unit": index.unit}
+    columns = {"action": actions, "object": objects, "predicted": answers["predicted"], "unit": index.unit}
     every = pd.DataFrame(columns, answers.index).assign(trained=trained, linked=linked).query("action != ''")
     rows, left_out = every.query("not trained and not linked"), {c: every.index[every[c]].tolist() for c in _LEFT_OUT}
     if every.empty:

@@ -44,9 +44,8 @@ class Inputs:
         if not method.has_hook("precompute_frames"):
             return self
         (count, copies), values = self.frames.rows.shape, torch.empty(0)
-        for chunk in self.indices(np.arange(count)).split(
-            8 if self.device.type == "cpu" else self.at_once
-        ):  # fits its cache
+        at_once = 8 if self.device.type == "cpu" else self.at_once  # so that a chunk fits the CPU's cache
+        for chunk in self.indices(np.arange(count)).split(at_once):
             done = method.eval().precompute_frames(self.frames.frames(chunk).to(self.device)).cpu()
             values = values if len(values) else allocate((copies * count, *done.shape[1:]), done.dtype)
             values[torch.cat([chunk + copy * count for copy in range(copies)]).cpu()] = done

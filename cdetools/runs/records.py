@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from base64 import b64decode, b64encode
 from collections.abc import Iterable
 from dataclasses import asdict
 from pathlib import Path
@@ -10,6 +11,8 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from pydantic import TypeAdapter, ValidationError
 
+from cdelib.data.near_copies import find_originals
+from cdelib.data.problems import CheckReport, FrameInfo
 from cdelib.data.tables.reading import read_table
 from cdelib.files import digest, read_json, write_json, write_text
 from cdelib.messages import CdelibError, UnreadableError
@@ -168,6 +171,24 @@ def read_used(folder: Path) -> list[UsedSample]:
     samples = read_part(path, "samples", list[UsedSample])
     verify(folder, [PICTURES], checksums)
     return samples
+
+
+def thumbnails(report: CheckReport) -> list[tuple[tuple[int, int, str], ...]]:
+    """Of each row, as a run stores them."""
+    stored = {frame: (i.width, i.height, b64encode(i.signature).decode()) for frame, i in report.infos.items()}
+    return [tuple(stored[frame] for frame in row) for row in report.frames]
+
+
+def used_with_originals(folder: Path, report: CheckReport) -> tuple[list[UsedSample], dict[str, str]]:
+    """The run's samples, and the `originals` of their pictures together with the checked table's."""
+    used = read_used(folder)
+    stored = [
+        FrameInfo(width, height, pixels, signature=b64decode(text))
+        for sample in used
+        for pixels, (width, height, text) in zip(sample.pixels, sample.thumbnails, strict=False)
+    ]
+    exact = {pixels: pixels for sample in used for pixels in sample.pixels}
+    return used, exact | find_originals([*stored, *report.infos.values()])
 
 
 def read_taught(path: Path) -> dict[str, np.ndarray]:

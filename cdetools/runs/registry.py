@@ -21,7 +21,7 @@ from cdetools.runs.code import PACKAGES, code_of, edits_behind, file_of
 if TYPE_CHECKING:  # the command line lists the methods without waiting for torch
     from cdelib.methods.base import Method
 
-BUILT_IN = options.METHODS | {"cde-acia": ("cdelib.acia.on_pairs:IndependentCDE", CDEACIAOptions)}
+BUILT_IN = options.METHODS | {"cde-acia": ("cdelib.acia.method:IndependentCDE", CDEACIAOptions)}
 BUILT_IN |= {name: entry for folder in PRESENT for name, entry in getattr(extension(folder), "METHODS", {}).items()}
 EVERY_METHOD = BUILT_IN | FOR_ENVIRONMENTS
 VERSIONS = Path(__file__).with_name("results_versions.json")  # of those past 1; `make hashes` writes it

@@ -10,11 +10,11 @@ _Z = 1.959964  # two-sided 95%
 
 def score(rows: pd.DataFrame, clusters: np.ndarray, majority: np.ndarray | str) -> Json:
     """`rows` has action, object and predicted. `majority` is the commonest action in training."""
-    action, thing, said = (rows[name].to_numpy() for name in ("action", "object", "predicted"))
+    action, objects, said = (rows[name].to_numpy() for name in ("action", "object", "predicted"))
     return accuracies(right := action == said, action == majority, action, clusters) | {
         "best_constant": float(rows["action"].value_counts(normalize=True).max()),
         "actions": accuracy_by(action, right),
-        "objects": accuracy_by(thing[thing != ""], right[thing != ""]),
+        "objects": accuracy_by(objects[objects != ""], right[objects != ""]),
     }
 
 

@@ -16,8 +16,7 @@ from cdelib.data.splits import draw_splits
 from cdelib.settings import SplitSettings
 from cdetools.runs.images.split import split_images
 from cdetools.runs.pairs.earlier_split import earlier_split
-from cdetools.runs.recognition import thumbnails
-from cdetools.runs.records import UsedSample
+from cdetools.runs.records import UsedSample, thumbnails
 
 SEEDS = range(4)
 TESTS = ["iid", "ood"]
@@ -180,7 +179,7 @@ def repeat(root, monkeypatch):
         record = {"data": {"pairs": len(first)}, "settings": SplitSettings(**settings).model_dump()}
         record["split"] = {"shift": drawn.shift, "held_out": drawn.held_out, "pairs": sizes}
         monkeypatch.setattr("cdetools.runs.pairs.earlier_split.read_run", lambda _: [record])
-        monkeypatch.setattr("cdetools.runs.recognition.read_used", lambda _: used)
+        monkeypatch.setattr("cdetools.runs.records.read_used", lambda _: used)
         pairs, report = checked(second, root)
         return drawn, earlier_split(pairs, report, index_pairs(report), SplitSettings(split_from="run"))
 

@@ -7,10 +7,12 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from filelock import FileLock
 
 from cdelib.acia.ball import Ball, MovingBall
 from cdelib.acia.camelyon import find_camelyon, is_camelyon
 from cdelib.acia.digits import Colored, HardColored, Rotated
+from cdelib.acia.mnist import FILES, mnist_file
 from cdelib.acia.samples import Images
 from cdelib.data.load import absolute_path, existing_folder, frame_as_text, load_pairs, refuse_options, table_in
 from cdelib.data.pairs import Pairs
@@ -21,8 +23,8 @@ from cdelib.data.tables import pair_table
 from cdelib.data.tables.labels import SPLITS, split_label
 from cdelib.data.tables.paths import names_in
 from cdelib.data.tables.reading import column_key, read_table
+from cdelib.files import cache_folder
 from cdelib.messages import CdelibError, CdelibWarning, counted, did_you_mean, listed, say, silenced
-from cdetools.runs.images.mnist import find_mnist
 from cdetools.runs.images.table import ALIASES, COLUMNS, Camelyon, ImageTable
 from cdetools.runs.photos import PHOTO_SUFFIXES, files_below
 from cdetools.shared.photo_matching import BY_ORDER, match_photos
@@ -108,6 +110,28 @@ def _built_in(name: str, root: Path | None) -> Images:
     refuse_options(name, root=root)
     recipe = name.removesuffix("-digits")
     return BALLS[name](name) if name in BALLS else FROM_DIGITS[recipe](recipe, None)
+
+
+def find_mnist(root: Path | None) -> Path:
+    """The folder with the four files: below `root`, or else in CDELIB_DATA, or else downloaded."""
+    downloads, shared = cache_folder() / "mnist", os.environ.get("CDELIB_DATA")
+    for folder in [root] if root else [Path(shared).expanduser() / "mnist", downloads] if shared else [downloads]:
+        for place in (folder, folder / "raw", folder / "MNIST" / "raw"):
+            if all(mnist_file(place, name).is_file() for name in FILES):
+                return place
+    if root:
+        raise CdelibError(f"{root} does not hold MNIST: {', '.join(FILES)}, plain or as .gz. Check the path.")
+    from torchvision.datasets import MNIST
+
+    say(f"Downloading MNIST (12 MB) to {downloads}.")
+    try:
+        with FileLock(downloads / ".lock"):
+            return Path(MNIST(downloads, download=True).raw_folder)
+    except (RuntimeError, OSError) as error:
+        raise CdelibError(
+            f"Cannot download MNIST ({str(error).strip().splitlines()[0]}). Give its folder as --root, or use "
+            "scikit-learn's 1,797 digits by a name such as cmnist-digits."
+        ) from error
 
 
 def _table_at(path: Path) -> Path | None:

@@ -22,8 +22,7 @@ from cdetools.runs.images.results import TESTED, Scale, answers_of, is_right, la
 from cdetools.runs.images.table import FileSamples, ImageTable
 from cdetools.runs.inputs import Inputs
 from cdetools.runs.loop import Epochs
-from cdetools.runs.recognition import thumbnails
-from cdetools.runs.records import UsedSample
+from cdetools.runs.records import UsedSample, thumbnails
 from cdetools.runs.settings import Settings
 from cdetools.runs.task import FitResult, SharedResources, Task
 from cdetools.shared.contact_sheet import contact_sheet

@@ -12,8 +12,7 @@ from cdelib.data.splits import drop_leaks, drop_untaught
 from cdelib.data.tables.labels import name_key
 from cdelib.messages import CdelibError, counted
 from cdelib.settings import SplitSettings
-from cdetools.runs.recognition import used_with_originals
-from cdetools.runs.records import UsedSample, read_run
+from cdetools.runs.records import UsedSample, read_run, used_with_originals
 
 _NEW = "new"
 

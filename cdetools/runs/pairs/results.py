@@ -29,11 +29,8 @@ _REMEDY = "Lower lr or the weights of the extra losses, or train for longer."
 
 def scored(task: "PairTask", results: Sequence[FitResult]) -> tuple[pd.DataFrame, dict[str, Any]]:
     pairs, index, parts, actions = task.data, task.index, task.parts, task.outputs
-    logits, fold, majority = (
-        torch.zeros(len(pairs), len(actions)),
-        np.zeros(len(pairs), int),
-        np.empty(len(pairs), object),
-    )
+    logits = torch.zeros(len(pairs), len(actions))
+    fold, majority = np.zeros(len(pairs), int), np.empty(len(pairs), object)
     shared = [name for name in results[0].arrays if all(name in one.arrays for one in results)]
     controls = {name: np.zeros(len(pairs), int) for name in shared if name.startswith((*CONTROLS, VARIANT))}
     for number, (split, result) in enumerate(zip(task.splits, results, strict=True), start=1):

@@ -39,8 +39,7 @@ from cdetools.runs.pairs.results import (
     shortcut_warnings,
     suspects,
 )
-from cdetools.runs.recognition import thumbnails
-from cdetools.runs.records import UsedSample
+from cdetools.runs.records import UsedSample, thumbnails
 from cdetools.runs.settings import Settings
 from cdetools.runs.task import FitResult, SharedResources, Task
 from cdetools.runs.views import PairViews, View
@@ -120,8 +119,8 @@ class PairTask(Task):
 
         def batches(rng: np.random.Generator) -> Iterator[Batch]:
             for positions in inputs.indices(rng.permutation(training)[: steps * size]).split(size):
-                action, thing = labels[:, positions].to(inputs.device)
-                yield replace(inputs.batch(positions), action=action, object=thing)
+                action, object_id = labels[:, positions].to(inputs.device)
+                yield replace(inputs.batch(positions), action=action, object=object_id)
 
         return Epochs(max(self.settings.epochs, math.ceil(self.settings.min_steps / steps)), steps, batches)
 
@@ -202,8 +201,8 @@ class PairTask(Task):
         items = []
         for position in training.to_numpy()[np.lexsort((index.action[training], turn))][:16]:
             before, after = map(Image.fromarray, self.pixels(position))
-            thing = f" ({index.object_names[index.object[position]]})" if index.object[position] >= 0 else ""
-            items.append((before, after, index.action_names[index.action[position]] + thing))
+            suffix = f" ({index.object_names[index.object[position]]})" if index.object[position] >= 0 else ""
+            items.append((before, after, index.action_names[index.action[position]] + suffix))
         contact_sheet(items, path)
 
 
