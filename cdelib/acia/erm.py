@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -38,7 +38,7 @@ class ImageMethod(Method):
     `self.actions` names the outputs, and `self.objects` the training environments.
     """
 
-    Options = EnvironmentOptions
+    Options: ClassVar[Any] = EnvironmentOptions
     learns_from = "images"
     tunes_options_first = True  # these methods differ in little but a penalty
 

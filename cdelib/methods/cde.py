@@ -4,7 +4,7 @@ To change the loss, subclass one and override `losses`. To change the model, ove
 """
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
@@ -20,7 +20,7 @@ from cdelib.models.delta import GlobalDeltaModel, PatchDeltaModel
 class Delta(Method):
     """The global model, trained with cross-entropy alone."""
 
-    Options = DeltaOptions
+    Options: ClassVar[Any] = DeltaOptions
     _route: Route | None = None
 
     def __init__(self, setup: Setup) -> None:
@@ -64,7 +64,7 @@ class Delta(Method):
 class CDE(Delta):
     """The global model, `self.model`, with all three losses."""
 
-    Options = CDEOptions
+    Options: ClassVar[Any] = CDEOptions
     search = {"alpha_contrast": (0.5, 4.0)}
 
     def losses(self, delta: Tensor, action: Tensor) -> dict[str, Tensor]:

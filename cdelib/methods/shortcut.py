@@ -62,4 +62,5 @@ def cheapest_route(model: GlobalDeltaModel, frames: Tensor) -> Route:
 def _outputs_and_gradients(model: GlobalDeltaModel, route: Route, frames: Tensor) -> list[Tensor]:
     head, inputs = route(model, frames)
     outputs, weights = head(*inputs.chunk(2)), [weight for weight in model.parameters() if weight.requires_grad]
-    return [*outputs, *torch.autograd.grad(sum(one.square().sum() for one in outputs), weights, materialize_grads=True)]
+    total = torch.stack([one.square().sum() for one in outputs]).sum()
+    return [*outputs, *torch.autograd.grad(total, weights, materialize_grads=True)]

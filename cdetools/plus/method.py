@@ -193,9 +193,8 @@ def object_folds(action: Tensor, object_id: Tensor, actions: int) -> Tensor:
     object_ids, sizes = object_id[object_id >= 0].unique(return_counts=True)
     for one in object_ids[sizes.argsort(descending=True, stable=True)]:
         own = torch.bincount(action[object_id == one], minlength=actions).float()
-        fold[object_id == one] = number = int(
-            (counts @ own + counts.sum(dim=1)).argmin()
-        )  # where its actions are rarest
+        number = int((counts @ own + counts.sum(dim=1)).argmin())  # the fold in which its actions are rarest
+        fold[object_id == one] = number
         counts[number] += own
     return fold if judgeable(action, fold).float().mean() > 0.5 else torch.full_like(fold, -1)
 

@@ -235,8 +235,9 @@ def _function(function: FunctionType) -> str:
     code = function.__code__
     with suppress(SyntaxError):
         for node in ast.walk(ast.parse("".join(linecache.getlines(code.co_filename)))):
-            is_named = isinstance(node, ast.FunctionDef) and node.name == code.co_name
-            if is_named and [*node.decorator_list, node][0].lineno == code.co_firstlineno:  # type: ignore[attr-defined]
+            if not (isinstance(node, ast.FunctionDef) and node.name == code.co_name):
+                continue
+            if min([node.lineno, *(one.lineno for one in node.decorator_list)]) == code.co_firstlineno:
                 return _fingerprint(_syntax(node))
     return digest([_bytecode(one) for one in _nested(code)])
 

@@ -95,8 +95,8 @@ class Plan:
 
 
 def make_plan(data: Pairs | Images, given: Mapping[str, Any], resources: SharedResources) -> Plan:
-    task, usual = (ImageTask, "acia") if isinstance(data, Images) else (PairTask, "cde")
-    method = find_method(given.get("method") or usual)
+    task: type[Task] = ImageTask if isinstance(data, Images) else PairTask
+    method = find_method(given.get("method") or ("acia" if task is ImageTask else "cde"))
     settings, options = resolve({name: value for name, value in given.items() if name != "method"}, method, data)
     source = (settings.backbone, settings.weights, settings.image_size)
     spec, network = resources.kept(("network", *source), lambda: pretrained(*source))

@@ -55,6 +55,7 @@ class StoredRun:
         """Without a `path`, it is the `plan`'s run before its first step."""
         self._path, self._named_method, self._device, self._plan = path and path.absolute(), method, device, plan
         self._is_trained = path is not None
+        self.metrics: dict[str, Any]
         if path is None:
             self.record, self.metrics, self.checksums = self.plan.record(choose_device(device)), {}, {}
         else:

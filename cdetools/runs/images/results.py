@@ -64,7 +64,7 @@ def scored(task: "ImageTask", result: FitResult) -> tuple[pd.DataFrame, dict[str
     parts, label, environment = task.parts[used], samples.label[used], samples.environment[used]
     output, low, high = result.logits, result.arrays["low"].numpy(), result.arrays["high"].numpy()
     answers = answers_of(output, scale)
-    constant = np.array(scale.centre) if scale else np.bincount(samples.label[task.parts == "train"]).argmax()
+    constant = np.array(scale.centre if scale else np.bincount(samples.label[task.parts == "train"]).argmax())
     rule = (task.options.tolerance, samples.point_size)
 
     metrics: dict[str, Any] = {}
@@ -89,7 +89,7 @@ def scored(task: "ImageTask", result: FitResult) -> tuple[pd.DataFrame, dict[str
 
     columns = {"predicted": labels_as_text(answers, samples.label_names)}
     confidence = {} if scale else {"confidence": [f"{p:.4f}" for p in output.softmax(dim=1).amax(dim=1).tolist()]}
-    added = {"row": task.data.table.index[used]} if isinstance(task.data, ImageTable) else {}
+    added: dict[str, Any] = {"row": task.data.table.index[used]} if isinstance(task.data, ImageTable) else {}
     if not scale:
         added["label_probability"] = [f"{p:.4f}" for p in output.softmax(dim=1).numpy()[np.arange(len(used)), label]]
     return task.table().iloc[used].assign(**columns, **confidence, **added), metrics

@@ -166,8 +166,8 @@ class PairTask(Task):
     def used(self) -> list[UsedSample]:
         boxes, small = self.data.boxes or [None] * len(self.data), thumbnails(self.pictures.report)
         return [
-            UsedSample(part, (b.frame.label, a.frame.label), (b.pixels, a.pixels), (b.key, a.key), *rest)
-            for part, (b, a), *rest in zip(self.parts.tolist(), self.pictures.views, boxes, small, strict=True)
+            UsedSample(part, (b.frame.label, a.frame.label), (b.pixels, a.pixels), (b.key, a.key), box, both)
+            for part, (b, a), box, both in zip(self.parts.tolist(), self.pictures.views, boxes, small, strict=True)
         ]
 
     def still_pairs(self, method: Method, positions: np.ndarray) -> Batch:
