@@ -77,7 +77,7 @@ def train(
 def execute(
     plan: Plan, folder: Path, *, overwrite: bool = False, brief: bool = False, callback: Callback | None = None
 ) -> None:
-    """The caller holds the folder's lock. A `brief` run, as in a sweep, has no pictures, page or one-frame controls."""
+    """The caller holds the folder's lock. A `brief` run, as in a sweep, has no figures, page or one-frame controls."""
     device = training_device(plan.settings.device, plan.settings.profile)
     with compute_context(device, plan.settings.workers):
         record = plan.record(device)
@@ -97,8 +97,8 @@ def execute(
         unlabelled = plan.task.unlabelled_answers(method)
         every_row = predictions if unlabelled is None else pd.concat([predictions, unlabelled]).sort_values("row")
         _write(work, record, method, every_row, metrics)
+        write_used(work, plan.task.used())
         if not brief:
-            write_used(work, plan.task.used())
             page = report_page(record, metrics, predictions, plan.task.suspects(tested[0]), plan.task.pixels)
             write_text(work / records.PAGE, page)
         if not brief and "confidence" in predictions:  # a continuous label has no classes to confuse
