@@ -48,7 +48,8 @@ def export(run: StoredRun, output: Output, int8: bool, data: object) -> Export:
     samples = (_tested(run, most) if data is None else _from_table(run, data, most)) or _generated(graph)
     content = onnx_bytes(graph, int8)
 
-    session, ours, theirs, untraced = onnxruntime.InferenceSession(content, providers=CPU), [], [], []
+    session, ours, theirs = onnxruntime.InferenceSession(content, providers=CPU), [], []
+    untraced: list[list[float]] = []
     for start in progress([0, *range(1, len(samples), _AT_ONCE)], "Checking the file"):  # a batch of one, then larger
         views = [frames for frames, _ in samples[start : start + (_AT_ONCE if start else 1)]]
         batches = np.stack(views, axis=1)

@@ -40,7 +40,7 @@ class Graph(nn.Module):
         self.model: Any = run.model if isinstance(run, Run) else run.plain_method()
         self.inputs = ["before", "after"] if run.on_pairs else ["image"]
         names = run.actions if isinstance(run, Run) else run.record["labels"]
-        self.about = dict.fromkeys(["actions"] if run.on_pairs else ["actions", "labels"], names)
+        self.about: dict[str, Any] = dict.fromkeys(["actions"] if run.on_pairs else ["actions", "labels"], names)
         self.about |= {"size": list(run.method.backbone.spec.size), "crop": run.settings["crop"], "format": _FORMAT}
         self.about["resample"] = "bilinear" if run.record.get("bilinear") else "bicubic"
         for layer in self.modules():

@@ -13,7 +13,8 @@ from cdetools.runs.summary import caveats
 from cdetools.sweeps.entries import Entry
 from cdetools.sweeps.intervals import Difference, over_seeds, over_splits
 
-T, Key = TypeVar("T"), TypeVar("Key")
+T = TypeVar("T")
+Key = TypeVar("Key")
 _REPEATS = {"seed", "split_seed", "hold_out"}
 # Each of these settings follows from another, so a row's name needs only that one.
 _FOLLOWS_FROM = {"backbone_lr": "lr", "weights": "backbone", "min_steps": "epochs", "intervention": "strength"}
@@ -56,7 +57,9 @@ class Table:
         """Always answering the commonest training action, once for each split."""
         runs = []
         for run in {run.record["split"]["tests_id"]: run for run in self.runs}.values():
-            metrics = {part: _majority_scores(run.metrics[part]) for part in ("iid", "ood") if part in run.metrics}
+            metrics: Json = {
+                part: _majority_scores(run.metrics[part]) for part in ("iid", "ood") if part in run.metrics
+            }
             runs.append(Entry(record={"split": run.record["split"]}, metrics=metrics))
         return Row("constant answer" if self.of_images else "majority class", runs)
 

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from cdelib.data.tables.labels import comparable_label, label
 from cdelib.messages import CdelibError, listed
@@ -70,7 +71,7 @@ def _states(given: object, place: str) -> tuple[tuple[Text, ...], tuple[Text, ..
 
 
 def _phrases(state: object, side: str, place: str) -> tuple[Text, ...]:
-    texts = state if isinstance(state, list | tuple) else [state]
+    texts: Sequence[Any] = state if isinstance(state, list | tuple) else [state]
     if not texts or not all(isinstance(text, str) and any(map(str.isalnum, text)) for text in texts):
         raise CdelibError(f"{place}: the phrase for {side} is missing. {_FORM}")
     return tuple(Text(" ".join(label(text).split()), getattr(text, "place", place)) for text in texts)
