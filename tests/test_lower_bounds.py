@@ -10,9 +10,11 @@ import pytest
 CHECKED = [
     "tests/test_open_core.py::test_the_fast_path_has_the_open_models_outputs_and_gradients",
     "tests/models/test_backbones.py",
-    "tests/test_stored.py",
     *(f"tests/data/test_{name}.py" for name in ("split", "images", "scale", "table", "append", "named", "load")),
     *(f"tests/data/test_{name}.py" for name in ("video", "video_streams")),
+    "tests/test_stored.py",
+    # These runs have a random backbone, which an older version draws differently.
+    "-knot with_checksums_and_a_list and not made_a_stored_run",
 ]
 
 
