@@ -67,5 +67,6 @@ parts:
       - file: book/manual/benchmarks
       - file: book/speed
       - file: book/api
+      - file: CHANGELOG
       - file: figures/README
       - file: book/bibliography

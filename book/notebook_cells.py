@@ -2,11 +2,12 @@
 
 import json
 from pathlib import Path
+from typing import Any
 
 import nbformat
-import yaml
 
 from cdelib import __version__
+from cdetools.shared.yaml import parse_yaml
 
 ROOT = Path(__file__).parents[1]
 WHEEL = f"cdelib-{__version__}-py3-none-any.whl"
@@ -31,7 +32,7 @@ def with_install_cell(text: str, site: str, repository: str) -> str:
 
 
 def with_configured_addresses(text: str) -> str:
-    config = yaml.safe_load((ROOT / "_config.yml").read_bytes())
+    config: Any = parse_yaml((ROOT / "_config.yml").read_text(encoding="utf-8"), "_config.yml")
     return with_install_cell(text, config["html"]["baseurl"], config["repository"]["url"])
 
 

@@ -40,7 +40,8 @@ class PlusOptions(FirstPlusOptions):
     """Add a linear reader of the after frame's patches where they changed."""
 
 
+# The help shows the defaults of the last method that has an option.
 METHODS = {
-    "cde-plus": ("cdetools.plus.method:CDEPlus", PlusOptions),
     "cde-plus-1": ("cdetools.plus.first_version:FirstPlus", FirstPlusOptions),
+    "cde-plus": ("cdetools.plus.method:CDEPlus", PlusOptions),
 }
