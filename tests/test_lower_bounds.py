@@ -1,4 +1,4 @@
-"""cdelib works with the oldest version of every dependency that pyproject.toml allows."""
+"""cdelib works with the oldest version of each dependency, except PyTorch, whose old builds take gigabytes."""
 
 import os
 import subprocess
@@ -28,9 +28,10 @@ def test_the_lower_bounds_hold(pytestconfig, tmp_path):
         return done.stdout
 
     project = tomllib.loads((pytestconfig.rootpath / "pyproject.toml").read_text(encoding="utf-8"))["project"]
-    pins = [requirement.replace(">=", "==") for requirement in project["dependencies"]]
-    assert all("==" in pin for pin in pins)
-    python("-m", "pip", "install", "--quiet", "--no-compile", "--only-binary", ":all:", "--target", tmp_path, *pins)
+    bounds = dict(requirement.split(">=") for requirement in project["dependencies"])
+    install = ["-m", "pip", "install", "--quiet", "--no-compile", "--only-binary", ":all:", "--target", tmp_path]
+    python(*install, "--no-deps", f"timm=={bounds.pop('timm')}")  # or it would bring its own PyTorch
+    python(*install, *(f"{name}=={version}" for name, version in bounds.items() if not name.startswith("torch")))
     assert python("-c", "import av; print(av.__file__)", PYTHONPATH=str(tmp_path)).startswith(str(tmp_path))
     lenient = ["-W", "ignore::DeprecationWarning", "-W", "ignore::FutureWarning", "-p", "no:cacheprovider"]
     python(
