@@ -5,7 +5,6 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 
 import matplotlib.pyplot as plt
-import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
@@ -32,12 +31,13 @@ class Measure:
     def columns(self, found: object) -> dict[str, list[object]]:
         if isinstance(found, pd.DataFrame):
             found = found.reset_index(drop=not any(found.index.names)).to_dict("records")
-        rows = list(found) if isinstance(found, Iterable) and not isinstance(found, Mapping | pd.Series) else [found]
-        if not all(isinstance(row, Mapping | pd.Series) for row in rows):
+        given = list(found) if isinstance(found, Iterable) and not isinstance(found, Mapping | pd.Series) else [found]
+        rows = [dict(row) for row in given if isinstance(row, Mapping | pd.Series)]
+        if len(rows) < len(given):
             raise CdelibError(
                 f"{self.name} must return a dictionary, a list of them or a DataFrame, not {found!r:.60}."
             )
-        names = list({name: None for row in rows for name in dict(row)})
+        names = list({name: None for row in rows for name in row})
         if taken := _RESERVED.intersection(names):
             raise CdelibError(f"{self.name} returns a column {min(taken)!r}, which every row already has. Rename it.")
         return {str(name): [self._plain(name, row.get(name)) for row in rows] for name in names}
@@ -51,7 +51,7 @@ class Measure:
         return buffer.getvalue()
 
     def _plain(self, name: str, value: object) -> object:
-        value = value.item() if hasattr(value, "item") and np.ndim(value) == 0 else value
+        value = value.item() if hasattr(value, "item") and getattr(value, "ndim", None) == 0 else value
         if not isinstance(value, str | int | float | None):
             raise CdelibError(
                 f"{self.name} gives {name!r} more than one number or text in a row. Return a row for each."

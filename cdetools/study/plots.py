@@ -18,7 +18,7 @@ from cdetools.sweeps.formats import TextTable, as_markdown, as_text
 _NARROWEST_AXIS = 0.1  # in accuracy
 # Okabe and Ito's palette, which readers with any common colour blindness can tell apart.
 _PALETTE = ["#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#000000", "#F0E442"]
-BLUE, ORANGE, _, _, SKY, *_ = _PALETTE
+BLUE, ORANGE, SKY = _PALETTE[0], _PALETTE[1], _PALETTE[4]
 
 
 class ShownTable(TextTable):

@@ -108,7 +108,7 @@ class Study:
         """A table of the mean and spread over runs of a measure's numbers, for each group of the columns `by`."""
         if rows.empty:
             return ShownTable(title, [["Result"], ["not run"]], [])
-        numbers = [column for column in rows.select_dtypes("number") if column not in (*by, "split_seed", "seed")]
+        numbers = [name for name in rows.select_dtypes("number").columns if name not in (*by, "split_seed", "seed")]
         names = (*by, "runs", *numbers)
         cells = [[name.capitalize() if name.islower() and name not in EVERY_METHOD else name for name in names]]
         for group, members in rows.groupby(list(by), sort=False):
