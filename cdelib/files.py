@@ -49,7 +49,7 @@ def write_text(path: Path, text: str) -> None:
         scratch.write_bytes(utf8(text))
 
 
-def write_json(path: Path, content: Any) -> None:
+def write_json(path: Path, content: object) -> None:
     write_text(path, json.dumps(content, indent=2, ensure_ascii=False, allow_nan=False) + "\n")
 
 
@@ -60,7 +60,7 @@ def read_json(path: Path) -> Any:
         raise UnreadableError(f"Cannot read {path}: {error}.", "Restore the file from a copy.") from error
 
 
-def digest(*parts: Any) -> str:
+def digest(*parts: object) -> str:
     """A stable name for JSON-like values."""
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:32]
 

@@ -4,7 +4,6 @@ import io
 import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,7 +13,7 @@ from matplotlib.font_manager import FontProperties
 from cdelib.data.load import load_pairs
 from cdelib.data.media.frames import read_frame
 from cdelib.data.media.video import duration
-from cdelib.data.media.views import box_region, parse_box, view
+from cdelib.data.media.views import BoxLike, box_region, parse_box, view
 from cdelib.messages import CdelibError, counted
 from cdetools.runs.confusion import LONGEST_LABEL, PLAIN_TEXT
 from cdetools.runs.pairs.run import Run
@@ -27,7 +26,7 @@ _LONGEST_ACTION = 3  # in windows
 _MOST_WINDOWS = 20_000
 
 
-def timeline_of(run: Run, video: Place, every: float, box: object, draw: Place | None, overwrite: bool) -> pd.DataFrame:
+def timeline_of(run: Run, video: Place, every: float, box: BoxLike | None, draw: Place | None, overwrite: bool) -> pd.DataFrame:
     run.method_with("change_score", "A timeline")
     if picture := draw and Output(draw, "timeline --draw", overwrite=overwrite):
         refuse_drawing_over(draw, video)
@@ -39,7 +38,7 @@ def timeline_of(run: Run, video: Place, every: float, box: object, draw: Place |
     return found
 
 
-def windows(video: str | os.PathLike[str], every: float, box: Any = None) -> pd.DataFrame:
+def windows(video: str | os.PathLike[str], every: float, box: BoxLike | None = None) -> pd.DataFrame:
     """A pair table whose rows follow each other through the video."""
     path = Path(video).expanduser().absolute()
     if not path.is_file():

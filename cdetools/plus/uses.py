@@ -1,5 +1,6 @@
 """What a run with prototypes can do besides naming one action: learn new ones, and name two at once."""
 
+from cdelib.data.media.views import BoxLike
 import itertools
 import re
 from collections.abc import Sequence
@@ -30,7 +31,7 @@ def teach(run: Run, examples: Pairs, out: Path) -> None:
     write_taught(out, run.taught | new)
 
 
-def two_actions(run: Run, before: Picture, after: Picture, box: object) -> list[str]:
+def two_actions(run: Run, before: Picture, after: Picture, box: BoxLike | None) -> list[str]:
     method = run.method_with("action_prototypes", "Naming two actions")
     pair = run.one_pair(before, after, box, needs_change=True)
     return [run.actions[at] for at in best_two(for_each(pair, method.embed_two_changes), run.prototypes)[0]]

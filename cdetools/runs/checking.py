@@ -9,13 +9,14 @@ from typing import Any
 from cdelib.acia.samples import Images
 from cdelib.data.check import check_pairs
 from cdelib.data.problems import CheckReport, Problem, problem_lines
+from cdelib.files import Json
 from cdelib.messages import CdelibError, CdelibWarning, counted, listed, printable
 from cdetools.runs.images.load import load_data
 from cdetools.runs.images.table import ImageTable
 from cdetools.runs.photos import unlisted_photos
 
 
-def check(pairs: object) -> dict[str, Any]:
+def check(pairs: object) -> Json:
     """Open every image and list the data's problems: the dictionary that `cdelib check --json` prints.
 
     It has the counts `pairs`, `actions` and `objects` (for single images: `rows`, `labels` and `environments`),
@@ -25,7 +26,7 @@ def check(pairs: object) -> dict[str, Any]:
     return findings_on(pairs)[0]
 
 
-def findings_on(source: object, **loading: Any) -> tuple[dict[str, Any], str]:
+def findings_on(source: object, **loading: Any) -> tuple[Json, str]:
     """For programs, and for people."""
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", CdelibWarning)  # loading warns only of images outside the layout

@@ -9,7 +9,7 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from cdelib.files import cannot_write, digest, read_json, write_json
+from cdelib.files import Json, cannot_write, digest, read_json, write_json
 from cdelib.messages import CdelibError, say
 from cdetools.runs.migrations import unasked_settings
 from cdetools.runs.records import (
@@ -43,7 +43,7 @@ def locked(folder: Path, *, wait: bool) -> Iterator[None]:
         yield
 
 
-def open_work(folder: Path, record: dict[str, Any], *, overwrite: bool) -> Path:
+def open_work(folder: Path, record: Json, *, overwrite: bool) -> Path:
     """The folder for the run's files until it is finished. An older run stays whole until then."""
     work = folder / WORK
     started = read_json(work / RECORD) if (work / RECORD).is_file() else None
@@ -86,7 +86,7 @@ def abandon(folder: Path) -> None:
     shutil.rmtree(folder / WORK, ignore_errors=True)
 
 
-def _refuse_loss(folder: Path, record: dict[str, Any], started: Any, resuming: bool) -> None:
+def _refuse_loss(folder: Path, record: Json, started: Any, resuming: bool) -> None:
     remedy = "Choose another --out, or replace it with --overwrite."
     old = None
     with suppress(CdelibError):
@@ -109,7 +109,7 @@ def _refuse_loss(folder: Path, record: dict[str, Any], started: Any, resuming: b
         raise CdelibError(f"{folder} holds an unfinished run{_difference(started, record)}. {remedy}")
 
 
-def _is_same_request(old: Any, new: dict[str, Any]) -> bool:
+def _is_same_request(old: Any, new: Json) -> bool:
     """Whether two records differ at most in the code that ran."""
 
     def request(record: Any, ignored: set[str]) -> str:
@@ -124,7 +124,7 @@ def _is_same_request(old: Any, new: dict[str, Any]) -> bool:
         return False
 
 
-def _difference(old: Any, new: dict[str, Any]) -> str:
+def _difference(old: Any, new: Json) -> str:
     if not (isinstance(old, dict) and isinstance(settings := old.get("settings"), dict)):
         return f" whose {RECORD} is damaged"
     changed = [f"{name}={value}" for name, value in settings.items() if new["settings"].get(name, value) != value]

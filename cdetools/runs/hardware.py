@@ -9,11 +9,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
 
 import joblib
 import torch
 
+from cdelib.files import Json
 from cdelib.messages import CdelibError
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
@@ -54,7 +54,7 @@ def _cpu_has_bf16() -> bool:
     return allowed and torch.backends.mkldnn.is_available() and getattr(torch.cpu, "_is_avx512_bf16_supported", bool)()
 
 
-def describe_hardware(device: torch.device, precision: str) -> dict[str, Any]:
+def describe_hardware(device: torch.device, precision: str) -> Json:
     return {
         "device": torch.cuda.get_device_name(device) if device.type == "cuda" else device.type,
         "cpu": _cpu_name(),

@@ -91,7 +91,7 @@ def _user_may_read_frames(method: Method) -> bool:
 
 
 class PairInputs(Inputs):
-    def batch(self, positions: Tensor) -> Any:
+    def batch(self, positions: Tensor) -> Batch:
         masks = self.masks.frames(positions).to(self.device) if self.masks else None
         return Batch(self.frames.frames(positions).to(self.device), masks=masks)
 

@@ -3,9 +3,9 @@
 import importlib.util
 import sys
 from collections.abc import Collection, Mapping
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
-from cdelib.files import digest
+from cdelib.files import Json, digest
 from cdetools.runs.code import PACKAGES, file_of, own_files
 
 if TYPE_CHECKING:
@@ -16,14 +16,14 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 
-def current_record(record: dict[str, Any]) -> dict[str, Any]:
+def current_record(record: Json) -> Json:
     """`cde-plus` once meant what is now `cde-plus-1`, and had no option `motion`."""
     if record["settings"]["method"] == "cde-plus" and "motion" not in record["settings"]:
         return record | {"settings": record["settings"] | {"method": "cde-plus-1"}}
     return record
 
 
-def unasked_settings(record: Mapping[str, Any]) -> set[str]:
+def unasked_settings(record: Json) -> set[str]:
     """Those in which a stored run may differ from today's answer to the very command that made it."""
     renamed = current_record(dict(record)) != record
     return {"motion", "state", "detail", "balance", "image_size"} if renamed else set()
@@ -50,7 +50,7 @@ def text_fingerprint(method: "MethodSpec") -> str | None:
     return digest([found if len(found) > 1 else found[0] for found in texts])
 
 
-def as_fingerprinted_today(record: Mapping[str, Any], method: "MethodSpec") -> tuple[str | None, dict[str, str]] | None:
+def as_fingerprinted_today(record: Json, method: "MethodSpec") -> tuple[str | None, dict[str, str]] | None:
     """The record's `method_source` and `edits` as `method` would have them, or None if they cannot be compared."""
     source, edits = record["method_source"], record.get("edits", {})
     if record["format"] > 1 or not (source or edits):
@@ -66,7 +66,7 @@ def samples_by_name(predictions: "pd.DataFrame") -> list[tuple[str, tuple[str, .
     return list(zip(predictions["split"], names.itertuples(index=False, name=None), strict=True))
 
 
-def current_measurement(stored: dict[str, Any], version: int) -> dict[str, Any]:
+def current_measurement(stored: Json, version: int) -> Json:
     """Format 1 knew a measure by its name alone. With no fingerprint, it is the result of no function of today."""
     if version > 1:
         return stored

@@ -2,7 +2,7 @@
 
 import base64
 import io
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from itertools import zip_longest
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
+from cdelib.files import Json
 from cdelib.messages import printable
 from cdetools.runs.summary import heading, score_tables, split_lines, summary
 
@@ -21,8 +22,8 @@ _LONGEST_TEXT, _MOST_POINTS = 120, 200
 
 
 def report_page(
-    record: Mapping[str, Any],
-    metrics: Mapping[str, Any],
+    record: Json,
+    metrics: Json,
     predictions: pd.DataFrame,
     suspects: pd.DataFrame | None,
     pixels: Callable[[int], Sequence[np.ndarray]],
@@ -75,7 +76,7 @@ class _Cards:
         for cell in cells:
             cell["more"] = cell["rows"].get("row", pd.Series()).iloc[len(cell["cards"]) :].head(_MOST_NUMBERS).tolist()
 
-    def one(self, row: dict[str, Any]) -> dict[str, Any]:
+    def one(self, row: dict[str, Any]) -> Json:
         if self._left <= 0:
             return row
         frames = [Image.fromarray(frame) for frame in self._pixels(row["position"])]
@@ -92,12 +93,12 @@ def _records(rows: pd.DataFrame) -> list[Any]:
     return rows.reset_index(names="position").to_dict("records")
 
 
-def _matrix(part: Any, rows: pd.DataFrame) -> dict[str, Any]:
+def _matrix(part: Any, rows: pd.DataFrame) -> Json:
     counts = pd.concat([rows["action"], rows["predicted"]]).value_counts()
     names, members = sorted(counts.index[:_MOST_ANSWERS]), dict(list(rows.groupby(["action", "predicted"])))
     totals = rows["action"].value_counts()
 
-    def cell(true: str, said: str) -> dict[str, Any] | None:
+    def cell(true: str, said: str) -> Json | None:
         if (found := members.get((true, said))) is None:
             return None
         name, share = f"{part}-{names.index(true)}-{names.index(said)}", len(found) / totals[true]
@@ -106,7 +107,7 @@ def _matrix(part: Any, rows: pd.DataFrame) -> dict[str, Any]:
     return {"part": part, "of": len(counts), "lines": {true: [cell(true, said) for said in names] for true in names}}
 
 
-def _curves(metrics: Mapping[str, Any]) -> list[dict[str, Any]]:
+def _curves(metrics: Json) -> list[dict[str, Any]]:
     """Each logged value's points, in a box of 100 by 100."""
     history, curves = pd.DataFrame(metrics["history"]).drop(columns=["anchors", "epoch"], errors="ignore"), []
     last = max(1, len(history) - 1)

@@ -13,7 +13,7 @@ import torch
 from cdelib._version import __version__
 from cdelib.acia.samples import Images
 from cdelib.data.pairs import Pairs
-from cdelib.files import digest
+from cdelib.files import Json, digest
 from cdelib.messages import CdelibError
 from cdelib.methods.base import Method
 from cdelib.models.networks import NetworkSpec, pretrained
@@ -69,7 +69,7 @@ class Plan:
         names = (self.task.outputs, self.task.objects)
         return assemble(self.method.cls, self.settings, self.options, self.spec, self.network, device, *names)
 
-    def flat_settings(self) -> dict[str, Any]:
+    def flat_settings(self) -> Json:
         """Settings and options as they are recorded: without this machine's folders."""
         values = self.settings.model_dump(mode="json") | self.options.model_dump(mode="json")
         for name in ("backbone", "weights", "split_from"):
@@ -77,7 +77,7 @@ class Plan:
                 values[name] = Path(values[name]).resolve().name
         return values
 
-    def record(self, device: torch.device) -> dict[str, Any]:
+    def record(self, device: torch.device) -> Json:
         packages = {name: metadata.version(name) for name in ("torch", "timm", "numpy", "pillow")}
         return {
             "format": records.FORMAT,

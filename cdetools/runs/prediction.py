@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from cdelib.data.media.views import Box, box_region, parse_box, view
+from cdelib.data.media.views import Box, BoxLike, box_region, parse_box, view
 from cdelib.files import Json
 from cdelib.messages import CdelibError
-from cdetools.runs.views import as_image
+from cdetools.runs.views import Picture, as_image
 
 Place = str | os.PathLike[str]
 
@@ -46,7 +46,7 @@ def ranked(names: list[str], values: np.ndarray) -> dict[str, float]:
     return dict(sorted(zip(names, values.tolist(), strict=True), key=lambda entry: -entry[1]))
 
 
-def read_pair(before: Any, after: Any, box: Any) -> tuple[list[Image.Image], Box | None]:
+def read_pair(before: Picture, after: Picture, box: BoxLike | None) -> tuple[list[Image.Image], Box | None]:
     """Both pictures, and the box as fractions."""
     images = [as_image(before), as_image(after)]
     return images, None if box is None else box_region(parse_box(box), *images[0].size)
@@ -58,7 +58,7 @@ def views_of(
     return [view(image, size, region, bilinear) for image in images]
 
 
-def refuse_drawing_over(draw: Place, *frames: Any) -> None:
+def refuse_drawing_over(draw: Place, *frames: object) -> None:
     files = [Path(file).expanduser().resolve() for file in (draw, *frames) if isinstance(file, str | os.PathLike)]
     if files[0] in files[1:]:
         raise CdelibError(

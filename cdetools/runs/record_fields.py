@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from cdelib.files import Json
 from cdetools.runs.settings import Settings
 
 _Share = Annotated[float, Field(ge=0, le=1)]
@@ -138,7 +139,7 @@ def record_fault(record: Any, *, whole: bool) -> str | None:
     return None
 
 
-def metrics_fault(metrics: Any, record: dict[str, Any], *, whole: bool) -> str | None:
+def metrics_fault(metrics: Any, record: Json, *, whole: bool) -> str | None:
     if fault := _mistyped(_Metrics, metrics):
         return fault
     images = "images" in record["data"]
@@ -161,7 +162,7 @@ def _mistyped(model: type[BaseModel], content: Any, prefix: str = "") -> str | N
     return None
 
 
-def _missing(content: dict[str, Any], names: list[str]) -> str | None:
+def _missing(content: Json, names: list[str]) -> str | None:
     for name in names:
         outer, _, inner = name.rpartition(".")
         if inner not in (content.get(outer, {}) if outer else content):

@@ -14,7 +14,7 @@ from pydantic import TypeAdapter, ValidationError
 from cdelib.data.near_copies import find_originals
 from cdelib.data.problems import CheckReport, FrameInfo
 from cdelib.data.tables.reading import read_table
-from cdelib.files import digest, read_json, write_json, write_text
+from cdelib.files import Json, digest, read_json, write_json, write_text
 from cdelib.messages import CdelibError, UnreadableError
 from cdetools.runs import migrations
 from cdetools.runs.record_fields import metrics_fault, record_fault
@@ -43,7 +43,7 @@ def is_finished(folder: Path) -> bool:
     return (folder / METRICS).is_file() and (folder / RECORD).is_file()
 
 
-def read_run(folder: Path) -> tuple[dict[str, Any], dict[str, Any]]:
+def read_run(folder: Path) -> tuple[Json, Json]:
     """A finished run's record and metrics, both checked."""
     try:
         absent = [name for name in (RECORD, METRICS) if not (folder / name).is_file()]
@@ -129,7 +129,7 @@ def has_finished_run(folder: Path, identity: str) -> bool:
         return False
 
 
-def read_whole_run(folder: Path) -> dict[str, Any]:
+def read_whole_run(folder: Path) -> Json:
     """The record, once every file that the run needs is checked."""
     record, checksums = read_run(folder)[0], read_checksums(folder)
     needed = [WEIGHTS, PREDICTIONS, *[BACKBONE] * record["settings"]["keep_backbone"]]

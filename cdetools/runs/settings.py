@@ -105,7 +105,7 @@ OUTSIDE_IDENTITY = frozenset(
 )
 
 
-def shown_as(value: Any) -> str:
+def shown_as(value: object) -> str:
     """A setting's value, short enough for a label."""
     if isinstance(value, list) and len(value) == 2 and all(isinstance(side, int) for side in value):
         return "x".join(map(str, dict.fromkeys(value)))

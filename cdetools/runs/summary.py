@@ -1,10 +1,10 @@
 """One run's results as text."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 from unicodedata import combining, east_asian_width
 
 from cdelib.acia.options import ADAPTATIONS
+from cdelib.files import Json
 from cdelib.messages import listed, printable
 
 _SELECTIONS = {
@@ -41,7 +41,7 @@ IMAGE_SCORES = {
 }
 
 
-def caveats(settings: Mapping[str, Any]) -> str:
+def caveats(settings: Json) -> str:
     """What must be said wherever a run's figures show."""
     applies = {
         "benchmark protocol": settings["protocol"] == "benchmark",
@@ -52,12 +52,12 @@ def caveats(settings: Mapping[str, Any]) -> str:
     return "".join(f" [{label}]" for label, true in applies.items() if true)
 
 
-def machine_name(hardware: Mapping[str, Any]) -> str:
+def machine_name(hardware: Json) -> str:
     name = f"{hardware['cpu']}, {hardware['cores']} cores" if hardware["device"] == "cpu" else hardware["device"]
     return f"{name}, {hardware['precision']}"
 
 
-def heading(record: Mapping[str, Any]) -> str:
+def heading(record: Json) -> str:
     settings = record["settings"]
     return printable(
         f"{settings['method']} on {record['data']['name']}, "
@@ -66,7 +66,7 @@ def heading(record: Mapping[str, Any]) -> str:
     )
 
 
-def split_lines(split: Mapping[str, Any]) -> list[str]:
+def split_lines(split: Json) -> list[str]:
     lines = [f"Shift: {_SHIFTS[split['shift']]}."]
     if split["held_out"]:
         lines.append(f"Held out: {listed(split['held_out'], 12)}.")
@@ -75,7 +75,7 @@ def split_lines(split: Mapping[str, Any]) -> list[str]:
     return [*lines, f"{items.title()}: {sizes}.", *map(printable, split["notes"])]
 
 
-def summary(record: Mapping[str, Any], metrics: Mapping[str, Any], *, most_rows: int | None = 30) -> str:
+def summary(record: Json, metrics: Json, *, most_rows: int | None = 30) -> str:
     settings, chosen = record["settings"], metrics["selection"]
     parts = [part for part in ("iid", "ood") if metrics.get(part)]
     lines = [heading(record), *split_lines(record["split"])]
@@ -96,7 +96,7 @@ def summary(record: Mapping[str, Any], metrics: Mapping[str, Any], *, most_rows:
     return "\n".join(lines + [f"\nWarning: {printable(warning)}" for warning in metrics["warnings"]])
 
 
-def score_tables(metrics: Mapping[str, Any], parts: Mapping[str, Any], items: str = "pairs") -> list[tuple[str, Rows]]:
+def score_tables(metrics: Json, parts: Json, items: str = "pairs") -> list[tuple[str, Rows]]:
     """Titles and rows: the scores, and whichever controls there are. Older runs and those of a sweep have fewer."""
     rows = [["", "accuracy", "95% interval", "balanced", "majority class", "best constant", items]]
     for part, found in parts.items():
@@ -114,7 +114,7 @@ def score_tables(metrics: Mapping[str, Any], parts: Mapping[str, Any], items: st
     return tables + _readers(metrics, parts)
 
 
-def _readers(metrics: Mapping[str, Any], parts: Mapping[str, Any]) -> list[tuple[str, Rows]]:
+def _readers(metrics: Json, parts: Json) -> list[tuple[str, Rows]]:
     """What cde-plus chose."""
     if not (isinstance(found := metrics.get("readers"), dict) and {"basis", "shares", "held_out"} <= found.keys()):
         return []
@@ -127,7 +127,7 @@ def _readers(metrics: Mapping[str, Any], parts: Mapping[str, Any]) -> list[tuple
 
 
 def breakdowns(
-    parts: Mapping[str, Any], most_rows: int | None, kinds: Sequence[str] = ("action", "object"), items: str = "pairs"
+    parts: Json, most_rows: int | None, kinds: Sequence[str] = ("action", "object"), items: str = "pairs"
 ) -> list[str]:
     each = (
         _breakdown(kind, {part: found[f"{kind}s"] for part, found in parts.items()}, most_rows, items) for kind in kinds
@@ -135,7 +135,7 @@ def breakdowns(
     return [line for lines in each for line in lines]
 
 
-def _for_images(settings: Mapping[str, Any], parts: Mapping[str, Any], most_rows: int | None) -> list[str]:
+def _for_images(settings: Json, parts: Json, most_rows: int | None) -> list[str]:
     titles = {"majority": "constant answer", **IMAGE_SCORES}
     names = [name for name in ("accuracy", *titles) if any(name in found for found in parts.values())]
     rows = [["", *(titles[name] for name in dict.fromkeys(names)), "images"]]
@@ -148,14 +148,12 @@ def _for_images(settings: Mapping[str, Any], parts: Mapping[str, Any], most_rows
     return [intervention_note(settings), "", *aligned(rows), *each]
 
 
-def intervention_note(settings: Mapping[str, Any]) -> str:
+def intervention_note(settings: Json) -> str:
     within = f" Accuracy is the share within {settings['tolerance']:g} of the truth." if settings["continuous"] else ""
     return f"Intervention: {settings['intervention']}, strength {settings['strength']:g}.{within}"
 
 
-def _breakdown(
-    kind: str, parts: Mapping[str, Mapping[str, Any]], most_rows: int | None, items: str = "pairs"
-) -> list[str]:
+def _breakdown(kind: str, parts: Mapping[str, Json], most_rows: int | None, items: str = "pairs") -> list[str]:
     names = sorted({name for found in parts.values() for name in found})
     rows = [[kind, *(f"{part.upper()} ({items})" for part in parts)]]
     for name in names[:most_rows]:

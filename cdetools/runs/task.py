@@ -11,7 +11,7 @@ import pandas as pd
 from torch import Tensor
 
 from cdelib.data.links import PARTS, Split
-from cdelib.files import digest
+from cdelib.files import Json, digest
 from cdelib.messages import CdelibError
 from cdelib.methods.base import Batch, Method
 from cdetools.runs.activations import encoding_key
@@ -84,7 +84,7 @@ class Task(ABC):
         self.data, self.settings, self.options, self.resources = data, settings, options, resources
 
     @abstractmethod
-    def describe(self) -> dict[str, Any]:
+    def describe(self) -> Json:
         """Its part of the run's record."""
 
     @abstractmethod
@@ -106,7 +106,7 @@ class Task(ABC):
         """Fill in the trained method's answers, and any signs that training went wrong."""
 
     @abstractmethod
-    def score(self, results: Sequence[FitResult]) -> tuple[pd.DataFrame, dict[str, Any], list[str]]:
+    def score(self, results: Sequence[FitResult]) -> tuple[pd.DataFrame, Json, list[str]]:
         """The run's predictions, metrics and warnings, from one result for each split."""
 
     @abstractmethod
@@ -163,14 +163,14 @@ class Task(ABC):
         return np.where(np.any([split.parts == "iid" for split in self.splits], axis=0), "iid", "train")
 
     @property
-    def split_key(self) -> Any:
+    def split_key(self) -> object:
         return [split.parts.tolist() for split in self.splits]
 
     @property
-    def tests_key(self) -> Any:
+    def tests_key(self) -> object:
         return [np.flatnonzero(self.parts == part).tolist() for part in ("iid", "ood")]
 
-    def split_record(self) -> dict[str, Any]:
+    def split_record(self) -> Json:
         split, parts = self.splits[0], self.parts
         folds = [f"Cross-validation over {len(self.splits)} folds of groups."] if len(self.splits) > 1 else []
         return {

@@ -9,14 +9,15 @@ from typing import Any
 
 import pandas as pd
 
-from cdelib.files import cache_folder, write_json, write_text
+from cdelib.data.load import PairSource
+from cdelib.files import Json, cache_folder, write_json, write_text
 from cdelib.messages import CdelibError, CdelibWarning, say
 from cdelib.methods.base import Method
 from cdetools.runs import records
 from cdetools.runs.fit import fit_all, fit_split
 from cdetools.runs.folder import abandon, finish, locked, open_work
 from cdetools.runs.hardware import compute_context, training_device
-from cdetools.runs.images.load import load_data
+from cdetools.runs.images.load import ImageSource, load_data
 from cdetools.runs.images.run import ImageRun
 from cdetools.runs.loop import Callback, DivergedError
 from cdetools.runs.page import report_page
@@ -30,7 +31,7 @@ from cdetools.shared.tables import csv_text
 
 
 def train(
-    pairs: Any,
+    pairs: PairSource | ImageSource,
     method: str | type[Method] | None = None,
     *,
     out: str | os.PathLike[str] | None = None,
@@ -108,11 +109,11 @@ def execute(
         finish(folder, keep_earlier=not overwrite)
 
 
-def _scored(plan: Plan, tested: list[FitResult], final: FitResult) -> tuple[pd.DataFrame, dict[str, Any]]:
+def _scored(plan: Plan, tested: list[FitResult], final: FitResult) -> tuple[pd.DataFrame, Json]:
     predictions, scores, problems = plan.task.score(tested)
     rule, first = plan.settings.selection, tested[0]
     chosen_on = scores.get("ood" if rule == "oracle" else "val")
-    metrics: dict[str, Any] = scores | {
+    metrics: Json = scores | {
         "selection": {"rule": rule, "epoch": first.epoch, "score": chosen_on and chosen_on["accuracy"]},
         "history": first.history,
     }
@@ -129,9 +130,7 @@ def _scored(plan: Plan, tested: list[FitResult], final: FitResult) -> tuple[pd.D
     return predictions, metrics
 
 
-def _write(
-    work: Path, record: dict[str, Any], method: Method, predictions: pd.DataFrame, metrics: dict[str, Any]
-) -> None:
+def _write(work: Path, record: Json, method: Method, predictions: pd.DataFrame, metrics: Json) -> None:
     write_tensors(work / records.WEIGHTS, method.learned_state())
     if record["settings"]["keep_backbone"]:
         backbone = method.backbone

@@ -11,10 +11,11 @@ from PIL import Image
 from cdelib.messages import CdelibError
 
 Box = tuple[float, float, float, float]  # xmin, ymin, xmax, ymax
+BoxLike = str | Iterable[object]
 _THOUSANDS = re.compile(r"[1-9][.,]\d{3}")
 
 
-def parse_box(value: str | Iterable[object]) -> Box:
+def parse_box(value: BoxLike) -> Box:
     """A box in pixels from four numbers, or from text such as `10,20,110,220` or `[10 20 110 220]`."""
     if "%" in str(value):
         raise CdelibError(f"The box {value!r} is in percent. Give xmin, ymin, xmax, ymax in pixels.")

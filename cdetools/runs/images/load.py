@@ -29,6 +29,7 @@ from cdetools.runs.images.table import ALIASES, COLUMNS, Camelyon, ImageTable
 from cdetools.runs.photos import PHOTO_SUFFIXES, files_below
 from cdetools.shared.photo_matching import BY_ORDER, match_photos
 
+ImageSource = str | os.PathLike[str] | pd.DataFrame | Images
 FROM_DIGITS: Mapping[str, Any] = {"cmnist": Colored, "cmnist-hard": HardColored, "rmnist": Rotated}
 BALLS = {"ball": Ball, "ball-moving": MovingBall}
 NAMES = (*FROM_DIGITS, *(f"{name}-digits" for name in FROM_DIGITS), *BALLS)
@@ -37,7 +38,7 @@ _KNOWN = (*COLUMNS, *ALIASES, "patient", "node", "tumor")
 
 
 def load_images(
-    data: str | os.PathLike[str] | pd.DataFrame | Images,
+    data: ImageSource,
     *,
     root: str | os.PathLike[str] | None = None,
     encoding: str | None = None,
@@ -93,7 +94,7 @@ def load_data(data: Any, *, root: Any = None, encoding: str | None = None, **opt
     return load_images(data, root=root, encoding=encoding)
 
 
-def _is_built_in(data: Any) -> bool:
+def _is_built_in(data: object) -> bool:
     """A folder of that name wins only if it holds data, since runs are often named after their data."""
     if not (isinstance(data, str) and data in NAMES):
         return False

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from cdelib.acia.measures import environment_independence, intervention_robustness, low_level_invariance
+from cdelib.files import Json
 from cdetools.runs.images.table import ImageTable
 from cdetools.runs.inputs import Inputs
 from cdetools.runs.scores import accuracies, accuracy_by
@@ -59,7 +60,7 @@ def levels_of(method: Any, inputs: Inputs, positions: np.ndarray | None = None) 
     return list(inputs.apply(joined, positions).split(widths, dim=1))
 
 
-def scored(task: "ImageTask", result: FitResult) -> tuple[pd.DataFrame, dict[str, Any]]:
+def scored(task: "ImageTask", result: FitResult) -> tuple[pd.DataFrame, Json]:
     samples, scale, used = task.samples, task.scale, np.flatnonzero(np.isin(task.parts, TESTED))
     parts, label, environment = task.parts[used], samples.label[used], samples.environment[used]
     output, low, high = result.logits, result.arrays["low"].numpy(), result.arrays["high"].numpy()
@@ -67,7 +68,7 @@ def scored(task: "ImageTask", result: FitResult) -> tuple[pd.DataFrame, dict[str
     constant = np.array(scale.centre if scale else np.bincount(samples.label[task.parts == "train"]).argmax())
     rule = (task.options.tolerance, samples.point_size)
 
-    metrics: dict[str, Any] = {}
+    metrics: Json = {}
     for part in (part for part in TESTED if (parts == part).any()):
         here = parts == part
         right, baseline = (is_right(given, label[here], *rule) for given in (answers[here], constant))

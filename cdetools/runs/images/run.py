@@ -1,6 +1,6 @@
 """A stored run on single images."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +13,7 @@ from cdelib.messages import CdelibError
 from cdetools.runs.activations import activations_of
 from cdetools.runs.evaluation import Evaluation, evaluation
 from cdetools.runs.fast.backbone import backbone_of
-from cdetools.runs.images.load import load_images
+from cdetools.runs.images.load import ImageSource, load_images
 from cdetools.runs.images.results import Scale, answers_of, labels_as_text, levels_of
 from cdetools.runs.images.table import ImageTable
 from cdetools.runs.images.task import ImageInputs
@@ -59,7 +59,7 @@ class ImageRun(StoredRun):
         """The label of one image: a path, a PIL image or an array."""
         return self.predict_batch([image])[0]
 
-    def predict_batch(self, images: Any) -> list[ImagePrediction]:
+    def predict_batch(self, images: Iterable[Picture]) -> list[ImagePrediction]:
         """What `predict` gives for each picture of a list or a stack. No file is written."""
         images, answers = as_batch(images, "images"), []
         for start in range(0, len(images), _AT_ONCE):
@@ -73,7 +73,7 @@ class ImageRun(StoredRun):
             answers += [ImagePrediction(label=next(iter(own)), probabilities=own) for own in shares]
         return answers
 
-    def evaluate(self, images: Any, **loading: Any) -> Evaluation:
+    def evaluate(self, images: ImageSource, **loading: Any) -> Evaluation:
         """Score the run on a labelled table, without the rows that it was trained on.
 
         `loading` goes to `load_images`.
@@ -96,7 +96,7 @@ class ImageRun(StoredRun):
         low, high, _ = levels_of(self.method, inputs, positions)
         return Levels(low.numpy(), high.numpy(), self.table.iloc[positions])
 
-    def predict_images(self, images: Any) -> pd.DataFrame:
+    def predict_images(self, images: ImageSource) -> pd.DataFrame:
         """A table's rows, in order, with `predicted` and its `confidence`. It needs only the `image` column."""
         return self.answered(load_images(images))[1]
 

@@ -14,6 +14,7 @@ from torch import Tensor
 from cdelib.acia.erm import ImageBatch
 from cdelib.acia.samples import Images, SampleRequest, Samples
 from cdelib.data.links import Split
+from cdelib.files import Json
 from cdelib.messages import CdelibError, progress
 from cdelib.methods.base import Method
 from cdetools.runs.activations import Activations, activations_of, allocate, batch_size_for, encode, encoding_key
@@ -38,7 +39,7 @@ class ImageInputs(Inputs):
     copy: int = 0
     at_once = 128
 
-    def batch(self, positions: Tensor) -> Any:
+    def batch(self, positions: Tensor) -> ImageBatch:
         return ImageBatch(self.frames.values[self.frames.rows[positions, self.copy]].to(self.device))
 
 
@@ -93,16 +94,16 @@ class ImageTask(Task):
         return () if self.settings.selection == "last" else super().watched
 
     @property
-    def split_key(self) -> Any:
+    def split_key(self) -> object:
         # Built-in data has the same parts under every seed, but other samples in them.
         return [self.parts.tolist(), self.settings.split_seed]
 
     @property
-    def tests_key(self) -> Any:
+    def tests_key(self) -> object:
         tested = [self.samples.names[at] for at in np.flatnonzero(np.isin(self.parts, ["iid", "ood"]))]
         return [tested, self.settings.split_seed]
 
-    def describe(self) -> dict[str, Any]:
+    def describe(self) -> Json:
         return {
             "data": {"name": self.data.name, "images": len(self.samples.names), "fingerprint": self.fingerprint},
             "labels": self.outputs,
@@ -162,7 +163,7 @@ class ImageTask(Task):
             if needed.any():
                 twin[needed] = replace(inputs, copy=1).apply(method.predict, used[needed])
 
-    def score(self, results: Sequence[FitResult]) -> tuple[pd.DataFrame, dict[str, Any], list[str]]:
+    def score(self, results: Sequence[FitResult]) -> tuple[pd.DataFrame, Json, list[str]]:
         predictions, metrics = scored(self, results[0])
         collapse = "The model collapsed: it gives one answer for every image. Lower lr or the penalty's weight."
         return predictions, metrics, [collapse] * (predictions["predicted"].nunique() == 1)

@@ -13,6 +13,7 @@ from torch.nn import functional as F
 from cdelib.data.links import UNUSED
 from cdelib.data.media.frames import read_stored
 from cdelib.data.pairs import Pairs
+from cdelib.files import Json
 from cdelib.methods.base import Method
 from cdetools.runs.pairs.masks import best_overlap, foreground_agreement, mask_shares, tiles
 from cdetools.runs.scores import calibration_error, score
@@ -27,7 +28,7 @@ VARIANT = "variant "  # begins the name of an array of answers, and of its score
 _REMEDY = "Lower lr or the weights of the extra losses, or train for longer."
 
 
-def scored(task: "PairTask", results: Sequence[FitResult]) -> tuple[pd.DataFrame, dict[str, Any]]:
+def scored(task: "PairTask", results: Sequence[FitResult]) -> tuple[pd.DataFrame, Json]:
     pairs, index, parts, actions = task.data, task.index, task.parts, task.outputs
     logits = torch.zeros(len(pairs), len(actions))
     fold, majority = np.zeros(len(pairs), int), np.empty(len(pairs), object)
@@ -49,7 +50,7 @@ def scored(task: "PairTask", results: Sequence[FitResult]) -> tuple[pd.DataFrame
         predictions["held_out_probability"] = _rounded(results[0].arrays["held_out"][own])
     predictions, added = predictions[fold > 0], task.splits[0].added
 
-    metrics: dict[str, Any] = {}
+    metrics: Json = {}
     for part in ("iid", "ood", "val"):
         if len(rows := predictions[predictions["split"] == part]):
             metrics[part] = score(rows, index.unit[rows.index], majority[rows.index])
@@ -93,7 +94,7 @@ def _rounded(values: torch.Tensor) -> list[str]:
     return [f"{value:.4f}" for value in values.tolist()]
 
 
-def shortcut_warnings(metrics: Mapping[str, Any]) -> list[str]:
+def shortcut_warnings(metrics: Json) -> list[str]:
     """Where the before frame alone is clearly above any constant answer, and gets most of the way to the model."""
     found = []
     for part in ("iid", "ood"):
@@ -107,7 +108,7 @@ def shortcut_warnings(metrics: Mapping[str, Any]) -> list[str]:
     return [text] if found else []
 
 
-def segmentation_scores(task: "PairTask", methods: Mapping[str, Method], tested: np.ndarray) -> dict[str, Any]:
+def segmentation_scores(task: "PairTask", methods: Mapping[str, Method], tested: np.ndarray) -> Json:
     """How well each method's segments follow the objects in the before frames, beside fixed tiles."""
     pictures, first = task.pictures, next(iter(methods.values()))
     inputs, grid = task.inputs(first), first.backbone.grid

@@ -14,8 +14,8 @@ import torch
 from PIL import Image
 
 from cdelib.data.links import UNUSED
-from cdelib.data.load import load_pairs
-from cdelib.data.media.views import Box
+from cdelib.data.load import PairSource, load_pairs
+from cdelib.data.media.views import Box, BoxLike
 from cdelib.data.pairs import Pairs
 from cdelib.messages import CdelibError, progress
 from cdelib.methods.base import Batch, Method
@@ -92,7 +92,7 @@ class Run(StoredRun):
         before: Picture,
         after: Picture,
         *,
-        box: Any = None,
+        box: BoxLike | None = None,
         abstain: bool = False,
         draw: Place | None = None,
         overwrite: bool = False,
@@ -114,7 +114,12 @@ class Run(StoredRun):
         return answer
 
     def predict_batch(
-        self, before: Iterable[Picture], after: Iterable[Picture], *, boxes: Any = None, abstain: bool = False
+        self,
+        before: Iterable[Picture],
+        after: Iterable[Picture],
+        *,
+        boxes: Iterable[BoxLike | None] | None = None,
+        abstain: bool = False,
     ) -> list[Prediction]:
         """What `predict` gives for each of many pairs. No file is written, not even to the cache.
 
@@ -139,7 +144,7 @@ class Run(StoredRun):
             answers += self._predictions(self.in_memory(views), abstain)
         return answers
 
-    def evaluate(self, pairs: Any, **loading: Any) -> Evaluation:
+    def evaluate(self, pairs: PairSource, **loading: Any) -> Evaluation:
         """Score the run on a labelled table, without the rows that it was trained on.
 
         The result is a dictionary with `accuracy`, and prints as a report. `loading` goes to `load_pairs`.
@@ -147,7 +152,7 @@ class Run(StoredRun):
         pictures = self.views_of(load_pairs(pairs, **loading))
         return evaluation(self, pictures.report, self.answered(pictures, abstain=False))
 
-    def embed(self, before: Picture, after: Picture, *, box: Any = None) -> np.ndarray:
+    def embed(self, before: Picture, after: Picture, *, box: BoxLike | None = None) -> np.ndarray:
         """The pair's representation as a vector: for CDE, the delta embedding."""
         return for_each(self.one_pair(before, after, box), self.method.embed)[0]
 
@@ -179,18 +184,20 @@ class Run(StoredRun):
             run.method = fit_split(self.plan, split, "test", choose_device(self._device), Path(work))[0]
         return run
 
-    def predict_pairs(self, pairs: Any, *, abstain: bool = False) -> pd.DataFrame:
+    def predict_pairs(self, pairs: PairSource, *, abstain: bool = False) -> pd.DataFrame:
         """The table's rows, in order, with `predicted` and its `confidence`. It needs no `action` column.
 
         `cde-plus` adds `doubt`.
         """
         return self.answered(self.views_of(load_pairs(pairs)), abstain)
 
-    def embed_pairs(self, pairs: Any) -> np.ndarray:
+    def embed_pairs(self, pairs: PairSource) -> np.ndarray:
         """One row of `embed` for each pair of a table."""
         return for_each(self._inputs(self.views_of(load_pairs(pairs))), self.method.embed)
 
-    def search(self, before: Picture, after: Picture, among: Any, *, count: int = 5, box: Any = None) -> pd.DataFrame:
+    def search(
+        self, before: Picture, after: Picture, among: PairSource, *, count: int = 5, box: BoxLike | None = None
+    ) -> pd.DataFrame:
         """The `count` rows of the table `among` whose change is most like this pair's, with their `similarity`."""
         if count < 1:
             raise CdelibError(f"count must be at least 1, not {count}.")
@@ -200,17 +207,23 @@ class Run(StoredRun):
         table = with_columns(among.table, {"similarity": similarity.round(4)})
         return table.iloc[np.argsort(-similarity, kind="stable")[:count]]
 
-    def locate(self, before: Picture, after: Picture, *, box: Any = None) -> np.ndarray:
+    def locate(self, before: Picture, after: Picture, *, box: BoxLike | None = None) -> np.ndarray:
         """Where the change is: from 0 to 1 for each pixel of `before`. Needs `cde-plus`."""
         images, region = read_pair(before, after, box)
         return self._heat(self.in_memory([self._views(images, region)]), images, region)
 
-    def predict_two(self, before: Picture, after: Picture, *, box: Any = None) -> list[str]:
+    def predict_two(self, before: Picture, after: Picture, *, box: BoxLike | None = None) -> list[str]:
         """Two actions that both happened between the frames, in no order of time. Needs `cde-plus`."""
         return extension("plus.uses").two_actions(self, before, after, box)
 
     def timeline(
-        self, video: Place, *, every: float = 1.0, box: Any = None, draw: Place | None = None, overwrite: bool = False
+        self,
+        video: Place,
+        *,
+        every: float = 1.0,
+        box: BoxLike | None = None,
+        draw: Place | None = None,
+        overwrite: bool = False,
     ) -> pd.DataFrame:
         """The actions in a video, with `start` and `stop` in seconds. Needs `cde-plus`.
 
@@ -219,7 +232,7 @@ class Run(StoredRun):
         """
         return extension("plus.timeline").timeline_of(self, video, every, box, draw, overwrite)
 
-    def teach(self, examples: Any, *, out: Place) -> "Run":
+    def teach(self, examples: PairSource, *, out: Place) -> "Run":
         """A copy of the run, in the new folder `out`, that also knows the actions of a small table of pairs.
 
         Nothing is retrained: each new action is the mean of its examples' embeddings. Needs `cde-plus`.
@@ -277,7 +290,7 @@ class Run(StoredRun):
         shares = logits.double().softmax(dim=1).numpy()
         return shares, np.select([*doubts.values()], [*doubts], "").tolist() if doubts else None
 
-    def one_pair(self, before: Picture, after: Picture, box: Any, *, needs_change: bool = False) -> Inputs:
+    def one_pair(self, before: Picture, after: Picture, box: BoxLike | None, *, needs_change: bool = False) -> Inputs:
         views = self._views(*read_pair(before, after, box))
         if needs_change and np.array_equal(views[0], views[1]):
             raise CdelibError(

@@ -15,10 +15,11 @@ from torch import Tensor
 
 from cdelib.data.links import UNUSED, PairIndex, Split, index_pairs
 from cdelib.data.media.frames import content_key
+from cdelib.data.media.views import Box
 from cdelib.data.opposites import resolve_opposites
 from cdelib.data.pairs import Pairs
 from cdelib.data.splits import draw_splits
-from cdelib.files import digest
+from cdelib.files import Json, digest
 from cdelib.messages import CdelibError, counted, rows_named
 from cdelib.methods.base import Batch, Method
 from cdelib.settings import SplitSettings
@@ -85,7 +86,7 @@ class PairTask(Task):
         earlier = earlier_split(pairs, self.pictures.report, index, settings) if settings.split_from else None
         return draw_splits(index, settings, pairs.labels("split"), earlier)
 
-    def split_record(self) -> dict[str, Any]:
+    def split_record(self) -> Json:
         record = super().split_record()
         if self._unlabelled:
             record["pairs"][UNLABELLED] = count = len(self._unlabelled.views)
@@ -93,7 +94,7 @@ class PairTask(Task):
             record["notes"] = [*record["notes"], note]
         return record
 
-    def describe(self) -> dict[str, Any]:
+    def describe(self) -> Json:
         pairs = self.data
         data = {"name": pairs.name, "pairs": len(pairs), "boxes": pairs.boxes is not None}
         described = {"data": data | {"fingerprint": self.fingerprint}, "actions": self.outputs, "objects": self.objects}
@@ -189,7 +190,7 @@ class PairTask(Task):
             methods = {"slots": method, "untrained slots": untrained().eval()}
             result.extras["segmentation"] = segmentation_scores(self, methods, split.positions("iid"))
 
-    def score(self, results: Sequence[FitResult]) -> tuple[pd.DataFrame, dict[str, Any], list[str]]:
+    def score(self, results: Sequence[FitResult]) -> tuple[pd.DataFrame, Json, list[str]]:
         predictions, metrics = scored(self, results)
         return predictions, metrics, shortcut_warnings(metrics)
 
@@ -206,7 +207,7 @@ class PairTask(Task):
         contact_sheet(items, path)
 
 
-def boxes_for(pairs: Pairs, settings: Settings) -> Any:
+def boxes_for(pairs: Pairs, settings: Settings) -> list[Box | None] | None:
     if not settings.crop:
         return None
     # The benchmark crops both frames with the after box, although that framing tells the outcome.
