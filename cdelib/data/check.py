@@ -123,8 +123,8 @@ def _repeats(
 
 def _leaks(report: CheckReport, columns: tuple[str, str]) -> Iterator[Problem]:
     """The links that the table's own split column cuts."""
-    labels, things, groups, splits = map(report.column, (*columns, "group", "split"))
-    rows, links = report.table.index.tolist(), index_rows(report, labels, things).binding().links
+    labels, objects, groups, splits = map(report.column, (*columns, "group", "split"))
+    rows, links = report.table.index.tolist(), index_rows(report, labels, objects).binding().links
     sides: dict[int, dict[str, list[tuple[int, int]]]] = defaultdict(lambda: defaultdict(list))
     for (at, column), link in np.ndenumerate(links):
         if link >= 0 and labels[at] and splits[at] in _SIDES:

@@ -26,7 +26,9 @@ _LONGEST_ACTION = 3  # in windows
 _MOST_WINDOWS = 20_000
 
 
-def timeline_of(run: Run, video: Place, every: float, box: BoxLike | None, draw: Place | None, overwrite: bool) -> pd.DataFrame:
+def timeline_of(
+    run: Run, video: Place, every: float, box: BoxLike | None, draw: Place | None, overwrite: bool
+) -> pd.DataFrame:
     run.method_with("change_score", "A timeline")
     if picture := draw and Output(draw, "timeline --draw", overwrite=overwrite):
         refuse_drawing_over(draw, video)

@@ -1,6 +1,5 @@
 """What a run with prototypes can do besides naming one action: learn new ones, and name two at once."""
 
-from cdelib.data.media.views import BoxLike
 import itertools
 import re
 from collections.abc import Sequence
@@ -8,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from cdelib.data.media.views import BoxLike
 from cdelib.data.pairs import Pairs
 from cdelib.data.tables.labels import comparable_label
 from cdelib.messages import CdelibError, listed

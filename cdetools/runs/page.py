@@ -32,7 +32,7 @@ def report_page(
     import jinja2
 
     items = "pairs" if "action" in predictions else "images"
-    parts = {part: metrics[part] for part in ("iid", "ood") if part in metrics}
+    parts: Json = {part: metrics[part] for part in ("iid", "ood") if part in metrics}
     tested = predictions.rename(columns={"label": "action", "image": "before"}).query("split in ['iid', 'ood']")
     tested = tested.astype({"label_probability": float}) if "label_probability" in tested else tested.iloc[:0]
     tested = tested.sort_values("label_probability", kind="stable") if len(tested) else tested

@@ -114,7 +114,7 @@ def pairs_from(data: str, arguments: Namespace) -> "cdelib.Pairs":
     return cdelib.load_pairs(data, **loading_options(arguments))
 
 
-def data_for(run: "cdelib.Run | cdelib.ImageRun", data: str, arguments: Namespace) -> "cdelib.Pairs | cdelib.Images":
+def data_for(run: "cdelib.Run | cdelib.ImageRun", data: str, arguments: Namespace) -> Any:
     if run.on_pairs:
         return pairs_from(data, arguments)
     return cdelib.load_images(data, root=arguments.root, encoding=arguments.encoding)

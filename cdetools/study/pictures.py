@@ -41,8 +41,8 @@ def draw_pairs(run: "Run", positions: Sequence[int], title: str, *, answers: boo
     row_height = WIDTH / 2 * HEIGHT / images[0].shape[1] + 0.28 + 0.18 * answers
     figure = Figure(figsize=(WIDTH, rows * row_height + 0.35), layout="constrained")
     for number, (position, image) in enumerate(zip(positions, images, strict=True)):
-        action, thing = run.table.iloc[position][["action", "object"]]
-        caption = f"{action} ({thing})" if thing else action
+        action, object_name = run.table.iloc[position][["action", "object"]]
+        caption = f"{action} ({object_name})" if object_name else action
         if answers:
             said = run.actions[run.apply(run.method.predict, [position]).argmax()]
             caption += f"\nsays {said} {'✓' if said == action else '✗'}"

@@ -104,13 +104,15 @@ class WordReader:
     weights: Tensor
 
     @classmethod
-    def of(cls, phrases: Actions, thing: str | None, examples: Examples, model: Place | None, device: str) -> Self:
-        if not (thing is None or isinstance(thing, str)):
-            raise CdelibError(f"object must be a word or two, not {thing!r}.")
+    def of(
+        cls, phrases: Actions, object_name: str | None, examples: Examples, model: Place | None, device: str
+    ) -> Self:
+        if not (object_name is None or isinstance(object_name, str)):
+            raise CdelibError(f"object must be a word or two, not {object_name!r}.")
         examples, source = None if examples is None else load_pairs(examples).by_label()[0], os.fspath(model or MODEL)
         action = None if examples is None else _actions_of(examples, list(phrases))
         backbone = _image_tower(source, str(device), tuple(p.stat().st_mtime_ns for p in Path(source).glob("*.*")))
-        states = state_vectors(source, backbone, phrases, thing and thing.strip())
+        states = state_vectors(source, backbone, phrases, object_name and object_name.strip())
         reader = cls(list(phrases), backbone, word_weights(states))
         if examples is not None and action is not None:
             reader.weights = word_weights(states, (direction(*reader.frames(examples)[0]), action))

@@ -22,13 +22,15 @@ _STATES = (0.5, 3.5)  # their weight beside the delta: where the actions start f
 _WORDS_COUNT_AS = 12.0  # examples, in a blend
 
 
-def state_vectors(source: str, backbone: Backbone, actions: Actions, thing: str | None) -> Tensor:
+def state_vectors(source: str, backbone: Backbone, actions: Actions, object_name: str | None) -> Tensor:
     """[actions, 2, D]: the mean embedding of each action's phrases for before and for after."""
 
     def wordings(phrase: str) -> list[str]:
         if THING in phrase:
-            return [phrase.replace(THING, noun) for noun in ([thing] if thing else _THINGS)]
-        return [f"{phrase}, {thing}" if thing and thing.casefold() not in phrase.casefold() else phrase]
+            return [phrase.replace(THING, noun) for noun in ([object_name] if object_name else _THINGS)]
+        return [
+            f"{phrase}, {object_name}" if object_name and object_name.casefold() not in phrase.casefold() else phrase
+        ]
 
     phrases = [phrase for states in actions.values() for state in states for phrase in state]
     vectors = embed_phrases(source, backbone, {text: phrase.place for phrase in phrases for text in wordings(phrase)})
