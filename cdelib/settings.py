@@ -48,8 +48,10 @@ class Sizes(Options):
 
 
 class SplitSettings(Options):
-    shift: Literal["auto", "none", "compositional", "systematic", "environment", "table"] = "auto"
+    shift: Literal["auto", "none", "compositional", "systematic", "confounded", "environment", "table"] = "auto"
     """What the OOD set holds. auto: the table's split column, else systematic or environment, else none."""
+    confounding: Annotated[float, Field(ge=0, le=1)] | None = None
+    """Under the confounded shift: the share of training that is drawn from each object's usual action. 1 by default."""
     split_seed: Seed = 0
     """Draws the split."""
     hold_out: Annotated[tuple[str, ...], Field(min_length=1)] | None = None
@@ -82,8 +84,21 @@ class SplitSettings(Options):
         names = given if isinstance(given, list | tuple | set) else [given]
         return None if given is None else sorted({unicodedata.normalize("NFC", str(name).strip()) for name in names})
 
+    @model_validator(mode="before")
+    @classmethod
+    def _confounding_goes_with_its_shift(cls, given: dict[str, Any]) -> dict[str, Any]:
+        if given.get("confounding") is not None and given.get("shift", "auto") == "auto":
+            return given | {"shift": "confounded"}
+        if given.get("confounding") is None and given.get("shift") == "confounded":
+            return given | {"confounding": 1.0}
+        return given
+
     @model_validator(mode="after")
-    def _hold_out_fits_the_split(self) -> Self:
+    def _settings_fit_the_split(self) -> Self:
+        if self.confounding is not None and self.shift != "confounded":
+            raise ValueError(f"confounding is the strength of shift=confounded, so leave it out for {self.shift}")
+        if self.shift == "confounded" and (self.protocol != "standard" or self.selection == "held-out-objects"):
+            raise ValueError("shift=confounded draws its own sets, so leave out protocol and selection")
         drawn = self.shift in ("auto", "systematic", "environment") and self.protocol == "standard" and not self.folds
         if self.hold_out and not drawn:
             raise ValueError("hold_out names the OOD set itself, so leave out shift, protocol and folds")

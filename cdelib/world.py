@@ -86,21 +86,24 @@ def render(
 
 
 def is_world_name(text: str) -> bool:
-    """Also true if the count after the colon is malformed, so that `named_world` can explain it."""
-    return isinstance(text, str) and text.partition(":")[0] in WORLD_NAMES
+    """Also true if the strength or the count is malformed, so that `named_world` can explain it."""
+    return isinstance(text, str) and re.split("[:@]", text)[0] in WORLD_NAMES
 
 
 def named_world(name: str) -> Path:
-    """The pair table of `world-single`, say, or of its first 300 pairs for `world-single:300`."""
-    base, colon, count = name.partition(":")
+    """The pair table of a name. `world-single:300` has the first 300 pairs, and `world-moving@0.5` half the motion."""
+    variant, colon, count = name.partition(":")
+    base, at, strength = variant.partition("@")
     if base not in WORLD_NAMES:
         raise CdelibError(
             f"There is no world {base!r}.{did_you_mean(base, WORLD_NAMES)} Choose from {', '.join(WORLD_NAMES)}."
         )
     if colon and not re.fullmatch("0*[1-9][0-9]{0,8}", count):
         raise CdelibError(f"{name!r} needs a number of pairs after the colon, as in {base}:300.")
-    pairs, settings = int(count) if colon else WORLD_PAIRS, Settings(base.removeprefix("world-"))
-    folder = cache_folder() / "worlds" / f"{base}-v{VERSION}"
+    if at and not re.fullmatch(r"[0-9](\.[0-9]{1,4})?", strength):
+        raise CdelibError(f"{name!r} needs a strength from 0 to 3 after the @, as in world-moving@0.5.")
+    settings = validated_settings(base.removeprefix("world-"), 0, 224, 1, float(strength or 1))
+    pairs, folder = int(count) if colon else WORLD_PAIRS, cache_folder() / "worlds" / f"{variant}-v{VERSION}"
     with locked_folder(folder, settings) as finished:
         rows = render_missing(folder, settings, pairs, workers=None, verify_checksums=False)
         if pairs > finished:

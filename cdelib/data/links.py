@@ -15,13 +15,14 @@ from cdelib.messages import CdelibError, did_you_mean, listed
 
 DRAWS = 100  # tries at a split that fills every part
 PARTS = ("train", "val", "iid", "ood")
+SHARES = (0.70, 0.15, 0.15)  # of training, validation and IID test
 UNUSED = ""
 LINKS = ("group", "video", "video", "image", "image")  # of a pair: its group, and each frame's file and picture
 
 
 @dataclass(frozen=True)
 class Split:
-    shift: str  # "none", "compositional", "systematic", "environment" or "table"
+    shift: str  # "none", "compositional", "systematic", "confounded", "environment" or "table"
     parts: np.ndarray  # for each pair, one of PARTS or UNUSED
     held_out: list[str] = field(default_factory=list)  # the OOD set's objects or cells
     notes: list[str] = field(default_factory=list)
@@ -100,6 +101,12 @@ class PairIndex:
     def linked_to(self, chosen: np.ndarray) -> np.ndarray:
         """Which pairs are among the `chosen` ones, or directly linked to one of them."""
         return np.asarray(chosen | (np.isin(self.links, self.links[chosen]) & (self.links >= 0)).any(axis=1))
+
+    def drop_leaks(self, parts: np.ndarray) -> int:
+        """Drop the pairs that are linked to training, and the test pairs linked to validation. Returns their number."""
+        parts[(parts != "train") & self.linked_to(parts == "train")] = UNUSED
+        parts[np.isin(parts, ["iid", "ood"]) & self.linked_to(parts == "val")] = UNUSED
+        return int((parts == UNUSED).sum())
 
     def partition(self, among: np.ndarray, shares: Sequence[float], rng: np.random.Generator) -> np.ndarray:
         """A part's number for each of the pairs `among`, in about these shares, with units kept whole. Others: -1."""

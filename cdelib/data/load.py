@@ -35,7 +35,7 @@ def load_pairs(
     Args:
         data: A :ref:`pair table <pair-table>` (CSV, TSV, xlsx or a DataFrame) with the columns `before`, `after`
             and `action`, a folder that holds `pairs.csv`, a Causal Triplet or EPIC-KITCHENS-100 folder, or a name:
-            `world-single` and the other worlds, or `hands`, `icub` and `chop`, which are downloaded when needed.
+            `world-single` and the other worlds, or `hands`, `icub`, `chop` and `states`, which are downloaded.
         root: The folder that the table's paths start from; by default the table's own, and for a DataFrame
             the current one. For EPIC-KITCHENS, the folder with the frames.
         scene: For Causal Triplet, `single` (the default: cropped to the object) or `multi` (whole frames).
@@ -119,12 +119,12 @@ def _load_table(path: Path, root: Path | None, encoding: str | None) -> Pairs:
     name = path.parent.name if path.stem.lower() == "pairs" else path.stem
     pairs = pairs_from_table(table, root or path.parent, name or "table", str(path))
     world = read_json(described) if (described := path.with_name("world.json")).is_file() else None
-    scene = world.get("scene") if isinstance(world, dict) else None
-    if scene not in ("single", "multi", "moving"):
+    if not isinstance(world, dict) or (scene := world.get("scene")) not in ("single", "multi", "moving"):
         return pairs
     if "instances" in pairs.table:
         pairs.instances = [Frame((root or path.parent) / cell, cell) for cell in pairs.table["instances"]]
-    return replace(pairs, name=f"world-{scene}", kind="world", whole_scene=scene != "single", crop=False)
+    name = f"world-{scene}" + (f"@{world['strength']}" if world.get("strength", 1) != 1 else "")
+    return replace(pairs, name=name, kind="world", whole_scene=scene != "single", crop=False)
 
 
 def refuse_options(what: str, **options: object) -> None:

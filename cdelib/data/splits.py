@@ -9,15 +9,15 @@ import numpy as np
 import cdelib
 from cdelib.data import split_variants as variants
 from cdelib.data.check import check_pairs
-from cdelib.data.links import DRAWS, PARTS, UNUSED, ImpossibleShiftError, PairIndex, Split, index_pairs
+from cdelib.data.links import DRAWS, PARTS, SHARES, UNUSED, ImpossibleShiftError, PairIndex, Split, index_pairs
 from cdelib.data.load import PairSource, load_pairs
 from cdelib.data.opposites import resolve_opposites
 from cdelib.data.pairs import Pairs
 from cdelib.data.split_benchmark import benchmark_split
+from cdelib.data.split_confounded import confounded_split
 from cdelib.messages import CdelibError, counted, listed
 from cdelib.settings import ONLY_IMAGES_HAVE_ENVIRONMENTS, SplitSettings, benchmark_split_defaults, validated
 
-SHARES = (0.70, 0.15, 0.15)  # of training, validation and IID test
 _NOTHING_TO_HOLD_OUT = {
     "systematic": "every object has an action that no other object has",
     "compositional": "no (action, object) cell has both its action and its object in another cell",
@@ -39,10 +39,12 @@ def split(pairs: PairSource, shift: str = "auto", seed: int = 0, **settings: obj
 
     Args:
         pairs: What `load_pairs` returns, or anything that it takes.
-        shift: `systematic` holds out objects, `compositional` (action, object) cells, and `none` nothing. `auto`
-            takes the table's split column, else `systematic` where that is possible.
+        shift: `systematic` holds out objects, `compositional` (action, object) cells, and `none` nothing.
+            `confounded` ties each object to one action in training, as strongly as `confounding` says, from 0 to 1.
+            `auto` takes the table's split column, else `systematic` where that is possible.
         seed: Draws the split.
-        **settings: `hold_out`, `split_from`, `train_size`, `train_objects`, `selection`, `protocol` and `opposites`.
+        **settings: `confounding`, `hold_out`, `split_from`, `train_size`, `train_objects`, `selection`, `protocol`
+            and `opposites`.
     """
     pairs = load_pairs(pairs).by_label()[0]
     if others := settings.keys() - (SplitSettings.model_fields.keys() - {"folds"}):
@@ -72,6 +74,8 @@ def draw_splits(
     else:
         if earlier:
             drawn = earlier
+        elif settings.confounding is not None:
+            drawn = confounded_split(index, settings.confounding, seed)
         elif settings.protocol == "benchmark" and settings.shift != "table":
             opposites = resolve_opposites(settings.opposites, index.action_names)
             drawn = benchmark_split(index, settings.shift, seed, opposites)
@@ -126,7 +130,7 @@ def _shifted(index: PairIndex, shift: str, rng: np.random.Generator, named: np.n
             if not held.any():
                 raise ImpossibleShiftError(shift, _NOTHING_TO_HOLD_OUT[shift])
             parts[_tested_whole(index, held)], parts[held] = "iid", "ood"
-        linked = drop_leaks(index, parts)
+        linked = index.drop_leaks(parts)
         lost = drop_untaught(index, parts, shift)
         complete = {*parts} >= set(PARTS[:3] if shift == "none" else PARTS)
         if complete and len(set(index.action[parts == "train"])) > 1 and lost < fewest_lost:
@@ -170,13 +174,6 @@ def _tested_whole(index: PairIndex, held: np.ndarray) -> np.ndarray:
     """The units that are mostly held out. Training on their few other pairs would cost the OOD set more than that."""
     mostly = (np.bincount(index.unit, held) > np.bincount(index.unit) / 2)[index.unit]
     return mostly & (mostly[~held].sum() <= (~held).sum() / 4)  # unless training cannot spare them
-
-
-def drop_leaks(index: PairIndex, parts: np.ndarray) -> int:
-    """Drop the pairs that are linked to training, and the test pairs linked to validation. Returns their number."""
-    parts[(parts != "train") & index.linked_to(parts == "train")] = UNUSED
-    parts[np.isin(parts, ["iid", "ood"]) & index.linked_to(parts == "val")] = UNUSED
-    return int((parts == UNUSED).sum())
 
 
 def drop_untaught(index: PairIndex, parts: np.ndarray, shift: str) -> int:

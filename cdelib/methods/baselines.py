@@ -74,9 +74,9 @@ class OracleMask(Vanilla):
 
 
 class CLIP(Vanilla):
-    """The same head on CLIP's frozen image embedding."""
+    """The same head on the frozen image tower of OpenAI's CLIP ViT-B/32."""
 
-    defaults = {"backbone": "openai/clip-vit-base-patch32", "tuned_blocks": 0}
+    defaults = {"backbone": "timm/vit_base_patch32_clip_224.openai", "image_size": 224, "tuned_blocks": 0}
     backbone_family = "clip"
 
 

@@ -7,6 +7,7 @@ import functools
 import json
 import logging
 import math
+import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -75,14 +76,14 @@ def _open(name: str, weights: str | None, size: Size) -> tuple[NetworkSpec, nn.M
                 f"The file {name} has no config.json beside it to tell its architecture. "
                 f"Name the architecture too: --backbone resnet18 --weights {name}."
             )
-        return _from_repository(str(path.parent), path.name, size)
+        return _from_repository(str(path.parent), (path.name,), size)
     if not path.is_dir():
         names_weights = path.suffix.lower() in (".safetensors", ".pt", ".pth", ".bin")
         if path.is_absolute() or name.startswith(".") or names_weights:
             raise CdelibError(f"The backbone {name} does not exist. Check the path.")
         if "/" not in name:
             name = _timm_repository(name)
-    return _from_repository(name, "model.safetensors", size)
+    return _from_repository(name, ("model.safetensors", "open_clip_model.safetensors"), size)
 
 
 def _timm_repository(name: str) -> str:
@@ -92,23 +93,25 @@ def _timm_repository(name: str) -> str:
     return str(config.hf_hub_id)
 
 
-def _from_repository(source: str, weights_name: str, size: Size) -> tuple[NetworkSpec, nn.Module]:
+def _from_repository(source: str, files: tuple[str, ...], size: Size) -> tuple[NetworkSpec, nn.Module]:
     config = read_json(model_file(source, "config.json"))
     kind = config.get("model_type", "")
     if family := vision_language.family_of(kind):
         return _vision_language_network(family, vision_language.pretrained(family, source))
     if kind == "dinov2":
-        return _dinov2_network(config, model_file(source, weights_name), size)
+        return _dinov2_network(config, model_file(source, *files), size)
     if "architecture" not in config:
         raise CdelibError(
             f"The backbone {source} is a transformers model of type {kind!r}. Of those, cdelib reads DINOv2, CLIP, "
             "SigLIP and GroupViT; give any other by its timm name, such as vit_base_patch16_224."
         )
-    spec = _timm_spec(config["architecture"], size, config.get("model_args", {}))
-    stored = config.get("pretrained_cfg", {})
+    architecture, stored = config["architecture"], config.get("pretrained_cfg", {})
+    if stored.get("tag") == "openai":  # trained with QuickGELU, which the repository's config does not say
+        architecture = re.sub(r"_clip_(?=\d)", "_clip_quickgelu_", architecture)
+    spec = _timm_spec(architecture, size, config.get("model_args", {}))
     mean, std = stored.get("mean", spec.mean), stored.get("std", spec.std)
     spec = replace(spec, mean=tuple(mean), std=tuple(std))
-    return _with_timm_weights(spec, read_tensors(model_file(source, weights_name)), source)
+    return _with_timm_weights(spec, read_tensors(model_file(source, *files)), source)
 
 
 def _dinov2_network(config: dict[str, Any], file: Path, size: Size) -> tuple[NetworkSpec, nn.Module]:

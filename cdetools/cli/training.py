@@ -37,7 +37,7 @@ def add_commands(commands: shared.Commands, chosen: str) -> None:
     parser.add_argument("--overwrite", action="store_true", help="replace the table even if it was edited")
 
     parser = shared.add_command(commands, "fetch", _fetch, "download backbones and data, for use without network")
-    parser.add_argument("names", metavar="NAME", nargs="*", help="hands, icub, chop or a backbone; by default DINOv2-S")
+    parser.add_argument("names", metavar="NAME", nargs="*", help="named data or a backbone; by default DINOv2-S")
 
     parser = shared.add_command(commands, "cache", _cache, "show the cache's size, or clear it")
     parser.add_argument("--clear", action="store_true", help="delete the cached images and activations")
@@ -67,11 +67,11 @@ def _world(arguments: Namespace) -> None:
 
 
 def _fetch(arguments: Namespace) -> None:
-    from cdelib.data.public.named import NAMED_IMAGES, SOURCES, fetch_named
+    from cdelib.data.public.named import NAMES, fetch_named
     from cdetools.runs.settings import Settings
 
     for name in arguments.names or [Settings.model_fields["backbone"].default]:
-        show(fetch_named(name) if name in (*SOURCES, *NAMED_IMAGES) else _fetch_backbone(name))
+        show(fetch_named(name) if name in NAMES else _fetch_backbone(name))
 
 
 def _fetch_backbone(name: str) -> str:

@@ -100,7 +100,7 @@ def make_plan(data: Pairs | Images, given: Mapping[str, Any], resources: SharedR
     settings, options = resolve({name: value for name, value in given.items() if name != "method"}, method, data)
     source = (settings.backbone, settings.weights, settings.image_size)
     spec, network = resources.kept(("network", *source), lambda: pretrained(*source))
-    if method.cls.backbone_family not in (None, spec.family):
+    if (method.cls.backbone_family or "") not in spec.architecture:
         raise CdelibError(
             f"{method.name} needs a {method.cls.backbone_family} backbone, not {settings.backbone}. Leave backbone out."
         )

@@ -32,7 +32,7 @@ class _Data(_Fields):
 class _Split(_Fields):
     id: str
     tests_id: str
-    shift: Literal["none", "compositional", "systematic", "environment", "table"]
+    shift: Literal["none", "compositional", "systematic", "confounded", "environment", "table"]
     held_out: list[str]
     notes: list[str]
     pairs: dict[str, int] = {}

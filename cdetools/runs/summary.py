@@ -19,6 +19,7 @@ _SHIFTS = {
     "table": "the table's own split column",
     "systematic": "systematic (OOD pairs show unseen objects)",
     "compositional": "compositional (OOD pairs show unseen combinations of action and object)",
+    "confounded": "confounded (OOD pairs show seen objects with other actions than their usual one)",
 }
 _FURTHER_SCORES = {
     "On the pairs that the earlier run was tested on:": {"earlier_accuracy": "accuracy", "earlier_n": "pairs"},

@@ -16,14 +16,14 @@ from cdelib.data.pairs import Pairs
 from cdelib.data.public.named import SOURCES, is_here, is_named
 from cdelib.data.public.procthor import find_houses
 from cdelib.messages import CdelibError
-from cdelib.world import WORLD_NAMES, WORLD_PAIRS
+from cdelib.world import WORLD_PAIRS, is_world_name
 from cdetools.runs.images.load import BALLS, FROM_DIGITS, load_data
 from cdetools.runs.images.table import TABLE_DEFAULTS
 from cdetools.runs.registry import BUILT_IN
 
 LOADING = ("root", "scene", "min_score", "encoding")
-_REAL = {"hands": 2080, "droid": 581, "icub": 887, "chop": 368}  # their numbers of pairs
-_CAMERAS = "chop/cameras.csv"
+_REAL = {"hands": 2080, "droid": 581, "icub": 887, "chop": 368, "states": 218, "open-close": 152}  # their pairs
+_TABLES = {"cameras": "chop/cameras.csv", "open-close": "states/open-close.csv"}  # by the names that their runs have
 _ABSENT_IMAGES = {"camelyon17": CAMELYON_DEFAULTS, "cameras": TABLE_DEFAULTS | {"shift": "environment"}}
 _SMOKE_PAIRS = 112
 _BACKBONES: dict[tuple[str, str], dict[str, Any]] = {  # by a row's ending and the profile; others are the profile's
@@ -56,7 +56,7 @@ class DataSource:
 
     @property
     def is_world(self) -> bool:
-        return self.size is not None and self.name in WORLD_NAMES
+        return self.size is not None and is_world_name(self.name)
 
     @property
     def has_objects(self) -> bool:
@@ -80,26 +80,22 @@ class DataSource:
             absent = Images()
             absent.name, absent.defaults = self.name, defaults
             return absent
-        whole_scene = self.name in ("world-multi", "world-moving")
+        whole_scene = self.is_world and self.name != "world-single"
         return Pairs(pd.DataFrame({"object": ["one", "another"]}), self.name, [], [], whole_scene=whole_scene)
 
 
 def source_of(data: str, profile: str, loading: Mapping[str, Any], scene: str | None) -> DataSource:
     """`scene` is the notebook's view of a Causal Triplet folder."""
     path = Path(data).expanduser()
-    if data in WORLD_NAMES and not path.exists():
+    if is_world_name(data) and ":" not in data and not path.exists():
         size = _SMOKE_PAIRS if profile == "smoke" else WORLD_PAIRS
         return DataSource(data, {"data": f"{data}:{size}"}, size=size)
-    if data == "cameras" and not path.exists():  # as the stored runs call it
-        data = _CAMERAS
-    if data in (*_REAL, _CAMERAS) and is_named(data):
+    if is_named(data := data if path.exists() else _TABLES.get(data, data)):
         owner = data.partition("/")[0]
         loads = is_here(data) or (profile != "smoke" and SOURCES[owner].megabytes)  # smoke downloads nothing
         absent = None if loads else f"{owner} is not here. Set CDELIB_DATA to the folder that holds it."
-        if data == _CAMERAS:
-            return DataSource("cameras", {"data": data}, size=1, absent=absent)
         settings = {"image_size": 168} if (data, profile) == ("droid", "laptop") else {}  # whole scenes
-        return DataSource(data, {"data": data}, settings, _REAL[data], absent)
+        return DataSource(Path(data).stem, {"data": data}, settings, _REAL.get(Path(data).stem, 1), absent)
     if data.removesuffix("-digits") in FROM_DIGITS or data in BALLS:
         name = f"{data}-digits" if profile == "smoke" and data in FROM_DIGITS else data  # smoke downloads nothing
         return DataSource(name, {"data": name, **(loading if name in FROM_DIGITS else {})}, size=1)

@@ -159,7 +159,11 @@ class Study:
         for_others = self._options - _options_of(methods)
         settings = {name: value for name, value in self._settings.items() if name not in for_others}
         request = self._defaults | settings | grid | {"methods": methods}
-        if request.get("shift") == "auto" and all(source.has_objects for source in sources):
+        if (
+            request.get("shift") == "auto"
+            and "confounding" not in request
+            and all(source.has_objects for source in sources)
+        ):
             request["shift"] = "systematic"  # what the pairs would decide; stored runs are found without them
         return sources, request
 

@@ -46,6 +46,13 @@ SOURCES = {
         "MIT",
         "Chop & Learn, by Saini et al., ICCV 2023, arXiv:2309.14339",
     ),
+    "states": Source(
+        "karenlarocque/even-odd",
+        "9d119aad948ae2729e18ee96829b1c34ad5d504c",
+        22,
+        "none is given, so ask the makers before you publish a picture",
+        "Stimuli after Brady, Konkle, Alvarez and Oliva, doi:10.1037/a0029649",
+    ),
     "droid": Source(
         "droid-dataset/droid-dataset.github.io",
         "ba175f41da9da45f8605978c94c62c3d6847886d",
@@ -55,6 +62,7 @@ SOURCES = {
     ),
 }
 NAMED_IMAGES = ("chop/cameras.csv",)
+NAMES = (*SOURCES, *NAMED_IMAGES, "states/open-close.csv")
 _PACKAGE = Path(__file__).parents[2]
 _LABELS = _PACKAGE / "_labels" if (_PACKAGE / "_labels").is_dir() else _PACKAGE.parent / "labels"  # wheel, checkout
 _RESULTS = {"settings.json", "cdelib-sweep.json", "unfinished"}
@@ -62,7 +70,7 @@ _RESULTS = {"settings.json", "cdelib-sweep.json", "unfinished"}
 
 def is_named(data: object) -> bool:
     """Whether `data` means a named set. A local file or folder wins, unless it only holds a run or our pictures."""
-    if not isinstance(data, str) or data not in (*SOURCES, *NAMED_IMAGES):
+    if not isinstance(data, str) or data not in NAMES:
         return False
     path = Path(data)
     held = {name for name in names_in(path) if not name.startswith(".")}
@@ -97,11 +105,11 @@ def fetch_named(name: str) -> str:
 
 def phrases_for(name: str) -> Path | None:
     """Our file of phrases for a named set's actions."""
-    return _LABELS / "actions" / f"{name}.yml" if name in SOURCES else None
+    return file if name in SOURCES and (file := _LABELS / "actions" / f"{name}.yml").is_file() else None
 
 
 def _our_table(name: str) -> Path:
-    return _LABELS / (name if name in NAMED_IMAGES else f"{name}.csv")
+    return _LABELS / (f"{name}.csv" if name in SOURCES else name)
 
 
 def _downloads(name: str) -> Path:

@@ -3,9 +3,9 @@
 import numpy as np
 
 from cdelib.acia.samples import SampleRequest
-from cdelib.data.links import PARTS, UNUSED, PairIndex, Split
+from cdelib.data.links import PARTS, SHARES, UNUSED, PairIndex, Split
 from cdelib.data.split_variants import NEEDS_SCENES, table_split, with_train_size
-from cdelib.data.splits import SHARES, drop_untaught
+from cdelib.data.splits import drop_untaught
 from cdelib.messages import CdelibError, counted
 
 

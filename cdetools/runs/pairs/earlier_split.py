@@ -8,7 +8,7 @@ import numpy as np
 from cdelib.data.links import PARTS, UNUSED, PairIndex, Split
 from cdelib.data.pairs import Pairs
 from cdelib.data.problems import CheckReport
-from cdelib.data.splits import drop_leaks, drop_untaught
+from cdelib.data.splits import drop_untaught
 from cdelib.data.tables.labels import name_key
 from cdelib.messages import CdelibError, counted
 from cdelib.settings import SplitSettings
@@ -24,6 +24,8 @@ def earlier_split(pairs: Pairs, report: CheckReport, index: PairIndex, settings:
     shift, unseen_validation = record["split"]["shift"], record["settings"]["selection"] == "held-out-objects"
     if "pairs" not in record["data"] or record["settings"].get("folds"):
         raise CdelibError(f"The run {folder} has no one split of pairs to repeat. Name a run on pairs, without folds.")
+    if shift == "confounded":
+        raise CdelibError(f"New rows would change the confounding of {folder}. Leave split_from out.")
     if settings.shift not in ("auto", shift):
         raise CdelibError(f"The run {folder} has the shift {shift}, not {settings.shift}. Leave shift out.")
     if settings.selection == "held-out-objects" and not unseen_validation:
@@ -41,7 +43,7 @@ def earlier_split(pairs: Pairs, report: CheckReport, index: PairIndex, settings:
         parts[(held & (parts != part)) if shift == "table" else (held != (parts == part))] = UNUSED
     parts[new & (parts == "train") & index.linked_to(np.isin(parts, PARTS[1:]))] = UNUSED
     parts[new & (parts == "val") & index.linked_to(np.isin(parts, PARTS[2:]))] = UNUSED
-    drop_leaks(index, parts)
+    index.drop_leaks(parts)
     drop_untaught(index, parts, "none" if unseen_validation or shift == "table" else shift)
     if empty := [part for part in PARTS if record["split"]["pairs"][part] and part not in parts]:
         raise CdelibError(
