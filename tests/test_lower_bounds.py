@@ -13,8 +13,6 @@ CHECKED = [
     *(f"tests/data/test_{name}.py" for name in ("split", "images", "scale", "table", "append", "named", "load")),
     *(f"tests/data/test_{name}.py" for name in ("video", "video_streams")),
     "tests/test_stored.py",
-    # These runs have a random backbone, which an older version draws differently.
-    "-knot with_checksums_and_a_list and not made_a_stored_run",
 ]
 
 

@@ -112,6 +112,7 @@ def test_a_run_with_checksums_and_a_list_of_pictures_answers_as_it_did(name, ans
 @pytest.mark.parametrize("name", ["cde", "own"])
 def test_the_command_that_made_a_stored_run_finds_it_finished(name, tmp_path, capsys):
     folder, settings = shutil.copytree(LATER / name, tmp_path / name), {"precision": "fp32", "tuned_blocks": 0}
+    settings["backbone"] = LATER / "backbone"  # stored, since a random one differs between processors
     pairs = write_pairs(tmp_path / "toy", count=54)
     cdelib.train(pairs, MINE if name == "own" else name, out=folder, profile="smoke", **settings)
     assert "already finished" in capsys.readouterr().err
