@@ -31,6 +31,7 @@ sphinx:
   extra_extensions: [sphinx.ext.autodoc, sphinx.ext.napoleon, sphinx.ext.viewcode]
   local_extensions:
     book._launch_buttons: .
+    book._passages: .
     book._reruns: .
   config:
     autodoc_member_order: bysource
@@ -41,7 +42,8 @@ sphinx:
     copybutton_exclude: .linenos, .gp, .go  # an example is copied without its prompts and its output
     html_static_path: [book/_static]
     html_css_files: [book.css]
-    html_js_files: [book.js, search.js]
+    html_js_files: [book.js]
+    templates_path: [book/_templates]
     html_context:
       default_mode: auto
     mathjax_path: mathjax/tex-svg.js  # MathJax 3.2.2, served from here so that the book needs no network

@@ -8,10 +8,11 @@ from typing import Any
 
 import nbformat
 
-from book.catalog import NOTEBOOKS, claims_of, defaults_of, duration, markdown_table, passed_to, recorded_runs, title_of
+from book.catalog import NOTEBOOKS, claims_of, defaults_of, markdown_table, passed_to, recorded_runs, title_of
 from book.gpu_route import Card, cards, cde_notebooks
 from cdelib.messages import counted
 from cdetools.runs.summary import machine_name
+from cdetools.study.forecast import duration
 from cdetools.study.stored import StoredResults
 from cdetools.sweeps.entries import Entry
 
@@ -39,8 +40,12 @@ def _complete(_: Any, page: str, source: list[str]) -> None:
 
 def rerun_section(name: str) -> str:
     declared, (runs, untimed) = defaults_of(name), recorded_runs(name)
-    command = f"papermill notebooks/{name}.ipynb out.ipynb --log-output" + " -p retrain true" * ("retrain" in declared)
-    parts = [f"(rerun-{name})=\n## Rerun this page", f"```bash\n{command}\n```"]
+    command = f"papermill {name}.ipynb out.ipynb"
+    parts = [
+        f"(rerun-{name})=\n## Rerun this page",
+        "Download the notebook from the menu at the top, or go to `notebooks/` in a clone. Then:",
+        f"```bash\n{command}{' -p retrain true' * ('retrain' in declared)}\n```",
+    ]
     if runs:
         more = f" No time is recorded for {counted(untimed, 'further run')}." if untimed else ""
         parts.append(
@@ -48,15 +53,30 @@ def rerun_section(name: str) -> str:
             f"They took **{_time(runs)}** in all ({_machines(runs)}).{more} "
             "The first use of a data set adds a few minutes, to download or render it and to encode it."
         )
-        splits = declared.get("split_seeds", [])
-        if len(splits) > 1 and (first := [run for run in runs if run.asked["split_seed"] == splits[0]]):
-            parts.append(f"Add `-p split_seeds {splits[0]}` for the first split alone, which took {_time(first)}.")
+        parts += _with_new_values(command, declared, runs)
     else:
         parts.append("This writes the page to `out.ipynb`. The book's records hold no training time for it.")
     if name in cde_notebooks():
         parts.append(f"[On a GPU](/gpu/README.md), `make gpu-book NOTEBOOKS={name}` runs it with the paper's recipe.")
     parts.append("[Running the notebooks](/book/manual/notebooks.md) has the set-up, with or without a clone.")
     return "\n\n".join(parts)
+
+
+def _with_new_values(command: str, declared: dict[str, Any], runs: list[Entry]) -> list[str]:
+    """What two more splits or seeds cost, and one more row."""
+    name = "split_seeds" if len(declared.get("split_seeds", ())) > 1 or "seeds" not in declared else "seeds"
+    if not (repeats := declared.get(name)):
+        return []
+    seconds = sum(run.metrics["seconds"] for run in runs)
+    rows = len({(run.label, run.data, run.asked["shift"]) for run in runs})
+    new = [max(repeats) + 1, max(repeats) + 2]
+    return [
+        "Without `retrain`, only what is new is trained. The first cell has the parameters. Quote a list:",
+        f"```bash\n{command} -p {name} '{new}'\n```",
+        f"That takes up to {duration(2 * seconds / len(repeats))}. A new value that adds one row to a table, such as "
+        f"another method or weight, takes {duration(seconds / rows)} on average. The notebook prints its own estimate "
+        "before it trains.",
+    ]
 
 
 def _time(runs: list[Entry]) -> str:

@@ -15,71 +15,54 @@ def benchmark(case: str) -> str:
     return "\n\n".join(parts) or "**Not run.** We had no machine for it."
 
 
-def _verdict(met: bool) -> str:
-    return "met" if met else "**missed**"
-
-
-def _against_baseline(title: str, run: Any, target: int) -> list[str]:
+def _against_baseline(title: str, run: Any) -> list[str]:
     ours, theirs = run["seconds"], run["baseline_seconds"]
-    return [
-        title,
-        f"{ours:.0f} s",
-        f"{theirs:,.0f} s",
-        f"{theirs / ours:.0f}×",
-        f"{target}×, {_verdict(theirs / ours >= target)}",
-    ]
+    return [title, f"{ours:.0f} s", f"{theirs:,.0f} s", f"{theirs / ours:.0f}×"]
 
 
 def _training(found: Any) -> tuple[list[str], list[list[str]]]:
-    targets = {("hands", "cold"): 60, ("hands", "warm"): 100, ("world", "cold"): 50, ("world", "warm"): 120}
     rows = [
-        _against_baseline(f"{data}, {found[data]['pairs']:,} pairs, {state} cache", found[data][state], target)
-        for (data, state), target in targets.items()
+        _against_baseline(f"{data}, {found[data]['pairs']:,} pairs, {state} cache", found[data][state])
+        for data in ("hands", "world")
+        for state in ("cold", "warm")
     ]
-    return [f"`cde`, {found['epochs']} epochs", "cdelib", "Baseline (scaled)", "Ratio", "Target"], rows
+    return [f"`cde`, {found['epochs']} epochs", "cdelib", "Baseline (scaled)", "Ratio"], rows
 
 
 def _patch_training(found: Any) -> tuple[list[str], list[list[str]]]:
-    work = {"patch_frozen": ("Frozen, warm cache", 30), "patch_tuned": ("Last block tuned, warm cache", 8)}
-    rows = [_against_baseline(title, found[name], target) for name, (title, target) in work.items()]
-    title = f"`cde-patch`, {found['epochs']} epochs, {found['pairs']:,} pairs"
-    return [title, "cdelib", "Baseline (scaled)", "Ratio", "Target"], rows
+    work = {"patch_frozen": "Frozen, warm cache", "patch_tuned": "Last block tuned, warm cache"}
+    rows = [_against_baseline(title, found[name]) for name, title in work.items()]
+    return [
+        f"`cde-patch`, {found['epochs']} epochs, {found['pairs']:,} pairs",
+        "cdelib",
+        "Baseline (scaled)",
+        "Ratio",
+    ], rows
 
 
 def _plus_cold(found: Any) -> tuple[list[str], list[list[str]]]:
-    met = found["seconds"] < 600 and found["peak_gb"] < 4
     row = [f"{found['pairs']:,} pairs", f"{found['seconds']:.0f} s", f"{found['own_gb']} GB", f"{found['peak_gb']} GB"]
-    return ["`cde-plus`, cold cache", "Time", "Own memory", "With mapped files", "Target"], [
-        [*row, f"600 s and 4 GB, {_verdict(met)}"]
-    ]
+    return ["`cde-plus`, cold cache", "Time", "Own memory", "With mapped files"], [row]
 
 
 def _one_pair(found: Any) -> tuple[list[str], list[list[str]]]:
     times = found["milliseconds"]
-    rows = [["A plain timm forward pass", f"{times['timm']:.0f} ms", "", ""]]
-    for name, title, target in (
-        ("predict", "`run.predict`", 1),
-        ("onnx", "Exported", 2),
-        ("int8", "Exported in int8", 4),
-    ):
-        ratio = times["timm"] / times[name]
-        rows.append([title, f"{times[name]:.0f} ms", f"{ratio:.1f}×", f"{target}×, {_verdict(ratio >= target)}"])
-    command, script = (f"{one['seconds']:.1f} s, {one['peak_gb']} GB" for one in found["cold"].values())
-    met = found["cold"]["script"]["seconds"] < 1 and found["cold"]["script"]["peak_gb"] <= 0.3
-    rows.append(["From a cold process: `cdelib predict`", command, "", ""])
-    rows.append(["From a cold process: the ONNX script", script, "", f"1 s and 0.3 GB, {_verdict(met)}"])
-    return ["One pair at 112 px", "Time", "Speed against timm", "Target"], rows
+    rows = [["A plain timm forward pass", f"{times['timm']:.0f} ms", ""]]
+    for name, title in {"predict": "`run.predict`", "onnx": "Exported", "int8": "Exported in int8"}.items():
+        rows.append([title, f"{times[name]:.0f} ms", f"{times['timm'] / times[name]:.1f}×"])
+    for title, cold in zip(("`cdelib predict`", "the ONNX script"), found["cold"].values(), strict=True):
+        rows.append([f"From a cold process: {title}", f"{cold['seconds']:.1f} s, {cold['peak_gb']} GB", ""])
+    return ["One pair at 112 px", "Time", "Speed against timm"], rows
 
 
 def _asking(found: Any) -> tuple[list[str], list[list[str]]]:
-    rows = [["One pair, with the model loaded", f"{found['seconds']:.2f} s", f"1 s, {_verdict(found['seconds'] < 1)}"]]
+    rows = [["One pair, with the model loaded", f"{found['seconds']:.2f} s"]]
     if "opened" in found:
         right = found["opened"].count("open") + found["reversed"].count("close")
-        title = "Causal Triplet's four pictured pairs, both ways round, with the built-in list"
-        rows.append([title, f"{right} of 8", f"8 of 8, {_verdict(right == 8)}"])
+        rows.append(["Causal Triplet's four pictured pairs, both ways round, with the built-in list", f"{right} of 8"])
         right = found["opened_of_two"].count("open") + found["reversed_of_two"].count("close")
-        rows.append(["The same, between the scores of `open` and `close` alone", f"{right} of 8", ""])
-    return ["`cdelib.ask`", "Measured", "Target"], rows
+        rows.append(["The same, between the scores of `open` and `close` alone", f"{right} of 8"])
+    return ["`cdelib.ask`", "Measured"], rows
 
 
 def _accuracy(found: Any) -> tuple[list[str], list[list[str]]]:
@@ -93,32 +76,22 @@ def _frozen_blocks(found: Any) -> tuple[list[str], list[list[str]]]:
     for precision in sorted(found.keys() - {"hardware", "command"}):
         rates = found[precision]
         shares = [f"{rates[name]:.0f} ({rates[name] / rates['product']:.0%})" for name in ("timm", "cdelib")]
-        verdict = f"85%, {_verdict(rates['cdelib'] >= 0.85 * rates['product'])}"
-        rows.append([precision, f"{rates['product']:.0f}", *shares, f"{rates['images_a_second']:.0f}", verdict])
-    return ["GFLOP/s", "Matrix product", "timm", "cdelib", "Images a second", "Target"], rows
+        rows.append([precision, f"{rates['product']:.0f}", *shares, f"{rates['images_a_second']:.0f}"])
+    return ["GFLOP/s", "Matrix product", "timm", "cdelib", "Images a second"], rows
 
 
 def _commands(found: Any) -> tuple[list[str], list[list[str]]]:
-    work = {"help": ("`cdelib --help`", 0.5), "check": ("`cdelib check` on 1,000 pairs at 100 px", 3)}
-    rows = [
-        [title, f"{found[n]:.2f} s", f"{limit} s, {_verdict(found[n] < limit)}"] for n, (title, limit) in work.items()
-    ]
-    return ["Command", "Median of 5", "Target"], rows
+    work = {"help": "`cdelib --help`", "check": "`cdelib check` on 1,000 pairs at 100 px"}
+    return ["Command", "Median of 5"], [[title, f"{found[name]:.2f} s"] for name, title in work.items()]
 
 
 def _scaling(found: Any) -> tuple[list[str], list[list[str]]]:
     small, large = found["small"], found["large"]
-    ratio = large["seconds"] / small["seconds"]
     rows = [
-        [
-            "Time",
-            f"{small['seconds']:.0f} s",
-            f"{large['seconds']:.0f} s ({ratio:.1f}×)",
-            f"11×, {_verdict(ratio <= 11)}",
-        ],
-        ["Own memory", f"{small['own_gb']} GB", f"{large['own_gb']} GB", f"3 GB, {_verdict(large['own_gb'] < 3)}"],
+        ["Time", f"{small['seconds']:.0f} s", f"{large['seconds']:.0f} s ({large['seconds'] / small['seconds']:.1f}×)"],
+        ["Own memory", f"{small['own_gb']} GB", f"{large['own_gb']} GB"],
     ]
-    return [f"{found['epochs']} epochs", f"{small['pairs']:,} pairs", f"{large['pairs']:,} pairs", "Target"], rows
+    return [f"{found['epochs']} epochs", f"{small['pairs']:,} pairs", f"{large['pairs']:,} pairs"], rows
 
 
 def _paper_recipe(found: Any) -> tuple[list[str], list[list[str]]]:

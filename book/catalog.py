@@ -63,11 +63,5 @@ def _every_run() -> list[Entry]:
     return [entry for path in sorted((ROOT / "results").glob("*.json")) for entry in read_entries(path)]
 
 
-def duration(seconds: float) -> str:
-    if seconds < 90:
-        return "a minute" if seconds >= 45 else "under a minute"
-    return f"{seconds / 60:.0f} minutes" if seconds < 2 * 3600 else f"{seconds / 3600:.1f} hours"
-
-
 def markdown_table(header: list[str], rows: list[list[str]]) -> str:
     return "\n".join(f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *rows])

@@ -9,12 +9,13 @@ from typing import Any
 
 import torch
 
-from book.catalog import duration, recorded_runs
+from book.catalog import recorded_runs
 from book.routes import Stage
 from cdelib.models import GlobalDeltaModel
 from cdelib.settings import validated
 from cdetools.runs.settings import PROFILES, Settings
 from cdetools.runs.summary import aligned
+from cdetools.study.forecast import duration
 from cdetools.study.stored import StoredResults
 from cdetools.sweeps.entries import Entry
 

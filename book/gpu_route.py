@@ -17,10 +17,10 @@ from cdetools.runs.records import refuse_other_format
 _FORMAT = 1
 # The most telling first. Slot pre-training makes multi_object the longest of the paper's tables.
 _ORDER = [
-    *("single_object", "ablation_losses", "real_world", "geometry", "properties", "ablation_backbone"),
+    *("single_object", "confounding", "ablation_losses", "real_world", "geometry", "properties", "ablation_backbone"),
     *("ablation_alpha", "ablation_topk", "multi_object", "protocol", "datasets"),
 ]
-_TUTORIALS = ["quickstart", "from_scratch", "words"]  # and words, which has no recipe to run
+_TUTORIALS = ["quickstart", "from_scratch", "your_own_paper", "words"]  # and words, which has no recipe to run
 _HEADLINE = ["Vanilla-V", "cde"]
 
 

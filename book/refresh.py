@@ -8,78 +8,21 @@ import shlex
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
-import cdelib
 from book.benchmark_tables import benchmark
 from book.catalog import ROOT, claims_of, markdown_table, passed_to, shown_table
+from book.headlines import acia_headline, answer, headline, plus_headline, words_headline
 from cdelib.acia.options import EnvironmentOptions
 from cdetools.runs.registry import EVERY_METHOD
 from cdetools.runs.settings import PROFILES, Settings, shown_as
 from cdetools.runs.summary import machine_name
-from cdetools.study.stored import StoredResults, as_frame
 from cdetools.sweeps.entries import read_entries
 
 _PART = re.compile(r"(<!-- begin (.+?) -->\n).*?(<!-- end -->)", re.DOTALL)
 
 
-def _by_data_and_shift(notebooks: list[str], columns: dict[str, str], with_iid: bool = False) -> str:
-    """OOD accuracy of the rows that `columns` names. A cell with fewer splits than its line says how many."""
-    figures = cdelib.report([ROOT / "results" / f"{name}.json" for name in notebooks]).table
-    shown = figures[figures["method"].isin(columns)].query("runs > 0 and shift != 'none' and protocol == 'standard'")
-    rows = []
-    for (data, shift), found in shown.query("profile == 'laptop'").groupby(["data", "shift"], sort=False):
-        most, cells = found["runs"].max(), {}
-        for row in found.itertuples():
-            iid, fewer = f" ({row.iid:.2f})" * with_iid, f" on {row.runs}" * int(row.runs < most)
-            cells[row.method] = f"{row.ood:.2f} ±{row.ood_sd:.2f}{iid}{fewer}"
-        name = f"`{data}`" + (f", {shift}" if shift != "systematic" else "")
-        rows.append([name, str(most), *(cells.get(method, "") for method in columns)])
-    return markdown_table(["Data", "Splits", *columns.values()], rows)
-
-
-_ONE_FRAME = {"before-only": "Before alone", "after-only": "After alone"}
-
-
-def headline() -> str:
-    methods = {"linear": "`linear`", "Vanilla-V": "`vanilla`", "cde": "`cde`", "cde-patch": "`cde-patch`"}
-    columns = {"majority class": "Majority class"} | _ONE_FRAME | methods
-    return _by_data_and_shift(["single_object", "multi_object", "real_world"], columns)
-
-
-def plus_headline() -> str:
-    controls = {"Before-only frozen": "Before alone", "After-only frozen": "After alone"}
-    methods = {method: f"`{method}`" for method in ("cde", "cde-plus-1", "cde-plus")}
-    return _by_data_and_shift(["cde_plus"], controls | methods, with_iid=True)
-
-
 def plus_readers(kind: str) -> str:
     title = {"alone": "Accuracy of each reader alone", "without": "Accuracy without each reader"}[kind]
     return shown_table("cde_plus_parts", f"**{title}")
-
-
-def words_headline() -> str:
-    found = as_frame(StoredResults("words", "laptop", ROOT).measurements)
-    columns = {
-        "majority class": "Majority class",
-        "after alone": "After alone",
-        "words": "Words",
-        "5-shot": "With 5 examples of each",
-    }
-    rows = [[f"`{row['data']}`", str(row["pairs"]), *(f"{row[n]:.2f}" for n in columns)] for _, row in found.iterrows()]
-    return markdown_table(["Data", "Pairs", *columns.values()], rows)
-
-
-def acia_headline() -> str:
-    figures = cdelib.report(
-        [ROOT / "results" / f"acia_{name}.json" for name in ("cmnist", "rmnist", "ball", "chop")]
-    ).table
-    rows = []
-    for data, found in figures.set_index("method").groupby("data", sort=False):
-        for part, title in (("iid", "training"), ("ood", "unseen")):
-            cells = {name: f"{row[part]:.3f} ±{row[f'{part}_sd']:.3f}" for name, row in found.iterrows()}
-            others = found[~found.index.str.match("erm|acia|constant")][part]
-            best = f"{cells[others.idxmax()]} `{str(others.idxmax()).split(' [')[0]}`" if len(others) else "not run"
-            rows.append([f"`{data}`", title, cells["erm"], cells["acia"], best])
-    return markdown_table(["Data", "Environments", "`erm`", "`acia`", "Best other"], rows)
 
 
 def claims(notebook: str) -> str:
@@ -144,6 +87,7 @@ def _methods_with(option: str) -> str:
 _WRITERS: dict[str, Any] = {
     writer.__name__: writer
     for writer in (
+        answer,
         headline,
         plus_headline,
         plus_readers,

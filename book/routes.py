@@ -9,12 +9,15 @@ from typing import Any, NamedTuple
 import nbformat
 import papermill
 import torch
+from nbclient.exceptions import DeadKernelError
 
 import cdelib
-from book.catalog import defaults_of, title_of
+from book.catalog import NOTEBOOKS, defaults_of, title_of
 from book.execution import execute
 from cdelib.files import atomic_write
 from cdetools.runs.hardware import choose_device
+from cdetools.runs.registry import EVERY_METHOD
+from cdetools.runs.settings import Settings
 from cdetools.study.stored import StoredResults
 from cdetools.sweeps.sweep import devices_for
 
@@ -32,7 +35,9 @@ def recipe(name: str, profile: str, settings: dict[str, Any]) -> dict[str, Any]:
     declared = defaults_of(name)
     splits = declared["split_seeds"][: 1 if profile == "smoke" else _SPLITS]
     ours = {"profile": profile, "publish": True, "tune": 1, "split_seeds": splits}
-    others = {key: value for key, value in settings.items() if key not in declared}
+    options = {option for _, own in EVERY_METHOD.values() for option in own.model_fields}
+    only_parameters = {key for one in NOTEBOOKS for key in defaults_of(one)} - options - Settings.model_fields.keys()
+    others = {key: value for key, value in settings.items() if key not in {*declared, *only_parameters}}
     return {key: value for key, value in (ours | settings | {"settings": others}).items() if key in declared}
 
 
@@ -65,6 +70,10 @@ def run_stages(stages: Sequence[Stage], *, records: Path, pages: Path, where: st
             if number == 0:  # most likely a wrong setting, which would stop them all
                 raise
             failed.append(f"{name} failed: {error.ename}: {error.evalue}")
+            print(failed[-1], file=sys.stderr)
+            continue
+        except DeadKernelError:
+            failed.append(f"{name} failed: its kernel was killed, perhaps for memory.")
             print(failed[-1], file=sys.stderr)
             continue
         with atomic_write(pages / f"{name}.ipynb") as scratch:

@@ -11,15 +11,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from cdelib.files import (
-    PARTIAL_SUFFIX,
-    Json,
-    cache_folder,
-    cannot_write,
-    read_json,
-    write_json,
-    write_text,
-)
+from cdelib.files import PARTIAL_SUFFIX, Json, cache_folder, cannot_write, read_json, write_json, write_text
 from cdelib.messages import CdelibError, did_you_mean, progress, say
 from cdeworld.pool import RenderError, Row, finished_rows, render_scenes
 from cdeworld.settings import SCENES, VERSION, Settings
@@ -90,6 +82,10 @@ def is_world_name(text: str) -> bool:
     return isinstance(text, str) and re.split("[:@]", text)[0] in WORLD_NAMES
 
 
+def named_folder(name: str) -> Path:
+    return cache_folder() / "worlds" / f"{name}-v{VERSION}"
+
+
 def named_world(name: str) -> Path:
     """The pair table of a name. `world-single:300` has the first 300 pairs, and `world-moving@0.5` half the motion."""
     variant, colon, count = name.partition(":")
@@ -103,7 +99,7 @@ def named_world(name: str) -> Path:
     if at and not re.fullmatch(r"[0-9](\.[0-9]{1,4})?", strength):
         raise CdelibError(f"{name!r} needs a strength from 0 to 3 after the @, as in world-moving@0.5.")
     settings = validated_settings(base.removeprefix("world-"), 0, 224, 1, float(strength or 1))
-    pairs, folder = int(count) if colon else WORLD_PAIRS, cache_folder() / "worlds" / f"{variant}-v{VERSION}"
+    pairs, folder = int(count) if colon else WORLD_PAIRS, named_folder(variant)
     with locked_folder(folder, settings) as finished:
         rows = render_missing(folder, settings, pairs, workers=None, verify_checksums=False)
         if pairs > finished:

@@ -210,7 +210,7 @@ def test_split_is_the_split_of_train(toy, settings):
 
 
 def test_a_part_that_lacks_an_action_still_numbers_it_as_the_others_do(toy):
-    table = cdelib.load_pairs(toy).table
+    table = cdelib.load_pairs(toy).table.drop(columns="group")
     table["split"] = np.where((table["object"] == "disc") & (table["action"] == "turn_on"), "ood", "train")
     data = PairDataset(split(cdelib.load_pairs(table, root=toy)).ood, 32)
     assert (data.actions, {action for *_, action in data}) == (["dirty", "turn_off", "turn_on"], {2})

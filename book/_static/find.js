@@ -1,38 +1,45 @@
-// Three corrections to Sphinx's search, whose script comes after this one. It starts once the page is loaded.
+// The search page. MiniSearch 7.2.0 ranks the passages that book/_passages.py lists, and Sphinx lends its stemmer.
 document.addEventListener("DOMContentLoaded", () => {
-  if (typeof Search === "undefined") return;
-  const { _parseQuery, _performSearch, htmlToText } = Search;
-  const words = (text) => text.toLowerCase().split(/[^\p{Letter}\p{Number}]+/u).filter(Boolean);
+  const query = new URLSearchParams(location.search).get("q")?.trim() ?? "";
+  const stemmer = new Stemmer();
+  const stem = (word) => stemmer.stemWord(word.toLowerCase());
+  const words = (text) => text.match(/[\p{Letter}\p{Number}]+/gu) ?? [];
+  // The flag --alpha-contrast and the setting alpha_contrast are one name.
+  const names = (text) => text.toLowerCase().replaceAll("-", "_").split(/\s+/).map((name) => name.replace(/^_+/, ""));
 
-  // The manual lists the flag --alpha-contrast as the setting alpha_contrast.
-  Search._parseQuery = (query) => {
-    const asSetting = query.replace(/(?<!\S)--([\w-]+)/g, (_, flag) => flag.replaceAll("-", "_"));
-    const known = [..._parseQuery(asSetting)[1]].every((term) => Object.hasOwn(Search._index.terms, term));
-    return [query, ..._parseQuery(known ? asSetting : query).slice(1)];
-  };
+  const index = new MiniSearch({
+    fields: ["heading", "page", "text", "defines", "flags"],
+    tokenize: (text, field) => (["defines", "flags"].includes(field) ? names(text) : words(text)),
+    processTerm: (term, field) => (["defines", "flags"].includes(field) ? term : stem(term)),
+  });
+  index.addAll(PASSAGES.map((passage, id) => ({ ...passage, id })));
 
-  // Sphinx drops numbers, and ranks a heading that holds the whole query below any page that has its words.
-  Search._performSearch = (query, ...terms) => {
-    const { alltitles, docnames, filenames, titles } = Search._index;
-    const headings = Object.entries(alltitles)
-      .filter(([heading]) => words(query).length && words(query).every((word) => words(heading).includes(word)))
-      .sort(([one], [other]) => other.length - one.length)
-      .flatMap(([heading, places]) =>
-        places.map(([file, id]) => {
-          const title = heading === titles[file] ? heading : `${titles[file]} > ${heading}`;
-          return [docnames[file], title, id ? `#${id}` : "", null, Scorer.title, filenames[file]];
-        }),
-      );
-    const isNew = ([page, title]) => !headings.some((heading) => heading[0] === page && heading[1] === title);
-    const definesFlag = ([page]) => query.trim().startsWith("--") && page === "book/manual/settings";
-    const pages = _performSearch(query, ...terms).filter(isNew).sort((one, other) => definesFlag(one) - definesFlag(other));
-    return [...pages, ...headings]; // the last is shown first
-  };
+  function ranked(combineWith) {
+    const asName = { queries: [query], fields: ["defines", "flags"], tokenize: names, processTerm: (name) => name };
+    const asWords = { queries: [query], fields: ["heading", "page", "text"], combineWith };
+    const isName = /^-|_/.test(query);
+    const boost = { heading: 3, page: 1.5, defines: isName ? 50 : 2, flags: isName ? 20 : 0.2 };
+    return index.search({ queries: [{ ...asName, combineWith }, asWords] }, { boost, boostDocument: (id) => PASSAGES[id].weight });
+  }
 
-  // A snippet comes from the article's prose, and not from the buttons, menus and code cells around it.
-  Search.htmlToText = (html, anchor) => {
-    const article = new DOMParser().parseFromString(html, "text/html").querySelector(".bd-article");
-    for (const part of article.querySelectorAll(".cell_input, .toctree-wrapper, .viewcode-link, h1")) part.remove();
-    return htmlToText(`<div role="main">${article.innerHTML}</div>`, anchor).replace(/\s+/g, " ");
-  };
+  function snippet(text) {
+    const wanted = new Set(words(query).map(stem));
+    const parts = text.split(/([\p{Letter}\p{Number}]+)/u);
+    const isWanted = (part) => wanted.has(stem(part));
+    const from = Math.max(0, parts.findIndex(isWanted) - 16);
+    const shown = parts.slice(from, from + 70).map((part) => (isWanted(part) ? element("mark", { textContent: part }) : part));
+    return [from ? "… " : "", ...shown, from + 70 < parts.length ? " …" : ""];
+  }
+
+  const found = [ranked("AND"), ranked("OR")].find((results) => results.length) ?? [];
+  const list = element("ul", { className: "search" });
+  for (const { url, title, text } of found.slice(0, 30).map(({ id }) => PASSAGES[id])) {
+    const context = element("p", { className: "context" });
+    context.append(...snippet(text));
+    list.appendChild(element("li")).append(element("a", { href: url, textContent: title }), context);
+  }
+  const said = !query ? "" : found.length ? "The best matches come first." : "Nothing was found.";
+  document.getElementById("search-results").append(element("p", { textContent: said }), list);
+  for (const field of all("form.bd-search input")) field.value = query;
+  document.querySelector(".bd-search-container input").focus();
 });

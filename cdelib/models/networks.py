@@ -87,10 +87,9 @@ def _open(name: str, weights: str | None, size: Size) -> tuple[NetworkSpec, nn.M
 
 
 def _timm_repository(name: str) -> str:
-    config = _timm_config(name)
-    if not config.hf_hub_id:
+    if not (repository := _timm_config(name).hf_hub_id):
         raise CdelibError(f"timm has no pretrained weights for {name}. Give a file with --weights.")
-    return str(config.hf_hub_id)
+    return str(repository)
 
 
 def _from_repository(source: str, files: tuple[str, ...], size: Size) -> tuple[NetworkSpec, nn.Module]:

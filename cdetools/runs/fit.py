@@ -71,7 +71,7 @@ def fit_split(
         watched = {part: found for part in task.watched if len(found := split.positions(part))}
         return {part: task.accuracy(inputs.apply(method.predict, found), found) for part, found in watched.items()}
 
-    epochs = task.epochs(inputs.for_training(method, split.positions("train")), split)
+    epochs = task.epochs(task.training_inputs(method, inputs, split.positions("train")), split)
     fitted = fit(
         method,
         epochs._replace(number=len(like.history)) if like else epochs,

@@ -12,15 +12,7 @@ from filelock import FileLock, Timeout
 from cdelib.files import Json, cannot_write, digest, read_json, write_json
 from cdelib.messages import CdelibError, say
 from cdetools.runs.migrations import unasked_settings
-from cdetools.runs.records import (
-    FILES,
-    METRICS,
-    RECORD,
-    WORK,
-    is_finished,
-    read_whole_run,
-    write_checksums,
-)
+from cdetools.runs.records import FILES, METRICS, RECORD, WORK, is_finished, read_whole_run, write_checksums
 from cdetools.runs.settings import OUTSIDE_IDENTITY
 
 _LOCK, _EARLIER = ".lock", "earlier"

@@ -39,6 +39,8 @@ _ONLY_FOR_PAIRS = {
     "train_objects": None,
     "split_from": None,
     "crop": False,
+    "augment": None,
+    "views": None,
     "min_steps": 0,
 }
 _KINDS = {
@@ -67,7 +69,9 @@ def resolve(given: Mapping[str, Any], method: MethodSpec, data: Pairs | Images) 
         values["min_steps"] = 0
     if asked.folds:
         values |= {"selection": "last", "final_fit": True}
-    values |= given | {"method": method.name}
+    if asked.augment:
+        values["views"] = 4
+    values |= given | {"method": method.name, "augment": asked.augment}
     settings = validated(Settings, _own(Settings, values))
     if "backbone_lr" not in values:
         share = _backbone_share(settings, method)
@@ -135,6 +139,10 @@ def _refuse_for_pairs(settings: Settings, method: MethodSpec, pairs: Pairs) -> N
         raise CdelibError("crop needs boxes. Add the columns xmin, ymin, xmax and ymax to the table.")
     if "objects" in method.cls.needs and len(set(pairs.labels("object") or ()) - {""}) < 2:
         raise CdelibError(f"The method {method.name} needs an object column with at least two objects.")
+    if settings.views and not settings.augment:
+        raise CdelibError("views counts augmented views. Give augment too, or leave views out.")
+    if settings.augment and "masks" in method.cls.needs:
+        raise CdelibError(f"The masks that {method.name} needs would not follow the pictures. Leave augment out.")
     if settings.folds:
         needed = {
             "shift": ("auto", "none"),

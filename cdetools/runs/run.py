@@ -192,9 +192,7 @@ class StoredRun:
     def plain_method(self) -> Method:
         """A copy of its own, on the CPU and in fp32, that starts from the pixels."""
         plain = self._settings.model_copy(update={"fast": False, "precision": "fp32", "checkpointing": False})
-        method = self._rebuilt(plain, torch.device("cpu"))
-        method.backbone.network = copy.deepcopy(method.backbone.network)  # its frozen blocks are shared
-        return method
+        return self._rebuilt(plain, torch.device("cpu"), shared=False)
 
     @cached_property
     def _settings(self) -> Settings:
@@ -224,14 +222,14 @@ class StoredRun:
         """The trained `Method`, as a sweep or a measure uses it."""
         return self._rebuilt(self._settings, choose_device(self._device))
 
-    def _rebuilt(self, settings: Settings, device: torch.device) -> Method:
+    def _rebuilt(self, settings: Settings, device: torch.device, *, shared: bool = True) -> Method:
         cls, stored = self._method_class(), self.record["network"]
         options = validated(cls.Options, {n: v for n, v in self.settings.items() if n in cls.Options.model_fields})
         spec = NetworkSpec(**stored | {name: tuple(stored[name]) for name in ("size", "mean", "std")})
         frozen, names = None, [self.record[name] for name in self.output_names]
         with compute_context(device, None):
             if self._plan:
-                network = self._plan.network
+                network = self._plan.network if shared else copy.deepcopy(self._plan.network)  # moving it is in place
             elif settings.keep_backbone and self._is_trained:
                 network, frozen = build(spec), self._read(records.BACKBONE, read_tensors)
             else:

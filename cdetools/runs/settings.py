@@ -3,9 +3,10 @@
 from pathlib import PurePath
 from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from cdelib.settings import ImageSize, Seed, SplitSettings, Text, TunedBlocks
+from cdetools.runs.augmentation import described
 
 
 class Settings(SplitSettings):
@@ -46,6 +47,11 @@ class Settings(SplitSettings):
     """adam is Causal Triplet's, with betas 0.5 and 0.999."""
     schedule: Literal["cosine", "constant"] = "cosine"
     """How the learning rates change."""
+
+    augment: Annotated[str | None, BeforeValidator(described)] = None
+    """Change the training pictures: colour, crop, flip, several as colour+crop, or a torchvision transform."""
+    views: Annotated[int, Field(ge=1, le=64)] | None = None
+    """How many fixed augmented views each pair gets where activations are cached. 4 by default."""
 
     precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
     """auto: the fastest that the hardware has natively. fp16 applies to the frozen blocks only."""

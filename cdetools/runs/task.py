@@ -150,6 +150,9 @@ class Task(ABC):
         )
         return self.resources.latest("precomputed", key, lambda: raw.precomputed(method))
 
+    def training_inputs(self, method: Method, inputs: Inputs, positions: np.ndarray) -> Inputs:
+        return inputs.for_training(method, positions)
+
     @property
     def watched(self) -> tuple[str, ...]:
         """The parts that are scored after each epoch. Only the oracle reads a test set before training is over."""

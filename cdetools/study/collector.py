@@ -1,11 +1,13 @@
 """Getting a notebook its runs and measurements: stored ones where they exist, and new ones for the rest."""
 
+import sys
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext, redirect_stderr
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 from cdelib.files import cache_folder
-from cdelib.messages import CdelibError, counted, progress
+from cdelib.messages import CdelibError, counted, progress, say
 from cdetools.runs.code import LOADER, edits_behind
 from cdetools.runs.hardware import choose_device, compute_context
 from cdetools.runs.images.run import ImageRun
@@ -16,6 +18,7 @@ from cdetools.runs.resolve import resolve
 from cdetools.runs.summary import caveats, machine_name
 from cdetools.runs.task import SharedResources
 from cdetools.runs.train import run_of
+from cdetools.study.forecast import RENDERING_SECONDS, comparisons, forecast
 from cdetools.study.measure import Measure
 from cdetools.study.names import DataSource
 from cdetools.study.stored import Measurement, StoredResults, run_key
@@ -37,16 +40,20 @@ class Wanted(NamedTuple):
 
 
 class Collector:
-    def __init__(self, stored: StoredResults, retrain: bool, devices: str | Sequence[str] | None) -> None:
-        self._stored, self._retrain, self._devices = stored, retrain, devices
+    def __init__(self, stored: StoredResults, retrain: bool, devices: str | Sequence[str] | None, unseen: bool) -> None:
+        """The notebook is `unseen` under papermill, where progress must go to the terminal."""
+        self._stored, self._retrain, self._devices, self._unseen = stored, retrain, devices, unseen
         self._resources, self._folder = SharedResources(), cache_folder() / "notebooks"
         self._hint = "" if retrain else " Set retrain = True to train afresh."
         self._edited = edits_behind(LOADER)  # then a name may stand for other data than it did for the book
 
     def entries(self, sources: list[DataSource], grid: dict[str, Any], most_splits: Mapping[str, int]) -> list[Entry]:
         """The summaries of the grid's runs."""
+        return self._entries(sources, self._collect(sources, grid, self._stored.runs_by_key, most_splits), final=True)
+
+    def _entries(self, sources: list[DataSource], wanted: list[Wanted], final: bool) -> list[Entry]:
         entries = []
-        for entry, _, stored, job in self._collect(sources, grid, self._stored.runs_by_key, most_splits):
+        for entry, _, stored, job in wanted:
             if isinstance(stored, Entry):
                 entry = replace(entry, id=stored.id, record=stored.record, metrics=stored.metrics)
             entries.append(with_outcome(entry, self._folder) if job else entry)
@@ -54,7 +61,7 @@ class Collector:
             shown = [entry.record["data"] for entry in entries if entry.data == source.name and entry.record]
             if source.is_world and not self._edited:  # the scenes are the same, though processors round differently
                 entries = [_by_scenes(one) if one.data == source.name and one.record else one for one in entries]
-            elif source.size and len({data["fingerprint"] for data in shown}) > 1:
+            elif final and source.size and len({data["fingerprint"] for data in shown}) > 1:
                 print(
                     f"Your {source.name} differs from that of the stored runs, so the new runs have a table of their "
                     "own. With retrain, all are compared on yours."
@@ -91,14 +98,17 @@ class Collector:
             asked = [one for one in asked if one.given["split_seed"] in spec.split_seeds[: most_splits.get(one.label)]]
             remarks += map(edits_note, {cell.method.name: cell.method for cell in asked}.values())
             remarks += [source.absent] if self._retrain and source.absent else []
-            wanted += self._look_up(source, asked, spec.tune, {} if self._retrain and not source.absent else records)
+            usable = {} if self._retrain and not source.absent else records
+            with self._in_sight():
+                wanted += self._look_up(source, asked, spec.tune, usable)
 
         def is_here(job: Job) -> bool:
             return has_finished_run(run_folder(self._folder, job.plan.identity), job.plan.identity)
 
         jobs = {job.plan.identity: job for *_, job in wanted if job and train}
         if left := [job for job in jobs.values() if not is_here(job)]:
-            run_jobs(left, self._folder, devices_for(self._devices, grid.get("slurm"), grid), grid.get("slurm"))
+            with self._in_sight():
+                self._train(left, sources, wanted, grid)
         counts = {
             "Showing {} from the book's stored results.": sum(one.stored is not None for one in wanted),
             "Reusing {} that this machine finished earlier.": len(jobs) - len(left),
@@ -111,6 +121,22 @@ class Collector:
             print(said)
         return wanted
 
+    def _train(self, jobs: list[Job], sources: list[DataSource], wanted: list[Wanted], grid: dict[str, Any]) -> None:
+        self._forecast(len(wanted), [job.plan.method.name for job in jobs])
+        devices, slurm = devices_for(self._devices, grid.get("slurm"), grid), grid.get("slurm")
+        splits = list(dict.fromkeys(job.plan.settings.split_seed for job in jobs))
+        # Other processes are slow to start, so they get all the splits at once.
+        for some in [splits] if devices or slurm is not None else [[split] for split in splits]:
+            run_jobs([job for job in jobs if job.plan.settings.split_seed in some], self._folder, devices, slurm)
+            for line in comparisons(self._entries(sources, wanted, final=False), some):
+                say(line)
+
+    def _in_sight(self) -> AbstractContextManager[object]:
+        return redirect_stderr(sys.__stderr__) if self._unseen else nullcontext()
+
+    def _forecast(self, total: int, methods: list[str], further_seconds: float = 0) -> None:
+        say(forecast(total, methods, self._stored.runs_by_key.values(), further_seconds))
+
     def _look_up(self, source: DataSource, asked: list[Cell], budget: int, records: Records) -> Iterator[Wanted]:
         """First by the data's name, which needs no data. Then by the run's identity, which needs its pixels."""
         named = [self._by_name(source, cell, budget, records) for cell in asked]
@@ -118,6 +144,11 @@ class Collector:
         failures = [self._stored.failure(entry_for(cell, budget)) for cell in asked]
         # What failed for the book is tried again only when the data has to be loaded anyway.
         needs_data = not any(is_stored) or not all(map(any, zip(is_stored, failures, strict=True)))
+        if needs_data and source.needs_rendering:  # that takes minutes, and must come before the runs can be planned
+            left = [
+                cell.method.name for cell, tries in zip(asked, named, strict=True) for one in tries if not one.stored
+            ]
+            self._forecast(sum(map(len, named)), left, RENDERING_SECONDS)
         for cell, tries, found, failure in zip(asked, named, is_stored, failures, strict=True):
             if found:
                 yield from tries

@@ -16,7 +16,7 @@ from cdelib.data.pairs import Pairs
 from cdelib.data.public.named import SOURCES, is_here, is_named
 from cdelib.data.public.procthor import find_houses
 from cdelib.messages import CdelibError
-from cdelib.world import WORLD_PAIRS, is_world_name
+from cdelib.world import TABLE, WORLD_PAIRS, is_world_name, named_folder
 from cdetools.runs.images.load import BALLS, FROM_DIGITS, load_data
 from cdetools.runs.images.table import TABLE_DEFAULTS
 from cdetools.runs.registry import BUILT_IN
@@ -24,6 +24,7 @@ from cdetools.runs.registry import BUILT_IN
 LOADING = ("root", "scene", "min_score", "encoding")
 _REAL = {"hands": 2080, "droid": 581, "icub": 887, "chop": 368, "states": 218, "open-close": 152}  # their pairs
 _TABLES = {"cameras": "chop/cameras.csv", "open-close": "states/open-close.csv"}  # by the names that their runs have
+UNLICENSED = {"icub", "states", "open-close"}
 _ABSENT_IMAGES = {"camelyon17": CAMELYON_DEFAULTS, "cameras": TABLE_DEFAULTS | {"shift": "environment"}}
 _SMOKE_PAIRS = 112
 _BACKBONES: dict[tuple[str, str], dict[str, Any]] = {  # by a row's ending and the profile; others are the profile's
@@ -57,6 +58,10 @@ class DataSource:
     @property
     def is_world(self) -> bool:
         return self.size is not None and is_world_name(self.name)
+
+    @property
+    def needs_rendering(self) -> bool:
+        return self.is_world and self.size == WORLD_PAIRS and not (named_folder(self.name) / TABLE).exists()
 
     @property
     def has_objects(self) -> bool:

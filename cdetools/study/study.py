@@ -15,7 +15,7 @@ from cdetools.runs.pairs.run import Run
 from cdetools.runs.registry import EVERY_METHOD, find_method
 from cdetools.study.collector import Collector
 from cdetools.study.measure import Measure
-from cdetools.study.names import LOADING, DataSource, row_of, source_of
+from cdetools.study.names import LOADING, UNLICENSED, DataSource, row_of, source_of
 from cdetools.study.parameters import read_parameters
 from cdetools.study.plots import Published, ShownTable, plot_scores, use_style
 from cdetools.study.stored import Measurement, StoredResults, as_frame
@@ -52,7 +52,8 @@ class Study:
         self._loading = {key: settings.pop(key) for key in LOADING if key in settings}
         self._data, self._publishing = values.get("data"), values.get("publish", False)
         self._stored = StoredResults(name, self._profile, writable=self._publishing)
-        self._collector = Collector(self._stored, values.get("retrain", False), settings.pop("devices", None))
+        retrain, devices = values.get("retrain", False), settings.pop("devices", None)
+        self._collector = Collector(self._stored, retrain, devices, unseen=bool(passed))
         self._defaults = {
             key.replace("protocols", "protocol"): values[key] for key in _SWEEP_PARAMETERS if key in values
         }
@@ -98,8 +99,9 @@ class Study:
 
         first = {key: self._defaults[key][:1] for key in ("split_seeds", "seeds") if key in self._defaults}
         sources, request = self._request(_plainly(first | grid))
-        if len(allowed := [source for source in sources if source.name != "icub"]) < len(sources):
-            print("No picture of icub is shown, because its makers give no licence.")
+        allowed = [source for source in sources if source.name not in UNLICENSED]
+        for name in {source.name for source in sources} & UNLICENSED:
+            print(f"No picture of {name} is shown, because its makers give no licence.")
         for one in self._collector.measured(Measure(function, trained, draws=True), allowed, request):
             self._measurements.append(one)
             display(Image(self._stored.picture(one), format="jpeg"))
@@ -140,11 +142,12 @@ class Study:
     def conclude(self, *claims: Claim) -> ShownTable | None:
         """The table of these claims and their verdicts. It ends a notebook, so it also calls `save`."""
         self.save()
-        cells = [["Claim", "Published", "Data", "Ours", "Verdict"]]
+        cells = [["Claim", "Published", "Data", "Ours", "Verdict on this data set", "On new objects in general"]]
         for text, published, findings in claims:
             first, *further = findings or [("", "not run", NOT_TESTED)]
-            cells += [[text, published, *first], *(["", "", *finding] for finding in further)]
-        return ShownTable("", cells, []) if claims else None
+            cells += [[text, published, *first, ""], *(["", "", *finding, ""] for finding in further)]
+        columns = 6 if any(row[5] for row in cells[1:]) else 5
+        return ShownTable("", [row[:columns] for row in cells], []) if claims else None
 
     def save(self) -> None:
         """With `publish`, replace the notebook's records in `results/` by the runs and measurements so far."""

@@ -8,12 +8,12 @@ import pandas as pd
 
 from cdelib.messages import counted
 from cdetools.sweeps.comparison import Row, Table, paired_difference, shared_runs
-from cdetools.sweeps.intervals import Difference, over_splits
+from cdetools.sweeps.intervals import Difference, Interval, bracketed, over_splits
 from cdetools.sweeps.report import Report
 
 NOT_TESTED = "not tested"
-Finding = tuple[str, str, str]  # the data, our figures and the verdict
-Rule = Callable[..., tuple[str, str] | None]  # gives our figures and the verdict, or None where it does not apply
+Finding = tuple[str, ...]  # the data, our figures, the verdict on this data set, and perhaps that on new objects
+Rule = Callable[..., tuple[str, ...] | None]  # gives all of that but the data, or None where it does not apply
 
 
 class Claim(NamedTuple):
@@ -24,17 +24,22 @@ class Claim(NamedTuple):
     findings: Sequence[Finding]
 
 
-def verdict(difference: Difference, margin: float = 0) -> str:
-    """On a difference that is claimed to exceed -`margin`, from its interval."""
-    if difference.low is None or difference.high is None:
+def verdicts(difference: Difference, margin: float = 0) -> tuple[str, str]:
+    """On a difference that is claimed to exceed -`margin`: for this data set, and for new objects with its interval."""
+    wider = difference.new_objects
+    return _verdict(difference.this_data, margin), f"{_verdict(wider, margin)} {bracketed(wider)}" if wider else ""
+
+
+def _verdict(interval: Interval | None, margin: float) -> str:
+    if interval is None:
         return "too few splits"
-    return "holds" if difference.low > -margin else "reversed" if difference.high < -margin else "unclear"
+    return "holds" if interval[0] > -margin else "reversed" if interval[1] < -margin else "unclear"
 
 
-def signed(difference: Difference) -> str:
-    """The mean with its interval, as text."""
-    mean, low, high = difference[:3]
-    return f"{mean:+z.3f}" + (f" ({low:+.3f} to {high:+.3f})" if low is not None else "")
+def signed(difference: Difference, repeat: str = "split") -> str:
+    """The mean, its interval on this data set and the count of wins, as text."""
+    mean = f"{difference.mean:+z.3f} {bracketed(difference.this_data)}".strip()
+    return f"{mean}, won {difference.won} of {counted(difference.repeats, repeat)}"
 
 
 def lead(rows: pd.DataFrame, one: str, other: str) -> Difference:
@@ -73,9 +78,9 @@ def judge_rows(
 def beats(
     report: Report, ours: str, *rivals: str, shift: str = "systematic", part: str = "ood", margin: float = 0
 ) -> list[Finding]:
-    """Whether the row `ours` is more accurate than the closest of the `rivals`, on the splits that the two share."""
+    """Whether the row `ours` is more accurate than each of the `rivals`. The figures are those of the closest."""
 
-    def rule(table: Table, own: Row, *others: Row) -> tuple[str, str]:
+    def rule(table: Table, own: Row, *others: Row) -> tuple[str, ...]:
         # The benchmark publishes IID accuracy at its own best epoch.
         as_published = table.protocol == "benchmark" and own.values(part, "best_epoch_accuracy")
         metric = "best_epoch_accuracy" if as_published else "accuracy"
@@ -88,10 +93,14 @@ def beats(
         difference, best = min(pairings, key=lambda pairing: pairing[0].mean or 0)
         own, best = shared_runs(own, best)
         splits = len({run.record["split"]["tests_id"] for run in own.runs})
-        repeats = counted(splits, "split") if splits > 1 else counted(len(own.runs), "seed")
         scores = " against ".join(f"{fmean(row.values(part, metric)):.3f}" for row in (own, best))
         named = f" ({best.label})" if rivals[1:] else ""
-        return f"{scores}{named}: {signed(difference)}, {repeats}", verdict(difference, margin)
+        said = list(verdicts(difference, margin))
+        for further, other in pairings:  # a rival with a lower mean may vary more
+            for question, answer in enumerate(verdicts(further, margin)):
+                if said[question].startswith("holds") and not answer.startswith("holds"):
+                    said[question] = f"{answer} against {other.label}"
+        return f"{scores}{named}: {signed(difference, 'split' if splits > 1 else 'seed')}", *said
 
     return judge_rows([table for table in report.tables if table.shift == shift], [ours, *rivals], rule, part)
 
@@ -99,8 +108,8 @@ def beats(
 def lowers(report: Report, metric: str, ours: str, rival: str) -> list[Finding]:
     """Whether the row `ours` has less of a metric such as `ei` than its `rival`, on the IID set."""
 
-    def rule(_: Table, own: Row, other: Row) -> tuple[str, str]:
+    def rule(_: Table, own: Row, other: Row) -> tuple[str, ...]:
         scores = " against ".join(f"{fmean(row.values('iid', metric)):.3f}" for row in (own, other))
-        return scores, verdict(paired_difference(other, own, "iid", metric))
+        return scores, *verdicts(paired_difference(other, own, "iid", metric))
 
     return judge_rows(report.tables, [ours, rival], rule, "iid", metric)

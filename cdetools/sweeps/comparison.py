@@ -18,6 +18,7 @@ Key = TypeVar("Key")
 _REPEATS = {"seed", "split_seed", "hold_out"}
 # Each of these settings follows from another, so a row's name needs only that one.
 _FOLLOWS_FROM = {"backbone_lr": "lr", "weights": "backbone", "min_steps": "epochs", "intervention": "strength"}
+_FOLLOWS_FROM |= {"views": "augment"}
 
 
 @dataclass
@@ -93,7 +94,7 @@ def mean_and_spread(values: Sequence[float]) -> tuple[float | None, float | None
 
 
 def paired_difference(row: Row, baseline: Row, part: str, metric: str = "accuracy") -> Difference:
-    """The mean difference on shared test sets, with its 95% interval.
+    """The mean difference on shared test sets, with its 95% intervals.
 
     Seeds on one split are averaged first, because they are no new draws of the data.
     """

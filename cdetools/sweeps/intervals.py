@@ -1,4 +1,4 @@
-"""The 95% interval of a mean difference between two methods. The `protocol` notebook measures how often it covers."""
+"""The 95% intervals of a mean difference between two methods. The `protocol` notebook measures how often they cover."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -9,12 +9,14 @@ from scipy.special import stdtrit
 
 # A shift holds out one object or cell for every two that it keeps, however few of their pairs are tested.
 LEAST_OVERLAP = 0.5
+Interval = tuple[float, float]
 
 
 class Difference(NamedTuple):
     mean: float | None
-    low: float | None
-    high: float | None
+    this_data: Interval | None  # of the mean over all splits of this data set, or over all seeds of one split
+    new_objects: Interval | None  # of the mean on other objects of the same kind
+    won: int  # of the repeats
     repeats: int
 
 
@@ -24,18 +26,23 @@ def half_width(spread: ArrayLike, repeats: int, overlap: ArrayLike) -> np.ndarra
 
 
 def over_splits(differences: Sequence[float], tested_per_trained: float = 0) -> Difference:
-    """Splits share their pairs and objects, so more of them narrow this interval only so far."""
-    return _interval(differences, max(tested_per_trained, LEAST_OVERLAP))
+    """Given the data, splits are independent draws. They share its objects, so they say less about other ones."""
+    wider = _interval(differences, max(tested_per_trained, LEAST_OVERLAP))
+    return over_seeds(differences)._replace(new_objects=wider)
 
 
 def over_seeds(differences: Sequence[float]) -> Difference:
     """Seeds on one split are independent, but say nothing of another split."""
-    return _interval(differences, 0)
+    mean = float(np.mean(differences)) if differences else None
+    return Difference(mean, _interval(differences, 0), None, sum(one > 1e-9 for one in differences), len(differences))
 
 
-def _interval(differences: Sequence[float], overlap: float) -> Difference:
-    mean, repeats = float(np.mean(differences)) if differences else None, len(differences)
-    if mean is None or repeats < 2:
-        return Difference(mean, None, None, repeats)
-    half = float(half_width(np.std(differences, ddof=1), repeats, overlap))
-    return Difference(mean, mean - half, mean + half, repeats)
+def bracketed(interval: Interval | None) -> str:
+    return "({:+.3f} to {:+.3f})".format(*interval) if interval else ""
+
+
+def _interval(differences: Sequence[float], overlap: float) -> Interval | None:
+    if len(differences) < 2:
+        return None
+    half = float(half_width(np.std(differences, ddof=1), len(differences), overlap))
+    return float(np.mean(differences)) - half, float(np.mean(differences)) + half

@@ -19,6 +19,7 @@ from cdetools.shared.tables import csv_text
 from cdetools.sweeps.comparison import Row, Table, labelled, mean_and_spread, paired_difference, sizes, tables
 from cdetools.sweeps.entries import UNFINISHED, Entry, read_entries
 from cdetools.sweeps.formats import TextTable, as_latex, as_markdown, as_text, with_spread
+from cdetools.sweeps.intervals import bracketed
 
 _SCORES = {  # the title, the part and the metric
     "iid": ("IID", "iid", "accuracy"),
@@ -118,9 +119,10 @@ class Report:
         if self._baseline is not None:
             base = next((other for other in table.rows if other.label == self._baseline), Row(""))
             comparable = row if settings and row is not base else Row("")
-            names = ("difference", "difference_low", "difference_high", "paired")
-            difference = paired_difference(comparable, base, compared_on or table.compared_on)
-            figures |= dict(zip(names, difference, strict=True))
+            found = paired_difference(comparable, base, compared_on or table.compared_on)
+            figures |= {"difference": found.mean, "won": found.won, "paired": found.repeats}
+            figures["this_data_low"], figures["this_data_high"] = found.this_data or (None, None)
+            figures["difference_low"], figures["difference_high"] = found.new_objects or found.this_data or (None, None)
         return figures | {"note": " ".join(_problems(row))}
 
     def _sheets(self) -> Iterator[TextTable]:
@@ -139,7 +141,9 @@ class Report:
     def _cells(self, table: Table, titles: dict[str, str], part: str) -> list[list[str]]:
         rows = [self._figures(table, row, part) for row in _with_majority(table)]
         scores = [name for name in titles if any(row[name] is not None for row in rows)] or ["iid"]
-        compared = [f"{part.upper()} minus {self._baseline} (95%)"] if self._baseline else []
+        compared = [f"{part.upper()} minus {self._baseline} (95%, this data set)", "Won"] if self._baseline else []
+        if compared and any(row["difference_low"] != row["this_data_low"] for row in rows):
+            compared.append(f"95%, new {'environments' if table.of_images else 'objects'}")
         limited = any(run.record["settings"].get(n) for run in table.runs for n in ("train_size", "train_objects"))
         used = [f"Training {'images' if table.of_images else 'pairs'}"] if limited else []
         cells = [
@@ -151,7 +155,7 @@ class Report:
             numbers = [with_spread(row[name], row[f"{name}_sd"]) for name in scores]
             numbers[0] = numbers[0] if row["runs"] else "not run"
             really_used = [f"{row['n_train']:,.0f}" if row["n_train"] else "" for _ in used]
-            cells.append([*described, count, *really_used, *numbers, *(_difference(row) for _ in compared)])
+            cells.append([*described, count, *really_used, *numbers, *(compared and _difference(row)[: len(compared)])])
         return cells
 
     def _title(self, table: Table) -> str:
@@ -191,12 +195,14 @@ def _with_majority(table: Table) -> list[Row]:
     return [table.majority(), *table.rows] if table.runs else table.rows
 
 
-def _difference(row: Json) -> str:
+def _difference(row: Json) -> list[str]:
     if row["difference"] is None:
-        return ""
+        return ["", "", ""]
+    won = f"{row['won']} of {row['paired']}"
     if row["difference_low"] is None:
-        return f"{row['difference']:+z.3f} (one pair of runs)"
-    return f"{row['difference']:+z.3f} ({row['difference_low']:+.3f} to {row['difference_high']:+.3f})"
+        return [f"{row['difference']:+z.3f} (one pair of runs)", won, ""]
+    narrow, wide = (bracketed((row[f"{name}_low"], row[f"{name}_high"])) for name in ("this_data", "difference"))
+    return [f"{row['difference']:+z.3f} {narrow}", won, wide.strip("()") * (wide != narrow)]
 
 
 def _problems(row: Row) -> list[str]:
@@ -222,6 +228,14 @@ def _notes(table: Table) -> list[str]:
             f"on {splits} of {runs[0].record['data'][items]:,} {items}. "
             f"Selection: {rules}. Hyper-parameter tries for each run: {tries}. Hardware: {'; '.join(machines)}."
         )
+        if (
+            len({frozenset(machine_name(run.record["hardware"]) for run in row.runs) for row in table.rows if row.runs})
+            > 1
+        ):
+            notes.append(
+                "The rows differ in processor or precision, which moves a run about as another seed does. "
+                "Retrain them on one machine to compare closer than that."
+            )
         if table.of_images and len(said := {intervention_note(run.record["settings"]) for run in runs}) == 1:
             steps = " or ".join(f"{count:,}" for count in sorted({run.metrics["steps"] for run in runs}))
             notes.append(f"{said.pop()} Steps: {steps}.")

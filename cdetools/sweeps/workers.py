@@ -22,7 +22,7 @@ from joblib.externals.loky import ProcessPoolExecutor
 
 from cdelib.files import Json, write_text
 from cdelib.messages import CdelibError, CdelibWarning, lock_bars_within_this_process, progress, say, silenced
-from cdetools.runs import records
+from cdetools.runs import augmentation, records
 from cdetools.runs.folder import BusyError, locked
 from cdetools.runs.images.load import load_data
 from cdetools.runs.plan import Plan, make_plan
@@ -117,7 +117,7 @@ def _wait_for(job: submitit.Job[None]) -> None:
 
 
 class _Worker(submitit.helpers.Checkpointable):
-    """What another process receives: settings as JSON, and the class itself only if it has no file to name.
+    """What another process receives: settings as JSON, and as code only what has no file to name.
 
     A local worker leaves when its `parent` does, and keeps the run that it is on in the file `note`.
     A pre-empted Slurm job is requeued as it is, since the runs' own checkpoints hold the progress.
@@ -126,6 +126,9 @@ class _Worker(submitit.helpers.Checkpointable):
     def __init__(self, jobs: Sequence[Job], sweep: Path, overrides: Json, note: Path | None = None) -> None:
         self.sweep, self.note, self.parent = sweep, note, os.getpid()
         self.classes: dict[str, MethodSpec] = {}
+        self.transforms = {
+            text: augmentation.OWN[text] for job in jobs if "#" in (text := job.given.get("augment") or "")
+        }
         described = []
         for job in jobs:
             method, source = job.plan.method, job.plan.task.data.source
@@ -139,6 +142,7 @@ class _Worker(submitit.helpers.Checkpointable):
 
     def __call__(self) -> None:
         lock_bars_within_this_process()
+        augmentation.OWN.update(self.transforms)
         resources = SharedResources()
         jobs = json.loads(self.jobs)
         for number, job in enumerate(jobs, start=1):
@@ -176,7 +180,11 @@ def _attempt(name: str, folder: Path, planned: Callable[[], Plan], *, wait: bool
             _write_failure(folder, cause, traceback.format_exc())
             say(f"{name} failed: {cause}")
         else:
-            say(f"{name} is done.")
+            scores = records.read_run(folder)[1]
+            said = ", ".join(
+                f"{part.upper()} {scores[part]['accuracy']:.3f}" for part in ("iid", "ood") if part in scores
+            )
+            say(f"{name} is done. {said}.")
 
 
 def _is_open(folder: Path) -> bool:

@@ -13,8 +13,8 @@ import pytest
 
 from book.catalog import ROOT
 
-_FOLDERS = ("book", "cdelib", "examples", "figures", "labels", "notebooks", "results")
-_FILES = ("Makefile", "_config.yml", "_toc.yml", "LICENSE", "pyproject.toml", "README.md", "*/README.md")
+_FOLDERS = ("book", "cdelib", "cdetools", "cdeworld", "examples", "figures", "labels", "notebooks", "results")
+_FILES = ("Makefile", "_config.yml", "_toc.yml", "LICENSE", "pyproject.toml", "*.md", "*/README.md")
 
 
 @pytest.fixture(scope="module")

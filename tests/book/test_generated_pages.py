@@ -6,8 +6,9 @@ import re
 import pytest
 
 from book._reruns import rerun_section
-from book.catalog import NOTEBOOKS, ROOT, defaults_of, duration
+from book.catalog import NOTEBOOKS, ROOT, defaults_of
 from book.figure_index import FIGURES, figure_index
+from cdetools.study.forecast import duration
 
 
 def test_table_1s_time_is_the_sum_of_its_records():

@@ -5,6 +5,7 @@ import re
 import papermill
 import pytest
 import torch
+from nbclient.exceptions import DeadKernelError
 
 import cdelib
 from book import estimate, routes
@@ -45,6 +46,12 @@ def test_every_notebook_gets_only_parameters_that_it_has(card):
         gpu_plan(card, {}, ["acia_ball"])
 
 
+def test_a_parameter_of_some_notebooks_does_not_reach_the_others_as_a_setting(card):
+    plan = dict(gpu_plan(card, {"tune": 3, "shifts": ["systematic"], "scenes": ["hands"], "top_k": 2}, []))
+    assert (plan["single_object"]["tune"], plan["geometry"]["scenes"]) == (3, ["hands"])
+    assert plan["ablation_losses"]["settings"] == {"top_k": 2}
+
+
 @pytest.mark.skipif(torch.cuda.is_available() or torch.backends.mps.is_available(), reason="there is a GPU")
 def test_without_a_gpu_it_says_so_and_writes_nothing():
     before = sorted((ROOT / "gpu").rglob("*"))
@@ -74,15 +81,22 @@ def test_the_estimate_counts_each_run_once_and_leaves_out_finished_ones(card):
     assert estimate.work_left(stages, settings, {}, card.folder) == [(0, 0)] * 3
 
 
-def test_a_notebook_that_fails_holds_up_no_other(card, monkeypatch):
+@pytest.mark.parametrize(
+    ("error", "said"),
+    [
+        (papermill.PapermillExecutionError(1, 1, "", "MemoryError", "no room", []), "MemoryError: no room"),
+        (DeadKernelError("Kernel died"), "its kernel was killed"),
+    ],
+)
+def test_a_notebook_that_fails_holds_up_no_other(card, monkeypatch, error, said):
     def execute(name, *_, **__):
         if name == "geometry":
-            raise papermill.PapermillExecutionError(1, 1, "", "MemoryError", "no room", [])
+            raise error
         return papermill.iorw.load_notebook_node(str(ROOT / "notebooks" / f"{name}.ipynb"))
 
     monkeypatch.setattr(routes, "execute", execute)
     stages = gpu_plan(card, {}, ["real_world", "geometry", "protocol"])
-    with pytest.raises(cdelib.CdelibError, match="geometry failed: MemoryError: no room"):
+    with pytest.raises(cdelib.CdelibError, match=f"geometry failed: {said}"):
         routes.run_stages(stages, records=card.folder, pages=card.folder, where="here")
     assert card.notebooks == ["real_world", "protocol"]
 

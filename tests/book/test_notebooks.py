@@ -16,7 +16,7 @@ from cdelib.files import cache_folder
 
 @pytest.fixture
 def papermill(tmp_path, monkeypatch):
-    """Runs the real command in another folder, and returns its status and the notebook's outputs."""
+    """Runs the real command in another folder, and returns its status, the notebook's outputs and the terminal's."""
     monkeypatch.delenv("CDELIB_DATA", raising=False)
 
     def run(name, *words):
@@ -28,7 +28,7 @@ def papermill(tmp_path, monkeypatch):
                 break
         assert "unknown parameter" not in done.stderr or done.returncode
         assert tracked() == before
-        return done.returncode, outputs_of(nbformat.read(tmp_path / "out.ipynb", 4))
+        return done.returncode, outputs_of(nbformat.read(tmp_path / "out.ipynb", 4)), done.stderr
 
     return run
 
@@ -46,13 +46,13 @@ def outputs_of(notebook):
 @pytest.mark.parametrize("name", NOTEBOOKS)
 def test_every_notebook_trains_from_nothing(papermill, name):
     shutil.rmtree(cache_folder() / "notebooks", ignore_errors=True)  # the rendered worlds may stay
-    status, said = papermill(name, "-p", "profile", "smoke")
+    status, said, terminal = papermill(name, "-p", "profile", "smoke")
     assert status == 0, said
     assert "stored results" not in said
-    assert "failed" not in said
+    assert "failed" not in said + terminal
     assert not re.search(r"(?<!Cdelib)(?<![ \n])Warning", said)
     untrained = {"datasets": "<Figure", "your_own_data": "profile smoke"}
-    untrained |= {"acia_camelyon17": "not run", "acia_chop": "not run"}
+    untrained |= {"acia_camelyon17": "not run", "acia_chop": "not run", "regression": "cosine"}
     assert untrained.get(name, "Trained ") in said
 
 
@@ -60,7 +60,9 @@ def test_every_notebook_trains_from_nothing(papermill, name):
 def test_a_new_weight_is_the_only_new_run(papermill, empty_cache, toy):
     words = ["-p", "profile", "smoke", "-p", "data", str(toy), "-p", "alpha_contrast"]
     assert "Trained 3 runs" in papermill("ablation_alpha", *words, "4")[1]
-    said = papermill("ablation_alpha", *words, "[4, 8]")[1]
+    _, said, terminal = papermill("ablation_alpha", *words, "[4, 8]")
+    lines = ["4 runs: 3 stored, 1 to train", "is done. IID 0.", "Split 0 of toy, OOD accuracy: linear 0."]
+    assert re.search(".*".join(lines), terminal, re.DOTALL)
     assert "Reusing 3 runs that this machine finished earlier. Trained 1 run." in said
     assert "α = (8, 1)" in said
 
@@ -76,7 +78,7 @@ def test_each_workers_line_reaches_the_terminal_once(empty_cache, toy, capfd, mo
 
 @pytest.mark.slow
 def test_a_misspelt_parameter_fails_before_any_work(papermill, empty_cache):
-    status, said = papermill("ablation_alpha", "-p", "alpha_contrst", "4")
+    status, said, _ = papermill("ablation_alpha", "-p", "alpha_contrst", "4")
     assert status
     assert "Did you mean 'alpha_contrast'" in said
     assert not empty_cache.exists()

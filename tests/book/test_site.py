@@ -41,7 +41,7 @@ def in_a_browser(book, serve, tmp_path):
 
 def test_a_forks_site_has_the_wheel_and_buttons_that_lead_to_the_fork(book, page):
     with zipfile.ZipFile(book / "_build/html" / WHEEL) as wheel:
-        assert "cdelib/_book/results/quickstart.json" in wheel.namelist()
+        assert "cdetools/_book/results/quickstart.json" in wheel.namelist()
     text = page("notebooks/quickstart.html")
     assert f'href="../{WHEEL}"' in text
     assert "mybinder.org/v2/gh/fork/deltas/main?urlpath=lab/tree/notebooks/quickstart.ipynb" in text
@@ -57,7 +57,7 @@ def test_each_table_of_claims_links_to_the_command_that_reruns_it(book, page):
     for name in names:
         anchor = re.findall(rf'href="../notebooks/{name}.html#(rerun[\w-]+)"', page("book/claims.html"))[0]
         section = re.sub(r"<.*?>", "", page(f"notebooks/{name}.html").partition(f'id="{anchor}"')[2])
-        assert f"papermill notebooks/{name}.ipynb out.ipynb --log-output -p retrain true" in section
+        assert f"papermill {name}.ipynb out.ipynb -p retrain true" in section
 
 
 def test_the_api_links_to_source_pages_and_both_papers_are_linked(page):
@@ -71,14 +71,21 @@ def test_the_api_links_to_source_pages_and_both_papers_are_linked(page):
     [
         ("pair table", "book/manual/data.html#the-pair-table"),
         ("Table 6", "notebooks/ablation_alpha.html"),
+        ("pair table columns", "book/manual/data.html#the-pair-table"),
+        ("alpha ablation", "notebooks/ablation_alpha.html"),
         ("--alpha-contrast", "book/manual/settings.html"),
+        ("--encoding", "book/manual/data.html"),
     ],
 )
 def test_a_search_finds_the_right_place_first_and_quotes_no_menu(in_a_browser, query, first):
     results = in_a_browser(f"search.html?q={quote(query)}").partition('<ul class="search">')[2].partition("</ul>")[0]
-    assert re.findall(r'href="(.*?)"', results)[0] == first
+    assert re.findall(r'href="(.*?)"', results)[0].startswith(first)
     assert '<p class="context">' in results
-    assert ".pdf" not in results
+    assert not re.search(r"\.pdf|\\[(\[]|\\mathrm", results)
+
+
+def test_a_word_that_javascript_knows_is_searched_like_any_other(in_a_browser):
+    assert re.search("Nothing was found|The best matches", in_a_browser("search.html?q=constructor"))
 
 
 def test_a_printed_table_is_kept_from_wrapping(in_a_browser):

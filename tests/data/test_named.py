@@ -127,7 +127,7 @@ def test_droid_says_how_to_get_it(tmp_path, monkeypatch):
         load_pairs("droid")
 
 
-@pytest.mark.parametrize("name", ["hands", "icub", "chop", "chop/cameras.csv"])
+@pytest.mark.parametrize("name", ["hands", "icub", "chop", "states", "chop/cameras.csv"])
 def test_our_tables_and_checksums_are_those_of_the_real_files(real_data, name):
     owner = name.partition("/")[0]
     ours, theirs = load_data(name, root=real_data / owner), load_data(real_data / name)

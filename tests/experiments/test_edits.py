@@ -62,7 +62,7 @@ def test_train_says_why_it_trains_again_and_keeps_the_old_run(toy, tmp_path, cli
         ("cdetools/plus/matching.py", ["cde-plus"]),
         ("cdetools/runs/loop.py", ["cde", "cde-acia", "linear", "cde-plus", "erm"]),
         ("cdetools/runs/fast/last_block.py", ["cde", "cde-acia", "linear", "cde-plus", "erm"]),
-        ("cdelib/data/splits.py", ["cde", "cde-acia", "linear", "cde-plus"]),
+        ("cdetools/runs/pairs/augmented.py", ["cde", "cde-acia", "linear", "cde-plus"]),
         ("cdetools/runs/summary.py", []),
         ("cdelib/messages.py", []),
         ("cdelib/data/public/epic.py", []),

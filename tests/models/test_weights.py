@@ -129,3 +129,37 @@ def test_the_image_tower_of_a_whole_checkpoint_equals_transformers(family, tmp_p
         rebuilt = build(spec).eval()
         rebuilt.load_state_dict(network.state_dict())
         torch.testing.assert_close(vision_language.features(family, rebuilt, images((32, 32))), expected)
+
+
+def test_openais_clip_from_timms_repository_gives_transformers_features(tmp_path):
+    """That repository has open_clip's names for the weights, and a config that does not tell their activation."""
+    transformers = pytest.importorskip("transformers")
+    sizes = {"hidden_size": 32, "intermediate_size": 128, "num_hidden_layers": 1, "num_attention_heads": 2}
+    tower = transformers.CLIPVisionModelWithProjection(transformers.CLIPVisionConfig(**sizes, projection_dim=8))
+    own = {name.removeprefix("vision_model."): torch.randn_like(one) / 4 for name, one in tower.state_dict().items()}
+    tower.load_state_dict(dict(zip(tower.state_dict(), own.values(), strict=True)))
+    layer, block = "encoder.layers.0", "transformer.resblocks.0"
+    state = {
+        "class_embedding": own["embeddings.class_embedding"],
+        "positional_embedding": own["embeddings.position_embedding.weight"],
+        "conv1.weight": own["embeddings.patch_embedding.weight"],
+        "proj": own["visual_projection.weight"].T.contiguous(),
+    }
+    names = {
+        "ln_pre": "pre_layrnorm",
+        "ln_post": "post_layernorm",
+        f"{block}.attn.out_proj": f"{layer}.self_attn.out_proj",
+    }
+    names |= {f"{block}.ln_{n}": f"{layer}.layer_norm{n}" for n in (1, 2)}
+    names |= {f"{block}.mlp.c_fc": f"{layer}.mlp.fc1", f"{block}.mlp.c_proj": f"{layer}.mlp.fc2"}
+    for kind in ("weight", "bias"):
+        state |= {f"{new}.{kind}": own[f"{old}.{kind}"] for new, old in names.items()}
+        state[f"{block}.attn.in_proj_{kind}"] = torch.cat([own[f"{layer}.self_attn.{x}_proj.{kind}"] for x in "qkv"])
+    save_file({f"visual.{name}": one for name, one in state.items()}, tmp_path / "open_clip_model.safetensors")
+    config = {"architecture": "vit_base_patch32_clip_224", "pretrained_cfg": {"tag": "openai"}}
+    (tmp_path / "config.json").write_text(
+        json.dumps(config | {"model_args": {"embed_dim": 32, "depth": 1, "num_heads": 2}})
+    )
+    images = torch.randn(2, 3, 224, 224)
+    found = pretrained(str(tmp_path), None, (224, 224))[1](images) @ state["proj"]
+    torch.testing.assert_close(found, tower(pixel_values=images).image_embeds, atol=1e-4, rtol=1e-4)

@@ -51,13 +51,28 @@ def test_a_claim_is_held_against_the_best_rival(rows, ours, verdict):
     ]
     _, baselines, oracle = cdelib.Study("test", {"profile": "laptop"}).conclude(*claims).cells
     assert "(Vanilla-V)" in baselines[3]
-    assert (baselines[4], oracle[3:]) == (verdict, ["not run", "not tested"])
+    assert (baselines[4], oracle[3:5]) == (verdict, ["not run", "not tested"])
 
 
 def test_a_rival_with_fewer_splits_is_met_on_the_shared_ones(rows):
     scores = {"cde-patch": [0.5, 0.6, 1, 1], **dict.fromkeys(WEAK, (0.4, 0.4, 0.8, 0.8)), "Vanilla-V": [0.5, 0.5]}
-    ((_, ours, _),) = beats(Report(rows(scores), None), "cde-patch", *WEAK, "Vanilla-V")
-    assert re.match(r"0.550 against 0.500 \(Vanilla-V\).* 2 splits", ours)
+    ((_, ours, *_),) = beats(Report(rows(scores), None), "cde-patch", *WEAK, "Vanilla-V")
+    assert re.match(r"0.550 against 0.500 \(Vanilla-V\).* of 2 splits", ours)
+
+
+def test_the_two_questions_get_their_own_verdicts(rows):
+    """The differences have the mean 0.04 and s = 0.0316. With t = 2.776, the half widths are 0.039 and 0.073."""
+    (found,) = beats(Report(rows({"ours": [0.5, 0.52, 0.54, 0.56, 0.58], "other": [0.5] * 5}), None), "ours", "other")
+    assert found[1] == "0.540 against 0.500: +0.040 (+0.001 to +0.079), won 4 of 5 splits"
+    assert found[2] == "holds"
+    assert found[3].startswith("unclear (-0.0")
+
+
+def test_a_claim_must_hold_against_every_rival(rows):
+    scores = {"ours": [0.9, 0.91, 0.92], "steady": [0.8, 0.8, 0.8], "erratic": [0.95, 0.3, 0.9]}
+    ((_, ours, verdict, _),) = beats(Report(rows(scores), None), "ours", "steady", "erratic")
+    assert "(steady)" in ours
+    assert verdict == "unclear against erratic"
 
 
 def test_one_rival_does_not_test_a_claim_about_three(rows):
@@ -84,7 +99,7 @@ def test_one_failed_run_leaves_its_rows_claims_untested(label):
     def verdicts(entries):
         report = Report(entries, None)
         found = beats(report, "acia", "erm", shift="environment") + lowers(report, "ei", "acia", "erm")
-        return [verdict == "not tested" for *_, verdict in found]
+        return [one[2] == "not tested" for one in found]
 
     entries = read_entries(book_root() / "results/acia_rmnist.json")
     failed = replace(next(run for run in entries if run.label == label), id=None, problem="No memory.", record={})

@@ -118,15 +118,22 @@ def test_invariance_worked_by_hand():
 @pytest.mark.parametrize(("ratio", "root"), [(0.1, 0.7**0.5), (0.5, 0.7**0.5), (0.8, 1)])
 def test_the_interval_over_splits_by_hand(ratio, root):
     """The mean is 2, s is 1, and t is 2.7764 for five splits."""
-    assert over_splits([1, 1, 2, 3, 3], ratio) == pytest.approx((2, 2 - 2.7764 * root, 2 + 2.7764 * root, 5), abs=1e-4)
+    found = over_splits([1, 1, 2, 3, 3], ratio)
+    assert (found.mean, found.won, found.repeats) == (2, 5, 5)
+    assert found.this_data == pytest.approx((2 - 2.7764 / 5**0.5, 2 + 2.7764 / 5**0.5), abs=1e-4)
+    assert found.new_objects == pytest.approx((2 - 2.7764 * root, 2 + 2.7764 * root), abs=1e-4)
+
+
+def test_a_tie_is_no_win():
+    assert over_splits([0.1 + 0.2 - 0.3, -1, 1]).won == 1
 
 
 @pytest.mark.slow
-def test_the_chosen_interval_covers_about_93_percent_at_worst():
-    least = page("protocol").coverage(1000, seed=1).groupby("interval", sort=False)["coverage"].min()
-    assert least.is_monotonic_increasing
-    assert least["plain t"] < 0.7 < least["by pairs"] < 0.93 < least["1"]
-    assert least["at least 1/2"] > 0.93 - 0.01  # 1,000 data sets leave a standard error of 0.008
+def test_each_interval_covers_the_answer_to_its_own_question():
+    found = page("protocol").coverage(50, seed=1).groupby(["question", "interval"])["coverage"]
+    assert found.mean()["this data set", "plain t"] == pytest.approx(0.95, abs=0.01)
+    assert found.mean()["new objects", "wider"] > 0.95
+    assert found.min()["new objects", "plain t"] < 0.7
 
 
 def test_patch_boxes_lie_on_the_same_place_of_both_frames():
@@ -157,6 +164,14 @@ def hashed_files():
     return current_code().keys()
 
 
-def test_the_stored_runs_of_from_scratch_are_of_the_class_in_its_cell():
-    sources = {run.record["method_source"] for run in StoredResults("from_scratch", "laptop", ROOT).entries}
-    assert sources == {None, find_method(page("from_scratch").LowVariance).source}
+@pytest.mark.parametrize(
+    ("name", "classes"),
+    [
+        ("from_scratch", ["LowVariance"]),
+        ("your_own_paper", ["EvenLength"]),
+        ("acia_longer", ["RandomEnvironment", "UnbiasedMMD"]),
+    ],
+)
+def test_a_pages_stored_runs_are_of_the_classes_in_its_cells(name, classes):
+    sources = {run.record["method_source"] for run in StoredResults(name, "laptop", ROOT).entries}
+    assert sources == {None, *(find_method(getattr(page(name), one)).source for one in classes)}

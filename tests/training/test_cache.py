@@ -11,12 +11,12 @@ from toy import BARELY_TRAINED
 
 import cdelib
 from cdelib.data.media import frames
-from cdelib.models.backbones import Backbone
 from cdelib.models.networks import pretrained
 from cdetools.runs import activations as activations_module, views as views_module
 from cdetools.runs.activations import activations
 from cdetools.runs.cache import Cache
 from cdetools.runs.fast.cut import cut_backbone
+from cdetools.runs.fast.transformer import TransformerBackbone
 from cdetools.runs.views import PairViews
 
 pytestmark = [pytest.mark.filterwarnings(BARELY_TRAINED), pytest.mark.usefixtures("empty_cache")]
@@ -150,7 +150,7 @@ def test_a_full_disk_is_named_and_leaves_no_half_entry(toy, empty_cache, monkeyp
 def test_training_on_the_fast_path_equals_the_plain_path(toy, monkeypatch):
     common = {"profile": "smoke", "precision": "fp32", "epochs": 3}
     fast = cdelib.train(toy, **common)
-    monkeypatch.setattr(Backbone, "_until_cut", lambda *_: pytest.fail("the plain path has no cut"))
+    monkeypatch.setattr(TransformerBackbone, "_until_cut", lambda *_: pytest.fail("the plain path has no cut"))
     plain = cdelib.train(toy, fast=False, **common)
     for ours, theirs in zip(fast.metrics["history"], plain.metrics["history"], strict=True):
         assert ours == pytest.approx(theirs, rel=2e-3)

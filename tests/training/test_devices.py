@@ -116,3 +116,14 @@ def test_no_method_puts_float64_on_the_device(toy, monkeypatch, device, method):
     )
     figures = run.predictions["confidence"] if method == "words" else run.history["loss"]  # words has no loss
     assert figures.notna().all()
+
+
+def test_taking_the_model_leaves_the_run_on_its_device(toy, device):
+    run, frames = (
+        cdelib.train(toy, profile="smoke", device=device),
+        [toy / f"images/0_{n}.png" for n in ("before", "after")],
+    )
+    answer = run.predict(*frames)
+    assert not {*run.model.parameters()} & {*run.method.parameters()}
+    assert {weight.device.type for weight in run.method.parameters()} == {device}
+    assert run.predict(*frames) == answer

@@ -6,6 +6,7 @@ import os
 import pandas as pd
 import pytest
 
+import cdelib
 from cdelib import world as world_module
 from cdelib.messages import CdelibError
 from cdelib.world import WORLD_NAMES, is_world_name, named_world, render
@@ -167,3 +168,19 @@ def test_world_names():
     for count in ("", "0", "-3", "many"):
         with pytest.raises(CdelibError, match="number of pairs after the colon"):
             named_world(f"world-single:{count}")
+
+
+def test_a_name_can_give_the_strength(empty_cache, tmp_path):
+    named = cdelib.load_pairs("world-moving@0.5:1")
+    rendered = cdelib.load_pairs(
+        cdelib.world.render(tmp_path / "own", scene="moving", strength=0.5, pairs=1, workers=1)
+    )
+    assert named.name == rendered.name == "world-moving@0.5"
+    assert named.after[0].path.read_bytes() == rendered.after[0].path.read_bytes()
+    for name, cause in {
+        "world-single@0.5": "no effect",
+        "world-moving@x": "from 0 to 3",
+        "world-moving@4": "from 0 to 3",
+    }.items():
+        with pytest.raises(cdelib.CdelibError, match=cause):
+            cdelib.load_pairs(name)

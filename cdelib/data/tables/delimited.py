@@ -21,6 +21,8 @@ _ENCODINGS = (
 
 
 def encoding_of(content: bytes) -> str:
+    if not re.search(rb"\0|^\xef\xbb\xbf", content) and content.decode("utf-8", "ignore").encode() == content:
+        return "utf-8"  # a control character would make chardet doubt it
     return chardet.detect(content, max_bytes=len(content) + 1, include_encodings=_ENCODINGS)["encoding"] or "utf-8"
 
 

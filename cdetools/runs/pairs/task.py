@@ -24,9 +24,11 @@ from cdelib.messages import CdelibError, counted, rows_named
 from cdelib.methods.base import Batch, Method
 from cdelib.settings import SplitSettings
 from cdetools.runs.activations import activations, activations_of, encoding_key
+from cdetools.runs.augmentation import refuse_unsuitable
 from cdetools.runs.fast.backbone import backbone_of
 from cdetools.runs.inputs import Inputs, PairInputs
 from cdetools.runs.loop import Epochs
+from cdetools.runs.pairs.augmented import augmented_inputs
 from cdetools.runs.pairs.earlier_split import earlier_split
 from cdetools.runs.pairs.masks import masks_for
 from cdetools.runs.pairs.probes import held_out_probabilities, linear_probe
@@ -75,6 +77,8 @@ class PairTask(Task):
             self.fingerprint = digest(self.fingerprint, [[v.pixels for v in both] for both in self._unlabelled.views])
         self.outputs, self.objects = self.index.action_names, self.index.object_names
         self.labels = {"action": torch.from_numpy(self.index.action), "object": torch.from_numpy(self.index.object)}
+        if augment := settings.augment:
+            resources.kept(("augment", augment, pairs), lambda: refuse_unsuitable(augment, self.outputs))
 
         self._settle(opposites=resolve_opposites(settings.opposites, self.outputs))
         key = ("splits", pairs, self.settings.model_dump_json(include={*SplitSettings.model_fields}))
@@ -111,6 +115,11 @@ class PairTask(Task):
         key = (pictures, encoding_key(backbone), device)
         frames = resources.latest("frames", key, lambda: activations(pictures, backbone).resident_on(device))
         return PairInputs(frames, masks and masks.resident_on(frames.values.device), device)
+
+    def training_inputs(self, method: Method, inputs: Inputs, positions: np.ndarray) -> Inputs:
+        if not ((augment := self.settings.augment) and (views := self.settings.views)):
+            return super().training_inputs(method, inputs, positions)
+        return augmented_inputs(self.pictures, self.inputs(method), positions, method, augment, views)
 
     def epochs(self, inputs: Inputs, split: Split) -> Epochs:
         training, labels = split.positions("train"), inputs.indices(np.stack([self.index.action, self.index.object]))
