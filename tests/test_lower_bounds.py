@@ -13,6 +13,7 @@ CHECKED = [
     *(f"tests/data/test_{name}.py" for name in ("split", "images", "scale", "table", "append", "named", "load")),
     *(f"tests/data/test_{name}.py" for name in ("video", "video_streams")),
     "tests/test_stored.py",
+    "-knot words-answer",  # the installed transformers needs a newer huggingface-hub
 ]
 
 

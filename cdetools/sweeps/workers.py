@@ -15,9 +15,9 @@ from concurrent.futures import Future, as_completed
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import joblib
-import submitit
 from joblib.externals.loky import ProcessPoolExecutor
 
 from cdelib.files import Json, write_text
@@ -77,6 +77,8 @@ def run_on_devices(jobs: Sequence[Job], sweep: Path, devices: Sequence[str]) -> 
 
 
 def run_on_slurm(jobs: Sequence[Job], sweep: Path, given: Json) -> None:
+    import submitit  # only a cluster needs it
+
     parameters: Json = {"job_name": "cdelib", "time": 120, **given}
     parameters["time"] = slurm_minutes(parameters["time"])
     size = max(int(parameters.pop("runs_per_job", 1)), -(-len(jobs) // _MOST_ARRAY_TASKS))
@@ -105,7 +107,7 @@ def slurm_minutes(limit: object) -> int:
     return math.ceil(seconds / 60)
 
 
-def _wait_for(job: submitit.Job[None]) -> None:
+def _wait_for(job: Any) -> None:
     """Asks the queue itself, because submitit's own wait needs accounting, which not every cluster has."""
     pause = 1.0
     while not job.paths.result_pickle.exists():
@@ -116,11 +118,10 @@ def _wait_for(job: submitit.Job[None]) -> None:
         pause = min(30.0, pause * 1.1)
 
 
-class _Worker(submitit.helpers.Checkpointable):
+class _Worker:
     """What another process receives: settings as JSON, and as code only what has no file to name.
 
     A local worker leaves when its `parent` does, and keeps the run that it is on in the file `note`.
-    A pre-empted Slurm job is requeued as it is, since the runs' own checkpoints hold the progress.
     """
 
     def __init__(self, jobs: Sequence[Job], sweep: Path, overrides: Json, note: Path | None = None) -> None:
@@ -153,6 +154,12 @@ class _Worker(submitit.helpers.Checkpointable):
                 if self.note:
                     self.note.write_text(job["id"])
                 _attempt(name, folder, functools.partial(self._plan, job, resources), wait=not self.note)
+
+    def checkpoint(self) -> object:
+        """A pre-empted Slurm job is requeued as it is, since the runs' own checkpoints hold the progress."""
+        from submitit.helpers import DelayedSubmission
+
+        return DelayedSubmission(self)
 
     def _plan(self, job: Json, resources: SharedResources) -> Plan:
         pairs = resources.kept(("data", json.dumps(job["data"])), lambda: load_data(**job["data"]))
