@@ -164,7 +164,9 @@ class Report:
         namesakes = {other.fingerprint for other in self.tables if other.data == table.data} - {""}
         name = f"{table.data} (data {table.fingerprint[:8]})" if len(namesakes) > 1 else table.data
         benchmark = ", benchmark protocol" if table.protocol == "benchmark" else ""
-        return f"{name}, shift {table.shift}, profile {table.profile}{benchmark}"
+        strengths = {run.record["settings"].get("confounding") for run in table.runs} - {None}
+        shift = f"{table.shift} at {strengths.pop():g}" if len(strengths) == 1 else table.shift
+        return f"{name}, shift {shift}, profile {table.profile}{benchmark}"
 
 
 def _scores(table: Table, run: Entry) -> dict[str, float]:
