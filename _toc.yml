@@ -1,24 +1,19 @@
 format: jb-book
 root: book/index
 parts:
-  - caption: Start
-    chapters:
-      - file: notebooks/words
-      - file: notebooks/quickstart
-      - file: notebooks/your_own_data
-      - file: notebooks/how_much_data
-  - caption: The idea
+  - caption: The idea and the verdict
     chapters:
       - file: book/problem
       - file: book/method
-      - file: notebooks/from_scratch
-      - file: notebooks/datasets
-  - caption: Does it work?
-    chapters:
       - file: book/claims
+  - caption: The evidence
+    chapters:
+      - file: notebooks/datasets
+      - file: notebooks/confounding
       - file: notebooks/single_object
       - file: notebooks/multi_object
       - file: notebooks/real_world
+      - file: notebooks/camera_motion
       - file: notebooks/protocol
   - caption: Why?
     chapters:
@@ -28,15 +23,25 @@ parts:
       - file: notebooks/ablation_topk
       - file: notebooks/geometry
       - file: notebooks/properties
-  - caption: Beyond the paper
+  - caption: Try it
+    chapters:
+      - file: notebooks/quickstart
+      - file: notebooks/from_scratch
+      - file: notebooks/your_own_paper
+      - file: notebooks/your_own_data
+      - file: notebooks/how_much_data
+      - file: notebooks/regression
+  - caption: Our own methods
     chapters:
       - file: book/plus
       - file: notebooks/cde_plus
       - file: notebooks/cde_plus_parts
       - file: notebooks/cde_plus_uses
+      - file: notebooks/words
   - caption: ACIA
     chapters:
       - file: book/acia
+      - file: notebooks/acia_longer
       - file: notebooks/acia_cmnist
       - file: notebooks/acia_rmnist
       - file: notebooks/acia_ball

@@ -53,22 +53,22 @@ def answer(up: str = "") -> str:
     full, none = (_means(_report("confounding", "world-single", "confounded", c)) for c in (1, 0))
     best = max(("vanilla", "icm", "sms"), key=lambda name: full[name])
     return (
-        "**The paper claims** that Causal Delta Embeddings (CDE) still name an action on a new object, where "
-        "other methods fail. **We ran** CDE and the paper's baselines on a rendered world and on five small sets of "
-        "photographs, with a smaller recipe and without the paper's own data. **The claim holds while the camera is "
-        f"still, most of all when [objects give their actions away in training]({up}notebooks/confounding.ipynb):** "
-        f"there the paper's best baseline falls from {none[best]:.2f} to {full[best]:.2f}, and CDE from "
-        f"{none['cde']:.2f} to {full['cde']:.2f}. **It fails** "
+        "**The paper claims** that Causal Delta Embeddings (CDE) still name an action on a new object, where other "
+        "methods fail. **We ran** CDE and the paper's baselines on a rendered world and on five small sets of "
+        "photographs, with a smaller recipe and without the paper's own data. **The claim holds** on the world with a "
+        f"still camera, most of all [when objects give their actions away in training]({up}notebooks/confounding.ipynb)"
+        f": there the paper's best baseline falls from {none[best]:.2f} to {full[best]:.2f}, and CDE only from "
+        f"{none['cde']:.2f} to {full['cde']:.2f}. **It fades** "
         f"[when the camera moves]({up}notebooks/camera_motion.ipynb), "
-        f"and [on photographs]({up}notebooks/real_world.ipynb) CDE is {_on_photographs()}."
+        f"**and it fails** [on photographs of unseen objects]({up}notebooks/real_world.ipynb), where CDE is "
+        f"{_on_photographs()}."
     )
 
 
 def _on_photographs() -> str:
     found = [_against_the_best(*condition[1:])[3] for condition in _CONDITIONS if condition[1] == "real_world"][1:]
-    counts = {"ahead of the best baseline on": "holds", "level with it on": "unclear", "behind it on": "reversed"}
-    first, second, third = (f"{text} {found.count(verdict) or 'none'}" for text, verdict in counts.items())
-    return f"{first} of the {len(found)} sets, {second} and {third}"
+    ahead, behind = (["none", "one", "two", "three", "four", "all"][found.count(one)] for one in ("holds", "reversed"))
+    return f"clearly ahead of the best baseline on {ahead} of the sets, and behind it on {behind}"
 
 
 def _against_the_best(notebook: str, data: str, shift: str) -> tuple[dict[str, float], str, str, str, str]:
@@ -95,6 +95,9 @@ def plus_headline() -> str:
         means = _means(report)
         alone = {name: means.pop(name) for name in list(means) if "-only" in name}
         cells = {name: f"{row.ood:.2f} ±{row.ood_sd:.2f} ({row.iid:.2f})" for name, row in figures.iterrows()}
+        cells |= {
+            name: f"{cells[name]} on {runs}" for name, runs in figures["runs"].items() if runs < figures["runs"].max()
+        }
         one_frame, best = cells[_best_baseline(alone)] if alone else "", _best_baseline(means)
         rows.append([f"`{data}`", one_frame, f"{cells[best]} `{best}`", cells["cde"], cells["cde-plus"]])
     return markdown_table(["Data", "The better frame alone", "Best plain baseline", "`cde`", "`cde-plus`"], rows)

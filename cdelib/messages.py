@@ -78,7 +78,7 @@ def lock_bars_within_this_process() -> None:
 
 
 def _is_interactive() -> bool:
-    return sys.stderr.isatty() or "ipykernel" in sys.modules
+    return sys.stderr.isatty() or "ipykernel" in type(sys.stderr).__module__
 
 
 def show(result: object) -> None:

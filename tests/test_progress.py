@@ -19,9 +19,8 @@ def shown(capsys):
 def test_progress_is_redrawn_where_that_shows_and_is_plain_lines_elsewhere(capsys, monkeypatch, place):
     monkeypatch.delenv("CDELIB_QUIET", raising=False)
     monkeypatch.setattr(sys.stderr, "isatty", lambda: place == "terminal")
-    monkeypatch.delitem(sys.modules, "ipykernel", raising=False)  # nbval imports it
     if place == "notebook":
-        monkeypatch.setitem(sys.modules, "ipykernel", sys)
+        monkeypatch.setattr(type(sys.stderr), "__module__", "ipykernel.iostream")
     error = shown(capsys)
     assert "Working:  50%" in error
     assert "A remark.\n" in error

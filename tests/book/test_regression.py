@@ -21,13 +21,14 @@ from book.catalog import ROOT
     ids=["contrastive sign", "no sparsity", "top-k"],
 )
 def test_a_planted_fault_changes_the_pinned_outputs(tmp_path, file, right, wrong):
-    for package in ("cdelib", "cdetools"):  # the kernel imports from its own folder first
+    for package in ("cdelib", "cdetools"):
         shutil.copytree(ROOT / package, tmp_path / package)
     shutil.copy(ROOT / "notebooks/regression.ipynb", tmp_path)
     source = (tmp_path / file).read_text(encoding="utf-8")
     assert source.count(right) == 1
     (tmp_path / file).write_text(source.replace(right, wrong), encoding="utf-8")
     command = [sys.executable, "-m", "pytest", "--nbval", "--exitfirst", "regression.ipynb"]
-    done = subprocess.run(command, cwd=tmp_path, env=os.environ | {"CDELIB_QUIET": "1"}, capture_output=True, text=True)
+    environment = os.environ | {"CDELIB_QUIET": "1", "PYTHONPATH": str(tmp_path)}
+    done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
     assert "Cell outputs differ" in done.stdout
     assert "mismatch 'stdout'" in done.stdout
