@@ -61,7 +61,7 @@ def judge_rows(
     tables: Sequence[Table], labels: Sequence[str], rule: Rule, part: str = "ood", metric: str = "accuracy"
 ) -> list[Finding]:
     """`rule(table, *rows)` for each table that has the first label and another, if all their runs were made."""
-    findings = []
+    findings: list[Finding] = []
     for table in tables:
         rows = {row.label: row for row in table.rows if row.values(part, metric) or row.problems}
         if labels[0] not in rows or (labels[1:] and rows.keys().isdisjoint(labels[1:])):
