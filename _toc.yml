@@ -30,6 +30,8 @@ parts:
       - file: notebooks/your_own_paper
       - file: notebooks/your_own_data
       - file: notebooks/how_much_data
+      - file: notebooks/augmentation
+      - file: notebooks/confidence
       - file: notebooks/regression
   - caption: Our own methods
     chapters:

@@ -104,7 +104,7 @@ def plus_headline() -> str:
 
 
 def words_headline() -> str:
-    found = as_frame(StoredResults("words", "laptop", ROOT).measurements)
+    found = as_frame([one for one in StoredResults("words", "laptop", ROOT).measurements if one.measure == "words"])
     columns = {
         "majority class": "Majority class",
         "after alone": "After alone",

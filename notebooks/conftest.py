@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 _CACHE = tempfile.TemporaryDirectory()
-_MODELS = {"your_own_data": "facebook/dinov2-small", "words": "google/siglip-base-patch16-224"}
+_MODELS = {"your_own_data": "facebook/dinov2-small", "words": "google/siglip2-base-patch16-224"}
 
 
 def pytest_itemcollected(item):

@@ -30,7 +30,7 @@ def smoke_figures(method: str, pairs: Path) -> dict[str, float]:
     data = pairs if method in BUILT_IN else "cmnist-digits"
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", cdelib.CdelibWarning)  # so short a run has learnt little
-        run = cdelib.train(data, method, profile="smoke", precision="fp32", device="cpu", workers=1)
+        run = cdelib.train(data, method, profile="smoke", precision="fp32", device="cpu", workers=1, calibrate=False)
     losses = {name: value for name, value in run.metrics["history"][-1].items() if name != "val"}
     return {
         name: float(f"{value:.6g}")

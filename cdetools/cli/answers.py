@@ -3,11 +3,16 @@
 import json
 import warnings
 from argparse import Namespace
+from typing import TYPE_CHECKING
 
 import cdelib
 from cdelib.messages import CdelibError, printable, say, show
+from cdetools.runs.calibration import probability_note
 from cdetools.shared import arguments as shared
 from cdetools.shared.outputs import Output
+
+if TYPE_CHECKING:
+    from cdetools.runs.run import StoredRun
 
 _USAGE = (
     "Use `predict RUN BEFORE AFTER [--box ...] [--json]` or `predict RUN --pairs DATA --out CSV`. "
@@ -48,10 +53,11 @@ def _predict(arguments: Namespace) -> None:
             shared.write_rows(out, lambda: run.predict_pairs(data, abstain=arguments.abstain))
         else:
             shared.write_rows(out, lambda: run.predict_images(data))
+        _say_calibration(run)
     elif isinstance(run, cdelib.Run):
         _predict_pair(run, arguments)
     else:
-        _reply_with_shares(run.predict(arguments.before), arguments)
+        _reply_with_shares(run, run.predict(arguments.before), arguments)
 
 
 def _predict_pair(run: "cdelib.Run", arguments: Namespace) -> None:
@@ -63,15 +69,22 @@ def _predict_pair(run: "cdelib.Run", arguments: Namespace) -> None:
         both = run.predict_two(arguments.before, arguments.after, box=arguments.box)
         shared.reply(arguments, {"actions": both}, "\n".join(map(printable, both)))
         return
-    _reply_with_shares(answer, arguments)
+    _reply_with_shares(run, answer, arguments)
     if answer.doubt and not (arguments.abstain or arguments.json):
         say(f"This may be {'an ' * (answer.doubt != 'no change')}{answer.doubt}. --abstain makes that the answer.")
 
 
-def _reply_with_shares(answer: dict[str, dict[str, float]], arguments: Namespace) -> None:
+def _reply_with_shares(run: "StoredRun", answer: dict[str, dict[str, float]], arguments: Namespace) -> None:
     shared.reply(arguments, answer, printable(str(answer)))
     for name, share in [] if arguments.json else list(answer["probabilities"].items())[:5]:
         say(f"  {share:.3f}  {printable(name)}")
+    if not arguments.json:
+        _say_calibration(run)
+
+
+def _say_calibration(run: "StoredRun") -> None:
+    if not run.record.get("scale"):  # a continuous label has no probabilities
+        say(probability_note(run.calibrated_for, run.on_pairs))
 
 
 def _search(arguments: Namespace) -> None:

@@ -14,11 +14,13 @@ from cdetools.plus import PlusOptions
 from cdetools.plus.base import ChangeReader
 from cdetools.plus.change import Change
 from cdetools.plus.matching import OFFSETS, MatchFinder
-from cdetools.runs.pairs.probes import RidgeReader, reader_weights
+from cdetools.runs.calibration import ON_HELD_OUT_OBJECTS
+from cdetools.runs.pairs.probes import RidgeReader
+from cdetools.runs.weighing import judgeable, object_folds, reader_weights
 
 _RIDGES = {"layout": 0.4, "motion": 0.5, "state": 0.5, "detail": 0.5}
 _WAVES = 1024  # random features, with which a linear reader of the motion has a Gaussian kernel
-_FOLDS, _FOLD_STEPS = 3, 80
+_FOLD_STEPS = 80
 _MOST_FITTED = 6000  # pairs, for the readers that are solved and for the weights
 _UNWEIGHED = {"change": 1.0, "layout": 2.0, "motion": 2.0, "state": 0.0, "detail": 0.0}
 _SPARED_ACCURACY = 0.04
@@ -109,7 +111,7 @@ class CDEPlus(ChangeReader):
         elif (fold >= 0).any():
             scores = torch.stack([self._held_out_change(reading, action, object_id, fold), *held_out], dim=1)
             judged = judgeable(action, fold)
-            found = self._weigh(scores[judged], action.cpu()[judged], "on objects held out of training")
+            found = self._weigh(scores[judged], action.cpu()[judged], ON_HELD_OUT_OBJECTS)
         elif validation:
             checked, label, _ = self._gathered(validation)
             tied = bool(len(object_id[object_id >= 0].unique()) > 1)
@@ -184,24 +186,3 @@ class CDEPlus(ChangeReader):
             self._without = {name: solve([other for other in self.names if other != name]) for name in self.names}
         accuracy = (scores.argmax(dim=2) == action[:, None]).float().mean(dim=0)
         return {"basis": basis, "held_out": dict(zip(self.names, accuracy.tolist(), strict=True))}
-
-
-def object_folds(action: Tensor, object_id: Tensor, actions: int) -> Tensor:
-    """Each pair's fold, with whole objects kept together. All are -1 if most actions would leave with their object."""
-    action, object_id = action.cpu(), object_id.cpu()
-    counts, fold = torch.zeros(_FOLDS, actions), torch.full_like(action, -1)
-    object_ids, sizes = object_id[object_id >= 0].unique(return_counts=True)
-    for one in object_ids[sizes.argsort(descending=True, stable=True)]:
-        own = torch.bincount(action[object_id == one], minlength=actions).float()
-        number = int((counts @ own + counts.sum(dim=1)).argmin())  # the fold in which its actions are rarest
-        fold[object_id == one] = number
-        counts[number] += own
-    return fold if judgeable(action, fold).float().mean() > 0.5 else torch.full_like(fold, -1)
-
-
-def judgeable(action: Tensor, fold: Tensor) -> Tensor:
-    """Which pairs have an action that the other folds teach."""
-    action, found = action.cpu(), torch.zeros_like(fold, dtype=torch.bool)
-    for number in fold[fold >= 0].unique():
-        found |= (fold == number) & torch.isin(action, action[fold != number])
-    return found

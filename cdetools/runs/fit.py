@@ -1,5 +1,6 @@
 """Fitting a plan's method on one split."""
 
+import itertools
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -24,7 +25,7 @@ from cdetools.runs.weights import load_state, save_state
 if TYPE_CHECKING:
     from cdetools.runs.plan import Plan
 
-FINAL = "final"
+FINAL, _CALIBRATION = "final", "calibration"
 SELECTED_BY = {"validation": "val", "held-out-objects": "val", "oracle": "ood", "last": None}
 
 
@@ -47,6 +48,18 @@ def fit_all(
     return method, tested, final
 
 
+def calibrate(plan: "Plan", result: FitResult, device: torch.device, work: Path) -> None:
+    """Add the factor on its logits to the `result` of a tested fit, unless the method has calibrated itself."""
+    numbers = itertools.count(1)
+
+    def refit(split: Split) -> FitResult:
+        with warnings.catch_warnings(action="ignore", category=CdelibWarning):  # the tested fit has given them
+            return fit_split(plan, split, f"{_CALIBRATION}-{next(numbers)}", device, work, like=result)[1]
+
+    if not plan.settings.folds and "calibration" not in result.extras:
+        result.extras["probabilities"] = plan.task.calibration(result, refit)._asdict()
+
+
 def fit_split(
     plan: "Plan",
     split: Split,
@@ -62,7 +75,9 @@ def fit_split(
     task, settings, method = plan.task, plan.settings, plan.new_method(device)
     controls = task.controls(method, split) if with_controls else {}
     pretraining = work / f"pretraining-{name}.safetensors"
-    context = _Context(task, method, split, task.inputs(method), pretraining, like.extras if like else {})
+    # Pre-training reads no label, and is too long to repeat for a calibration.
+    unlabelled = (task.splits[0] if name.startswith(_CALIBRATION) else split).positions("train")
+    context = _Context(task, method, split, task.inputs(method), unlabelled, pretraining, like.extras if like else {})
     method.on_train_start(context)
     context.inputs = inputs = task.precomputed_inputs(method)
     _refuse_misshapen(plan, inputs.apply(method.eval().predict, split.positions("train")[:2]))
@@ -78,11 +93,11 @@ def fit_split(
         seed=settings.seed,
         checkpoint=work / f"checkpoint-{name}.safetensors",
         score=score,
-        select_by=None if name == FINAL else SELECTED_BY[settings.selection],
+        select_by=None if like or name == FINAL else SELECTED_BY[settings.selection],
         first_of_ties=settings.protocol == "benchmark",
         stop_after=like.epoch if like else None,
         callback=callback and (lambda event: callback(event | {"fit": name})),
-        title=f"Training ({name})" if settings.final_fit else "Training",
+        title=f"Training ({name})" if settings.final_fit or like else "Training",
     )
     extras = {key: _as_json(value) for key, value in (method.on_train_end(context) or {}).items()}
 
@@ -101,6 +116,7 @@ class _Context:
     method: Method
     split: Split
     inputs: Inputs
+    pretraining_positions: np.ndarray
     pretraining_checkpoint: Path
     previous: Mapping[str, Any]
     warnings: list[str] = field(default_factory=list)
@@ -118,7 +134,7 @@ class _Context:
 
     def pretrain(self, stage: Method, steps: int) -> None:
         frames = self.inputs.frames
-        rows = frames.rows[self.inputs.indices(self.split.positions("train"))]
+        rows = frames.rows[self.inputs.indices(self.pretraining_positions)]
         pretrain(stage, steps, frames, rows, self.task.settings.seed, self.pretraining_checkpoint)
 
     def still_pairs(self, count: int) -> Batch:

@@ -1,6 +1,7 @@
-"""A run's report as one web page, which needs no other file and no script."""
+"""A run's report as one web page, which needs no other file and no network."""
 
 import base64
+import hashlib
 import io
 from collections.abc import Callable, Sequence
 from itertools import zip_longest
@@ -15,8 +16,8 @@ from cdelib.files import Json
 from cdelib.messages import printable
 from cdetools.runs.summary import heading, score_tables, split_lines, summary
 
-_SIDE = 112  # of a frame, in pixels
-_PICTURE_BYTES = 6_500_000  # in all; the pairs after that keep their text
+_SMALLEST, _LARGEST = 112, 640  # the longer side of a frame, in pixels
+_LIST_BYTES, _CELL_BYTES = 5_500_000, 2_000_000  # for the pictures of the errors and suspects, and of the matrices
 _MOST_ANSWERS, _MOST_ERRORS, _MOST_SUSPECTS, _MOST_CARDS, _MOST_IN_A_CELL, _MOST_NUMBERS = 40, 24, 250, 2500, 48, 500
 _LONGEST_TEXT, _MOST_POINTS = 120, 200
 
@@ -27,8 +28,9 @@ def report_page(
     predictions: pd.DataFrame,
     suspects: pd.DataFrame | None,
     pixels: Callable[[int], Sequence[np.ndarray]],
+    originals: Callable[[int], Sequence[Image.Image]],
 ) -> str:
-    """Both tables are indexed by the position from which `pixels` gives a sample's pictures."""
+    """Both tables are indexed by position. `pixels` gives a sample's views, and `originals` its full-size pictures."""
     import jinja2
 
     items = "pairs" if "action" in predictions else "images"
@@ -36,12 +38,13 @@ def report_page(
     tested = predictions.rename(columns={"label": "action", "image": "before"}).query("split in ['iid', 'ood']")
     tested = tested.astype({"label_probability": float}) if "label_probability" in tested else tested.iloc[:0]
     tested = tested.sort_values("label_probability", kind="stable") if len(tested) else tested
-    cards = _Cards(pixels)
-    errors = cards.of(tested[tested["action"] != tested["predicted"]].head(_MOST_ERRORS))
-    doubtful = None if suspects is None else cards.of(suspects.head(min(_MOST_SUSPECTS, -(-len(suspects) // 10))))
+    errors = _records(tested[tested["action"] != tested["predicted"]].head(_MOST_ERRORS))
+    doubtful = None if suspects is None else _records(suspects.head(min(_MOST_SUSPECTS, -(-len(suspects) // 10))))
     matrices = [_matrix(part, rows) for part, rows in tested.groupby("split")]
     cells = [cell for matrix in matrices for line in matrix["lines"].values() for cell in line if cell]
-    cards.deal(cells)
+    _add_frames(errors + (doubtful or []), originals, _LIST_BYTES)
+    _add_frames(_deal(cells), lambda at: [*map(Image.fromarray, pixels(at))], _CELL_BYTES)  # decoding is slow
+    script = Path(__file__).with_name("viewer.js").read_text(encoding="utf-8")
 
     pages = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
     pages.filters["text"] = lambda text: printable(text if len(text) <= _LONGEST_TEXT else f"{text[:_LONGEST_TEXT]}…")
@@ -58,35 +61,43 @@ def report_page(
         errors=errors,
         suspects=doubtful,
         text=summary(record, metrics),
+        script=script,
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
 
 
-class _Cards:
-    def __init__(self, pixels: Callable[[int], Sequence[np.ndarray]]) -> None:
-        self._pixels, self._left = pixels, _PICTURE_BYTES
+def _add_frames(rows: list[Json], pictures: Callable[[int], Sequence[Image.Image]], budget: float) -> None:
+    """Add each row's frames, as large as its share of the bytes allows. The rows that are left then keep only text."""
+    side: float = _LARGEST
+    for done, row in enumerate(rows):
+        if budget <= 0:
+            break
+        frames, share = pictures(row["position"]), budget / (len(rows) - done)
+        side = min(_LARGEST, 1.1 * side, max(*frames[0].size, _SMALLEST))
+        while True:
+            scale = min(1, side / max(frames[0].size))
+            size = max(1, round(scale * frames[0].width)), max(1, round(scale * frames[0].height))
+            row["frames"] = [_webp(frame.resize(size)) for frame in frames]  # at one size, to flip in place
+            if (used := sum(map(len, row["frames"]))) <= 1.2 * share or side <= _SMALLEST:
+                break
+            side = max(_SMALLEST, side * (share / used) ** 0.5)
+        budget -= used
 
-    def of(self, rows: pd.DataFrame) -> list[dict[str, Any]]:
-        return [self.one(row) for row in _records(rows)]
 
-    def deal(self, cells: list[dict[str, Any]]) -> None:
-        """The cells take turns, so that each has its first pictures before the budget runs out."""
-        queues = ([(cell, row) for row in _records(cell["rows"].head(_MOST_IN_A_CELL))] for cell in cells)
-        for cell, row in [turn for turns in zip_longest(*queues) for turn in turns if turn][:_MOST_CARDS]:
-            cell["cards"].append(self.one(row))
-        for cell in cells:
-            cell["more"] = cell["rows"].get("row", pd.Series()).iloc[len(cell["cards"]) :].head(_MOST_NUMBERS).tolist()
+def _webp(image: Image.Image) -> str:
+    image.save(content := io.BytesIO(), "WEBP", quality=60, method=2)
+    return base64.b64encode(content.getvalue()).decode()
 
-    def one(self, row: dict[str, Any]) -> Json:
-        if self._left <= 0:
-            return row
-        frames = [Image.fromarray(frame) for frame in self._pixels(row["position"])]
-        size = (min(2 * _SIDE, round(_SIDE * frames[0].width / frames[0].height)) or 1, _SIDE)
-        padded = [
-            np.pad(np.array(frame.resize(size)), ((0, 0), (0, 2), (0, 0)), constant_values=255) for frame in frames
-        ]
-        Image.fromarray(np.hstack(padded)[:, :-2]).save(content := io.BytesIO(), "JPEG", quality=70, optimize=True)
-        self._left -= len(picture := base64.b64encode(content.getvalue()).decode())
-        return row | {"picture": picture}
+
+def _deal(cells: list[Json]) -> list[Json]:
+    """The cells take turns, so that each has its first cards before the limit is reached."""
+    queues = ([(cell, row) for row in _records(cell["rows"].head(_MOST_IN_A_CELL))] for cell in cells)
+    dealt = [turn for turns in zip_longest(*queues) for turn in turns if turn][:_MOST_CARDS]
+    for cell, row in dealt:
+        cell["cards"].append(row)
+    for cell in cells:
+        cell["more"] = cell["rows"].get("row", pd.Series()).iloc[len(cell["cards"]) :].head(_MOST_NUMBERS).tolist()
+    return [row for _, row in dealt]
 
 
 def _records(rows: pd.DataFrame) -> list[Any]:

@@ -31,7 +31,8 @@ class Prediction(Fields):
     """The dictionary that `predict --json` prints."""
 
     action: str
-    probabilities: dict[str, float]  # for every action, the likeliest first. Only those of cde-plus are calibrated.
+    probabilities: dict[str, float]  # for every action, the likeliest first
+    calibrated_for: str | None  # `unseen` or `seen` objects. For others, or with None, `probabilities` only ranks
 
     @property
     def doubt(self) -> str | None:

@@ -104,12 +104,18 @@ class _Selection(_Fields):
     score: float | None
 
 
+class _Probabilities(_Fields, extra="forbid"):
+    scale: float = Field(gt=0, allow_inf_nan=False)
+    calibrated_for: Literal["seen", "unseen"] | None
+
+
 class _Metrics(_Fields):
     selection: _Selection
     warnings: list[str]
     seconds: float
     history: list[dict[str, float]] = Field([{}], min_length=1)
     steps: int = 0
+    probabilities: _Probabilities = Field(None)  # type: ignore[assignment]
     segmentation: dict[str, dict[str, float]] = {}
     iid: _Scores = Field(None)  # type: ignore[assignment]
     ood: _Scores = Field(None)  # type: ignore[assignment]

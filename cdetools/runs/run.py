@@ -26,6 +26,7 @@ from cdelib.settings import SplitSettings, validated
 from cdetools.extensions import extension
 from cdetools.runs import records
 from cdetools.runs.activations import Activations, encode_any
+from cdetools.runs.calibration import Calibration
 from cdetools.runs.code import library_files
 from cdetools.runs.fast.backbone import backbone_of
 from cdetools.runs.fit import assemble
@@ -62,6 +63,16 @@ class StoredRun:
             (self.record, self.metrics), self.checksums = records.read_run(path), records.read_checksums(path)
         self._as_opened = digest(self.record, self.metrics)
         self.settings: dict[str, Any] = self.record["settings"]
+
+    @property
+    def calibrated_for(self) -> str | None:
+        """`unseen` or `seen`: the objects, or environments, on which its probabilities were calibrated. Or None."""
+        return Calibration.of(self.metrics).calibrated_for
+
+    @property
+    def logit_scale(self) -> float:
+        """The calibration's factor, from the logits of `method` to those of its answers."""
+        return Calibration.of(self.metrics).scale
 
     @property
     def path(self) -> Path:

@@ -6,6 +6,7 @@ from unicodedata import combining, east_asian_width
 from cdelib.acia.options import ADAPTATIONS
 from cdelib.files import Json
 from cdelib.messages import listed, printable
+from cdetools.runs.calibration import Calibration, probability_note
 
 _SELECTIONS = {
     "validation": "chosen on validation data",
@@ -27,6 +28,7 @@ _FURTHER_SCORES = {
         "before_only": "before only",
         "after_only": "after only",
     },
+    "The mean gap between confidence and accuracy:": {"calibration_error": "calibration error"},
 }
 Rows = list[list[str]]
 
@@ -84,17 +86,24 @@ def summary(record: Json, metrics: Json, *, most_rows: int | None = 30) -> str:
     if "images" in record["data"]:
         step = metrics["steps"] * chosen["epoch"] // rounds
         lines.append(f"Step {step:,} of {metrics['steps']:,}, {_SELECTIONS[chosen['rule']]}.")
+        lines += _calibration(metrics, on_pairs=False)
         lines += _for_images(settings, {part: metrics[part] for part in parts}, most_rows)
         return "\n".join(lines + [f"\nWarning: {printable(warning)}" for warning in metrics["warnings"]])
     lines.append(f"Epoch {chosen['epoch']} of {rounds}, {_SELECTIONS[chosen['rule']]}.")
     if settings["final_fit"]:
         lines.append("The stored model was then trained on all pairs; the scores are those of the tested ones.")
+    lines += _calibration(metrics, on_pairs=True)
 
     tested = {part: metrics[part] for part in parts}
     for title, rows in score_tables(metrics, tested):
         lines += ["", *[title] * bool(title), *aligned(rows)]
     lines += breakdowns(tested, most_rows)
     return "\n".join(lines + [f"\nWarning: {printable(warning)}" for warning in metrics["warnings"]])
+
+
+def _calibration(metrics: Json, on_pairs: bool) -> list[str]:
+    calibrated_for = Calibration.of(metrics).calibrated_for
+    return [probability_note(calibrated_for, on_pairs)] if calibrated_for else []
 
 
 def score_tables(metrics: Json, parts: Json, items: str = "pairs") -> list[tuple[str, Rows]]:

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 import pandas as pd
+from PIL import Image
 from torch import Tensor
 
 from cdelib.data.links import PARTS, Split
@@ -15,6 +16,7 @@ from cdelib.files import Json, digest
 from cdelib.messages import CdelibError
 from cdelib.methods.base import Batch, Method
 from cdetools.runs.activations import encoding_key
+from cdetools.runs.calibration import Calibration
 from cdetools.runs.fast.backbone import backbone_of
 from cdetools.runs.inputs import Inputs
 from cdetools.runs.loop import Epochs
@@ -34,6 +36,11 @@ class FitResult:
     warnings: list[str]
     extras: dict[str, Any] = field(default_factory=dict)  # further metrics
     arrays: dict[str, Tensor] = field(default_factory=dict)  # whatever else its task scores, in the rows of `logits`
+
+    @property
+    def scale(self) -> float:
+        """What `logits` are multiplied by before they become probabilities."""
+        return Calibration.of(self.extras).scale
 
 
 class SharedResources:
@@ -121,11 +128,19 @@ class Task(ABC):
     def used(self) -> list[UsedSample]:
         """The samples that came from files."""
 
+    @abstractmethod
+    def calibration(self, result: FitResult, refit: Callable[[Split], FitResult]) -> Calibration:
+        """For the fit on its first split, without any test sample. `refit` repeats that fit on another split."""
+
+    def originals(self, position: int) -> list[Image.Image]:
+        """A sample's pictures at their own size."""
+        return [Image.fromarray(pixels) for pixels in self.pixels(position)]
+
     def suspects(self, result: FitResult) -> pd.DataFrame | None:
         """The samples by position, the least likely label first. `result` is that of a fit with controls."""
         return None
 
-    def unlabelled_answers(self, method: Method) -> pd.DataFrame | None:
+    def unlabelled_answers(self, method: Method, scale: float) -> pd.DataFrame | None:
         """Further rows for the predictions."""
         return None
 

@@ -14,7 +14,7 @@ from cdelib.files import Json, cache_folder, write_json, write_text
 from cdelib.messages import CdelibError, CdelibWarning, say
 from cdelib.methods.base import Method
 from cdetools.runs import records
-from cdetools.runs.fit import fit_all, fit_split
+from cdetools.runs.fit import calibrate, fit_all, fit_split
 from cdetools.runs.folder import abandon, finish, locked, open_work
 from cdetools.runs.hardware import compute_context, training_device
 from cdetools.runs.images.load import ImageSource, load_data
@@ -78,7 +78,9 @@ def train(
 def execute(
     plan: Plan, folder: Path, *, overwrite: bool = False, brief: bool = False, callback: Callback | None = None
 ) -> None:
-    """The caller holds the folder's lock. A `brief` run, as in a sweep, has no figures, page or one-frame controls."""
+    """The caller holds the folder's lock. A `brief` run, as in a sweep, has no figures, page or one-frame controls,
+    and is calibrated only on request.
+    """
     device = training_device(plan.settings.device, plan.settings.profile)
     with compute_context(device, plan.settings.workers):
         record = plan.record(device)
@@ -90,17 +92,20 @@ def execute(
         fit = functools.partial(fit_split, plan, device=device, work=work, callback=callback, with_controls=not brief)
         try:
             method, tested, final = fit_all(plan, fit, work)
+            if plan.settings.calibrate or (plan.settings.calibrate is None and not brief):
+                calibrate(plan, tested[0], device, work)
         except DivergedError:
             abandon(folder)
             raise
         predictions, metrics = _scored(plan, tested, final)
         metrics["seconds"] = round(time.perf_counter() - started, 2)
-        unlabelled = plan.task.unlabelled_answers(method)
+        unlabelled = plan.task.unlabelled_answers(method, tested[0].scale)
         every_row = predictions if unlabelled is None else pd.concat([predictions, unlabelled]).sort_values("row")
         _write(work, record, method, every_row, metrics)
         write_used(work, plan.task.used())
         if not brief:
-            page = report_page(record, metrics, predictions, plan.task.suspects(tested[0]), plan.task.pixels)
+            task = plan.task
+            page = report_page(record, metrics, predictions, task.suspects(tested[0]), task.pixels, task.originals)
             write_text(work / records.PAGE, page)
         if not brief and "confidence" in predictions:  # a continuous label has no classes to confuse
             from cdetools.runs.confusion import confusion_picture  # matplotlib is slow to import

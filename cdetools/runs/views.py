@@ -20,7 +20,7 @@ from cdelib.data.media.decoding import decode_image, load, to_rgb, upright
 from cdelib.data.media.faults import FrameError
 from cdelib.data.media.frames import Frame, content_key, read_frame
 from cdelib.data.media.scale import to_bytes
-from cdelib.data.media.views import Box, box_region, view
+from cdelib.data.media.views import Box, box_region, cropped, view
 from cdelib.data.pairs import Pairs
 from cdelib.data.problems import FrameInfo
 from cdelib.data.tables.pair_table import frame_at
@@ -72,6 +72,13 @@ class ViewCache:
         if (stored := self.cache.get(wanted.key)) is not None:
             return np.frombuffer(stored, np.uint8).reshape(*wanted.size, 3)
         return self._store(wanted, read_frame(wanted.frame))
+
+    def original(self, wanted: View) -> Image.Image:
+        """The view's region at full size."""
+        try:
+            return cropped(read_frame(wanted.frame), wanted.region)
+        except CdelibError:  # a file that was moved during training must not cost the run
+            return Image.fromarray(self.pixels(wanted))
 
     def probe(self, frame: Frame) -> FrameInfo:
         key = digest("frame", _READING, *_EDITS, content_key(frame))

@@ -1,6 +1,7 @@
 """Naming the action in a pair from words alone: no labels, no training and no run."""
 
 import functools
+import math
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -28,6 +29,7 @@ from cdetools.shared.difference import difference
 from cdetools.shared.heat import draw_heat, enlarged
 from cdetools.words.method import MODEL, SHARPNESS, direction, state_vectors, word_scores, word_weights
 from cdetools.words.phrases import EVERYDAY, Actions, GivenActions, read_actions
+from cdetools.words.related import UNRELATED, least_cosine
 
 Examples = Place | pd.DataFrame | Pairs | None
 
@@ -61,7 +63,7 @@ def ask(
     overwrite: bool = False,
     device: str = "auto",
 ) -> Answer:
-    """Name the action between two pictures, or say "no change", with no labels and no training.
+    """Name the action between two pictures, or say "no change" or "unrelated", with no labels and no training.
 
     Args:
         before: A path, an open file, a PIL image, an array, or a video's frame such as `clip.mp4#t=1.5`.
@@ -71,7 +73,7 @@ def ask(
         object: What was acted on, such as "drawer".
         box: Look only within (xmin, ymin, xmax, ymax) of `before`.
         examples: A table with a few labelled pairs, whose deltas are blended with the phrases'.
-        model: A SigLIP or CLIP model, by its hub name or its folder. The default is SigLIP-B, a download of 813 MB.
+        model: A SigLIP or CLIP model, by its hub name or its folder. The default is SigLIP 2-B, a download of 1.5 GB.
         draw: A picture file in which to show where the change is.
         overwrite: Replace `draw`, whatever it holds.
         device: auto, cpu, mps, cuda or cuda:N.
@@ -82,15 +84,17 @@ def ask(
         prediction.refuse_drawing_over(draw, before, after)
     reader = WordReader.of(phrases, object, examples, model, device)
     size = reader.backbone.spec.size
-    found = difference(*views_of(images, size, within))
-    region, scores = found.region(within), np.zeros(len(phrases))
+    found = difference(*(whole := views_of(images, size, within)))
+    region, scores, action = found.region(within), np.zeros(len(phrases)), NO_CHANGE
     if found.changed:
-        scores = reader.scores(*encode_any(reader.backbone, views_of(images, size, region)).chunk(2))[0]
+        frames = encode_any(reader.backbone, views_of(images, size, region))
+        scores = reader.scores(*frames.chunk(2))[0]
+        action = UNRELATED if reader.is_unrelated(whole, frames, region != within) else reader.names[scores.argmax()]
     if draw is not None:
         heat = enlarged(np.sqrt(found.heat) * found.changed, images[0].size[::-1], within)
         draw_heat(images[0], images[1], heat, draw, overwrite=overwrite, command="ask")
     return Answer(
-        action=reader.names[scores.argmax()] if found.changed else NO_CHANGE,
+        action=action,
         scores=ranked(reader.names, scores),
         probabilities=ranked(reader.names, _shares(scores)),
         box=np.round(np.multiply(region or (0, 0, 1, 1), images[0].size * 2)).astype(int).tolist(),
@@ -102,6 +106,7 @@ class WordReader:
     names: list[str]
     backbone: CutBackbone
     weights: Tensor
+    knows_unrelated: bool = False  # each model has its own scale of cosines
 
     @classmethod
     def of(
@@ -113,27 +118,42 @@ class WordReader:
         action = None if examples is None else _actions_of(examples, list(phrases))
         backbone = _image_tower(source, str(device), tuple(p.stat().st_mtime_ns for p in Path(source).glob("*.*")))
         states = state_vectors(source, backbone, phrases, object_name and object_name.strip())
-        reader = cls(list(phrases), backbone, word_weights(states))
+        reader = cls(list(phrases), backbone, word_weights(states), Path(MODEL).name in source)
         if examples is not None and action is not None:
-            reader.weights = word_weights(states, (direction(*reader.frames(examples)[0]), action))
+            reader.weights = word_weights(states, (direction(*reader.frames(reader.pictures(examples))), action))
         return reader
 
     def scores(self, before: Tensor, after: Tensor) -> np.ndarray:
         return word_scores(self.weights, before.float(), after.float()).double().numpy()
 
-    def frames(self, pairs: Pairs) -> tuple[tuple[Tensor, ...], list[bool]]:
-        """Both frames' embeddings, cropped to the change, and whether each pair has one."""
+    def is_unrelated(self, whole: list[np.ndarray], frames: Tensor, is_cropped: bool) -> bool:
+        """`frames` has both embeddings. Crops to a change may have little in common, so the `whole` views decide."""
+        least = least_cosine(*whole) if self.knows_unrelated else -math.inf
+
+        def are_apart(both: Tensor) -> bool:
+            return bool(torch.cosine_similarity(*both.float(), dim=0) < least)
+
+        return are_apart(frames) and (not is_cropped or are_apart(encode_any(self.backbone, whole)))
+
+    def pictures(self, pairs: Pairs) -> PairViews:
+        """Cropped to the change."""
         boxes = pairs.boxes if pairs.crop else None
-        pictures = PairViews(pairs, self.backbone.spec.size, boxes, need_actions=False, crop_to_change=True)
-        frames = activations(pictures, self.backbone).frames(torch.arange(len(pairs))).float()
-        return frames.chunk(2), [changed for changed, _ in pictures.changes]
+        return PairViews(pairs, self.backbone.spec.size, boxes, need_actions=False, crop_to_change=True)
+
+    def frames(self, pictures: PairViews) -> tuple[Tensor, ...]:
+        """The embeddings before and after."""
+        return activations(pictures, self.backbone).frames(torch.arange(len(pictures.pairs))).float().chunk(2)
 
     def table(self, pairs: Pairs) -> pd.DataFrame:
         """The table's rows with `predicted`, and its share as `confidence`."""
-        frames, changed = self.frames(pairs)
+        frames = self.frames(pictures := self.pictures(pairs))
         shares = _shares(self.scores(*frames))
-        names = [self.names[at] if has else NO_CHANGE for at, has in zip(shares.argmax(axis=1), changed, strict=True)]
-        confidence = np.where(changed, shares.max(axis=1).round(4), np.nan)
+        names, confidence = [self.names[at] for at in shares.argmax(axis=1)], shares.max(axis=1).round(4)
+        for at, (whole, both) in enumerate(zip(pictures.framed, torch.stack(frames, dim=1), strict=True)):
+            if not pictures.changes[at][0]:
+                names[at], confidence[at] = NO_CHANGE, np.nan
+            elif self.is_unrelated([*map(pictures.pixels, whole)], both, pictures.views[at] != whole):
+                names[at], confidence[at] = UNRELATED, np.nan
         return with_columns(pairs.table, {"predicted": names, "confidence": confidence})
 
 

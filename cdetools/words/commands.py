@@ -25,7 +25,7 @@ def add_word_options(parser: _ActionsContainer) -> None:
     parser.add_argument("--actions", metavar="FILE", help="YAML lines such as `peel: [an orange, a peeled orange]`")
     parser.add_argument("--object", metavar="NAME", help="what was acted on, such as drawer")
     parser.add_argument("--examples", metavar="DATA", help="a few labelled pairs, to blend with the phrases")
-    parser.add_argument("--model", metavar="NAME", help="a SigLIP or CLIP model; by default SigLIP-B, 813 MB")
+    parser.add_argument("--model", metavar="NAME", help="a SigLIP or CLIP model; by default SigLIP 2-B, 1.5 GB")
     parser.add_argument("--device", default="auto", help=shared.DEVICE_HELP)
 
 
@@ -38,10 +38,13 @@ def _ask(arguments: Namespace) -> None:
         return
     if arguments.after is None:
         raise CdelibError(_USAGE)
+    from cdetools.runs.prediction import NO_CHANGE
+    from cdetools.words.related import UNRELATED
+
     names = ("before", "after", "actions", "object", "examples", "model", "box", "draw", "overwrite", "device")
     answer = cdelib.ask(**{name: getattr(arguments, name) for name in names})
     shared.reply(arguments, answer, printable(answer.action))
-    if any(answer.scores.values()) and not arguments.json:
+    if answer.action not in (NO_CHANGE, UNRELATED) and not arguments.json:
         best = [f"  {score:+.3f}  {printable(name)}" for name, score in list(answer.scores.items())[:3]]
         say("\n".join([*best, "The scores rank the actions. They are no probabilities of being right."]))
 

@@ -1,9 +1,12 @@
 # The actions that `cdelib ask` chooses from by default. THING stands for the object.
 # No phrase names a class of the built-in world. An opposite has the same phrases in reverse.
 open:
-  before: &closed [a closed THING, a THING that is shut, closed drawers, closed, a shut front panel]
+  before: &closed
+    [a closed THING, a THING that is shut, closed drawers, closed, a shut front panel,
+     a THING with its lid on, a capped THING, a THING with its door shut]
   after: &opened
-    [an open THING, a THING with its lid open, open drawers pulled out, opened, "a front panel swung open, showing the inside"]
+    [an open THING, a THING with its lid open, open drawers pulled out, opened, "a front panel swung open, showing the inside",
+     a THING with its lid off, an uncapped THING, a THING with its door open]
 close: {before: *opened, after: *closed}
 turn_on:
   before: &unlit [a THING that is switched off, a light that is off, a black screen, "dark, unlit", no flame, an unlit THING]
@@ -11,8 +14,8 @@ turn_on:
     [a THING that is switched on, a light that is on, a bright screen showing a picture, "glowing, lit", a burning flame, a glowing THING]
 turn_off: {before: *lit, after: *unlit}
 dirty:
-  before: &spotless [a clean THING, clean, a spotless THING]
-  after: &stained [a dirty THING, covered in mud spots, a stained THING]
+  before: &spotless [a clean THING, clean, a spotless THING, a THING with a clean surface, a plain surface without any stain]
+  after: &stained [a dirty THING, covered in mud spots, a stained THING, a THING with dirt on its surface, a surface with stains and smudges]
 clean: {before: *stained, after: *spotless}
 break:
   before: &intact [an intact THING, whole, smooth glass, an undamaged THING, in one piece]
@@ -23,8 +26,8 @@ fill:
   after: &full [a glass full of liquid, a full jar, a full basket]
 empty: {before: *full, after: *hollow}
 add:
-  before: &bare [a bare surface, an empty spot on the floor]
-  after: &placed [something lying on a surface, an item standing on the floor]
+  before: &bare [a bare surface, an empty spot on the floor, nothing there, an empty background]
+  after: &placed [something lying on a surface, an item standing on the floor, a THING, a THING on a background]
 remove: {before: *placed, after: *bare}
 fold:
   before: &spread [a towel spread out flat, an unfolded shirt]

@@ -14,7 +14,7 @@ from cdetools.words import WordsOptions
 from cdetools.words.phrases import EVERYDAY, Actions, read_actions
 from cdetools.words.text import embed_phrases
 
-MODEL = "google/siglip-base-patch16-224"
+MODEL = "google/siglip2-base-patch16-224"
 THING = "THING"  # in a phrase, it stands for the object
 _THINGS = ("object", "container", "piece of furniture", "appliance", "device")
 SHARPNESS = 30.0  # from scores to logits. Set by hand, so the shares are not calibrated.

@@ -47,7 +47,8 @@ def load_tokenizer(source: str) -> Any:
 
 @torch.no_grad()
 def _embedded(source: str, places: Mapping[str, str]) -> Iterator[tuple[str, Tensor]]:
-    tokenizer, texts = load_tokenizer(source), list(places)
+    # All these models learnt from small letters, but SigLIP 2's tokenizer keeps capitals.
+    tokenizer, texts = load_tokenizer(source), [text.lower() for text in places]
     with loading(source) as transformers:
         config = transformers.AutoConfig.from_pretrained(model_file(source, "config.json"), trust_remote_code=False)
         most = config.text_config.max_position_embeddings
@@ -59,4 +60,4 @@ def _embedded(source: str, places: Mapping[str, str]) -> Iterator[tuple[str, Ten
     padded = tokenizer(texts, padding="max_length", max_length=most, return_tensors="pt")["input_ids"]
     for start in progress(range(0, len(texts), _AT_ONCE), "Reading the phrases"):
         output = model.get_text_features(input_ids=padded[start : start + _AT_ONCE])
-        yield from zip(texts[start:], F.normalize(getattr(output, "pooler_output", output), dim=1), strict=False)
+        yield from zip(list(places)[start:], F.normalize(getattr(output, "pooler_output", output), dim=1), strict=False)

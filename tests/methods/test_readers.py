@@ -8,9 +8,9 @@ from sklearn.linear_model import Ridge
 
 from cdetools.plus.alignment import _inverse, distances
 from cdetools.plus.matching import OFFSETS, REACH, MatchFinder
-from cdetools.plus.method import judgeable, object_folds
 from cdetools.plus.timeline import timeline
 from cdetools.runs.pairs.probes import RidgeReader, reader_weights
+from cdetools.runs.weighing import judgeable, object_folds
 
 GRID = (8, 10)
 

@@ -89,10 +89,11 @@ def scored(task: "ImageTask", result: FitResult) -> tuple[pd.DataFrame, Json]:
             found["ir"] = intervention_robustness(output.numpy()[here], result.arrays["twin"].numpy()[here], kept)
 
     columns = {"predicted": labels_as_text(answers, samples.label_names)}
-    confidence = {} if scale else {"confidence": [f"{p:.4f}" for p in output.softmax(dim=1).amax(dim=1).tolist()]}
+    shares = (result.scale * output).softmax(dim=1).numpy()
+    confidence = {} if scale else {"confidence": [f"{p:.4f}" for p in shares.max(axis=1)]}
     added: dict[str, Any] = {"row": task.data.table.index[used]} if isinstance(task.data, ImageTable) else {}
     if not scale:
-        added["label_probability"] = [f"{p:.4f}" for p in output.softmax(dim=1).numpy()[np.arange(len(used)), label]]
+        added["label_probability"] = [f"{p:.4f}" for p in shares[np.arange(len(used)), label]]
     return task.table().iloc[used].assign(**columns, **confidence, **added), metrics
 
 

@@ -28,7 +28,8 @@ class ImagePrediction(Fields):
     """The dictionary that `predict --json` prints."""
 
     label: str | list[float]  # a class, or the numbers of a continuous label
-    probabilities: dict[str, float]  # for every class, the likeliest first, and not calibrated
+    probabilities: dict[str, float]  # for every class, the likeliest first
+    calibrated_for: str | None  # `unseen` or `seen` environments. For others, or with None, `probabilities` only ranks
 
     def __str__(self) -> str:
         return self.label if isinstance(self.label, str) else labels_as_text(np.array([self.label]), [])[0]
@@ -66,11 +67,15 @@ class ImageRun(StoredRun):
             output = self._levels(images[start : start + _AT_ONCE])[2]
             if self._scale:
                 answers += [
-                    ImagePrediction(label=own, probabilities={}) for own in self._scale.answers(output).tolist()
+                    ImagePrediction(label=own, probabilities={}, calibrated_for=None)
+                    for own in self._scale.answers(output).tolist()
                 ]
                 continue
-            shares = [ranked(self.labels, own) for own in output.double().softmax(dim=1).numpy()]
-            answers += [ImagePrediction(label=next(iter(own)), probabilities=own) for own in shares]
+            shares = [ranked(self.labels, own) for own in self._shares(output)]
+            answers += [
+                ImagePrediction(label=next(iter(own)), probabilities=own, calibrated_for=self.calibrated_for)
+                for own in shares
+            ]
         return answers
 
     def evaluate(self, images: ImageSource, **loading: Any) -> Evaluation:
@@ -107,7 +112,7 @@ class ImageRun(StoredRun):
         store = ViewCache(backbone.spec.size)
         views = images.views(store, labelled=False)
         output = self.inputs_of(activations_of(views, store, backbone)).apply(self.method.predict)
-        confidence = np.nan if self._scale else output.softmax(dim=1).amax(dim=1).double().numpy().round(4)
+        confidence = np.nan if self._scale else self._shares(output).max(axis=1).round(4)
         predicted = labels_as_text(answers_of(output, self._scale), self.labels)
         return views, with_columns(images.table, {"predicted": predicted, "confidence": confidence})
 
@@ -126,4 +131,7 @@ class ImageRun(StoredRun):
         return store, table.views(store, labelled=False), table.report.column("label")
 
     def probabilities_of(self, samples: Sequence[Sequence[np.ndarray]]) -> np.ndarray:
-        return self.in_memory(samples).apply(self.method.predict).double().softmax(dim=1).numpy()
+        return self._shares(self.in_memory(samples).apply(self.method.predict))
+
+    def _shares(self, logits: torch.Tensor) -> np.ndarray:
+        return (self.logit_scale * logits.double()).softmax(dim=1).numpy()

@@ -18,6 +18,7 @@ from cdelib.files import Json
 from cdelib.messages import CdelibError, progress
 from cdelib.methods.base import Method
 from cdetools.runs.activations import Activations, activations_of, allocate, batch_size_for, encode, encoding_key
+from cdetools.runs.calibration import SEEN, UNSEEN, Calibration
 from cdetools.runs.fast.backbone import CutBackbone, backbone_of
 from cdetools.runs.images.results import TESTED, Scale, answers_of, is_right, labels_as_text, levels_of, scored
 from cdetools.runs.images.table import FileSamples, ImageTable
@@ -26,6 +27,7 @@ from cdetools.runs.loop import Epochs
 from cdetools.runs.records import UsedSample, thumbnails
 from cdetools.runs.settings import Settings
 from cdetools.runs.task import FitResult, SharedResources, Task
+from cdetools.runs.weighing import logit_scale
 from cdetools.shared.contact_sheet import contact_sheet
 
 _PAINTED_AT_ONCE = 512
@@ -168,8 +170,20 @@ class ImageTask(Task):
         collapse = "The model collapsed: it gives one answer for every image. Lower lr or the penalty's weight."
         return predictions, metrics, [collapse] * (predictions["predicted"].nunique() == 1)
 
+    def calibration(self, result: FitResult, refit: Callable[[Split], FitResult]) -> Calibration:
+        if self.scale or not (validation := self.parts == "val").any():
+            return Calibration()
+        logits = result.logits[validation[np.isin(self.parts, TESTED)]]
+        basis = SEEN if np.isin(self.samples.environment[validation], self._seen).any() else UNSEEN
+        return Calibration(logit_scale(logits, self.labels["label"][validation]), basis)
+
     def pixels(self, position: int) -> list[np.ndarray]:
         return self.samples.pixels(position)[:1]
+
+    def originals(self, position: int) -> list[Image.Image]:
+        if isinstance(self.samples, FileSamples):
+            return [self.samples.store.original(self.samples.views[position][0])]
+        return super().originals(position)
 
     def used(self) -> list[UsedSample]:
         views = self.samples.views if isinstance(self.samples, FileSamples) else ()

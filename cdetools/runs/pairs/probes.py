@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from cdelib.data.links import PairIndex
+from cdetools.runs.weighing import reader_weights
 
 _MOST_SOLVED = 4000  # samples; the solution needs a square matrix of that side
 
@@ -51,29 +52,6 @@ class RidgeReader(nn.Module):
         self.weights.copy_(weights)
         self.bias.copy_(-middle @ weights)
         return scores
-
-
-@torch.enable_grad()
-def reader_weights(scores: Tensor, label: Tensor, prior: Sequence[float], pull: float = 1.0) -> Tensor:
-    """[readers], none below zero: those with which `scores` [N, readers, answers] add up to the least cross-entropy.
-
-    They are drawn towards `prior`, so that a few samples do not set them wildly.
-    """
-    from scipy.optimize import minimize  # slow to import
-
-    scores, label, start = scores.detach().cpu().double(), label.cpu(), torch.tensor(prior, dtype=torch.float64)
-    spread = (scores - scores.mean(dim=2, keepdim=True)).square().mean(dim=(0, 2)).sqrt() + 1e-6
-
-    def loss(values: object) -> tuple[float, object]:
-        scaled = torch.tensor(values, requires_grad=True)
-        # As if one more sample had been answered wrongly, so that a faultless set does not yield certainty.
-        logits = (scaled / spread) @ scores
-        total = F.cross_entropy(logits, label, reduction="sum", label_smoothing=1 / (len(label) + 1))
-        total = total + pull * (scaled - start * spread).square().sum()
-        return total.item(), torch.autograd.grad(total, scaled)[0].numpy()
-
-    found = minimize(loss, (start * spread).numpy(), jac=True, bounds=[(0, None)] * len(start))
-    return (torch.from_numpy(found.x) / spread).float()
 
 
 def held_out_probabilities(blocks: Sequence[Tensor], index: PairIndex) -> Tensor:

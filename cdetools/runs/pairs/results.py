@@ -37,7 +37,7 @@ def scored(task: "PairTask", results: Sequence[FitResult]) -> tuple[pd.DataFrame
     for number, (split, result) in enumerate(zip(task.splits, results, strict=True), start=1):
         used = np.flatnonzero(split.parts != UNUSED)
         answered = split.parts[used] == parts[used]
-        logits[used[answered]], fold[used[answered]] = result.logits[answered], number
+        logits[used[answered]], fold[used[answered]] = result.scale * result.logits[answered], number
         majority[used[answered]] = actions[np.bincount(index.action[split.positions("train")]).argmax()]
         for name, answers in controls.items():
             answers[used[answered]] = result.arrays[name].numpy()[answered]

@@ -81,7 +81,11 @@ class Run(StoredRun):
                 "This method crops each pair to its change, which neither a module nor an exported file can do. "
                 "Use predict_batch, or `cdelib predict`."
             )
-        return as_model(method, self._taught_prototypes).eval()
+        return as_model(method, self._taught_prototypes, self.logit_scale).eval()
+
+    @property
+    def calibrated_for(self) -> str | None:
+        return None if self.taught else super().calibrated_for
 
     @property
     def actions(self) -> list[str]:
@@ -259,7 +263,9 @@ class Run(StoredRun):
         for at, own in enumerate(shares):
             probabilities, doubt = ranked(self.actions, own), {} if doubts is None else {"doubt": doubts[at] or None}
             action = (abstain and doubt["doubt"]) or next(iter(probabilities))
-            answers.append(Prediction(action=action, probabilities=probabilities, **doubt))
+            answers.append(
+                Prediction(action=action, probabilities=probabilities, **doubt, calibrated_for=self.calibrated_for)
+            )
         return answers
 
     def answered(self, pictures: PairViews, abstain: bool) -> pd.DataFrame:
@@ -279,7 +285,7 @@ class Run(StoredRun):
         method, doubts = self.method, {}
         if abstain and not method.has_hook("action_prototypes"):
             self.method_with("change_score", "Abstaining")
-        logits = torch.from_numpy(for_each(inputs, method.predict))
+        logits = self.logit_scale * torch.from_numpy(for_each(inputs, method.predict))
         if method.has_hook("change_score"):
             doubts[NO_CHANGE] = for_each(inputs, method.change_score) < 0
         if method.has_hook("action_prototypes"):

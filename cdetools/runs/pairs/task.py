@@ -25,12 +25,15 @@ from cdelib.methods.base import Batch, Method
 from cdelib.settings import SplitSettings
 from cdetools.runs.activations import activations, activations_of, encoding_key
 from cdetools.runs.augmentation import refuse_unsuitable
+from cdetools.runs.calibration import Calibration
 from cdetools.runs.fast.backbone import backbone_of
 from cdetools.runs.inputs import Inputs, PairInputs
 from cdetools.runs.loop import Epochs
 from cdetools.runs.pairs.augmented import augmented_inputs
+from cdetools.runs.pairs.calibrating import calibration
 from cdetools.runs.pairs.earlier_split import earlier_split
 from cdetools.runs.pairs.masks import masks_for
+from cdetools.runs.pairs.pixel_features import pixel_features
 from cdetools.runs.pairs.probes import held_out_probabilities, linear_probe
 from cdetools.runs.pairs.results import (
     CONTROLS,
@@ -152,26 +155,35 @@ class PairTask(Task):
 
     @torch.no_grad()
     def label_probes(self, method: Method, pretrained: Tensor) -> list[Tensor]:
-        """The features from which labels are checked: the pretrained delta and after frame, and the method's own."""
+        """The features from which labels are checked: the pretrained ones, the pixels', and the method's own."""
         inputs, blocks = self.precomputed_inputs(method), [pretrained.diff(dim=1)[:, 0], pretrained[:, 1]]
+        blocks += self.resources.latest(
+            "pixel features", self.pictures, lambda: pixel_features(self.pixels, len(inputs))
+        )
         widths = [block.shape[1] for block in method.label_free_features(inputs.batch(inputs.indices(np.arange(1))))]
         if widths:
             blocks += inputs.apply(lambda batch: torch.cat(method.label_free_features(batch), 1)).split(widths, dim=1)
         return blocks
 
+    def calibration(self, result: FitResult, refit: Callable[[Split], FitResult]) -> Calibration:
+        return calibration(self.index, self.splits[0].parts, result, refit)
+
     def suspects(self, result: FitResult) -> pd.DataFrame | None:
         return suspects(self, result)
 
-    def unlabelled_answers(self, method: Method) -> pd.DataFrame | None:
+    def unlabelled_answers(self, method: Method, scale: float) -> pd.DataFrame | None:
         if not (pictures := self._unlabelled):
             return None
         backbone = backbone_of(method)
         masks = masks_for(type(method), pictures, backbone.grid)
         inputs = PairInputs(activations(pictures, backbone), masks, backbone.mean.device).precomputed(method)
-        return answer_table(pictures.pairs, UNLABELLED, inputs.apply(method.predict), self.outputs)
+        return answer_table(pictures.pairs, UNLABELLED, scale * inputs.apply(method.predict), self.outputs)
 
     def pixels(self, position: int) -> list[np.ndarray]:
         return [self.pictures.pixels(view) for view in self.pictures.views[position]]
+
+    def originals(self, position: int) -> list[Image.Image]:
+        return [self.pictures.original(view) for view in self.pictures.views[position]]
 
     def used(self) -> list[UsedSample]:
         boxes, small = self.data.boxes or [None] * len(self.data), thumbnails(self.pictures.report)

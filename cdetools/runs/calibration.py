@@ -1,0 +1,31 @@
+"""What a run's probabilities were calibrated for, and saying so. No torch is imported."""
+
+from typing import NamedTuple
+
+from cdelib.files import Json
+
+UNSEEN, SEEN = "unseen", "seen"  # the objects, or the environments, for which a run's probabilities were calibrated
+ON_HELD_OUT_OBJECTS = "on objects held out of training"
+
+
+class Calibration(NamedTuple):
+    scale: float = 1.0  # of the logits: one over the temperature
+    calibrated_for: str | None = None
+
+    @classmethod
+    def of(cls, metrics: Json) -> "Calibration":
+        """A method that returns `calibration` from `on_train_end` has its own, which is inside its logits."""
+        if "calibration" not in metrics:
+            return cls(**metrics.get("probabilities", {}))
+        is_held_out = isinstance(found := metrics.get("readers"), dict) and found.get("basis") == ON_HELD_OUT_OBJECTS
+        return cls(1.0, UNSEEN if is_held_out else SEEN)
+
+
+def probability_note(calibrated_for: str | None, on_pairs: bool) -> str:
+    """What must be said wherever a run's probabilities show."""
+    kind = "objects" if on_pairs else "environments"
+    return {
+        UNSEEN: f"The probabilities are calibrated for new {kind} like those in training.",
+        SEEN: f"These are probabilities only for the {kind} of training. For new ones, they only rank the answers.",
+        None: "The shares only rank the answers: they are not calibrated, so they are no probabilities of being right.",
+    }[calibrated_for]
