@@ -6,7 +6,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --no-compile --constraint constr
 COMPILE := $(BIN)/python -W ignore -m compileall -qq -j 0 -x '/tests/|/transformers/models/.+/' .venv/lib || true
 PROFILE ?= paper
 # These reach the commands through the environment, so that any character in a path is safe.
-export PROCTHOR EPIC PROFILE
+export PROCTHOR EPIC PROFILE MINUTES
 export SETTINGS ?= {}
 
 .PHONY: quickstart test test-slow hashes lint install book outputs figures paper gpu-book reproduce reproduce-all benchmark
@@ -64,9 +64,10 @@ outputs: .venv/installed-dev
 figures: .venv/installed-dev
 	$(BIN)/python -m book.run figures $(NOTEBOOKS)
 
+# Under a budget, none of the card's time goes to building the book.
 gpu-book: .venv/installed-dev
-	$(BIN)/python -m book.run gpu-book $(NOTEBOOKS) --profile "$$PROFILE" --settings "$$SETTINGS"
-	$(MAKE) book
+	$(BIN)/python -m book.run gpu-book $(NOTEBOOKS) --profile "$$PROFILE" --settings "$$SETTINGS" --minutes "$$MINUTES"
+	[ -n "$$MINUTES" ] || $(MAKE) book
 
 paper: .venv/installed-dev
 	$(BIN)/python -m book.run paper $(NOTEBOOKS) --procthor "$$PROCTHOR" --epic "$$EPIC" --profile "$$PROFILE" --settings "$$SETTINGS"

@@ -131,12 +131,13 @@ def commands(setup: Setup) -> dict[str, Any]:
 
 
 def scaling(setup: Setup) -> dict[str, Any]:
-    """Each size from an empty cache."""
-    settings, found = setup.settings(method="cde", train_size=10**6), {}
-    for name, pairs in (("small", setup.pairs), ("large", 10 * setup.pairs)):
+    """Each size from an empty cache. To save time, the smaller has a quarter of the pairs and a fifth of the epochs."""
+    fewest, epochs = max(60, setup.pairs // 4), max(1, setup.epochs // 5)
+    settings, found = setup.settings(method="cde", train_size=10**6, epochs=epochs), {}
+    for name, pairs in (("small", fewest), ("large", 10 * fewest)):
         data = setup.generated(pairs, 32 if setup.smoke else 112)
         found[name] = timed_run(data, setup.scratch / f"{name}-cache", **settings) | {"pairs": pairs}
-    return found | {"epochs": setup.epochs}
+    return found | {"epochs": epochs}
 
 
 def paper_recipe(setup: Setup) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-# Everything that `cdelib train` does but the two pictures, which would need matplotlib.
+# Everything that `cdelib train` does but the calibration, the page and the two pictures.
 _ONE_RUN = "import cdelib, json, sys; assert not cdelib.sweep(**json.loads(sys.argv[1])).left"
 
 

@@ -1,9 +1,11 @@
 """Run one notebook with papermill, and keep its outputs without what differs between two equal runs."""
 
 import functools
+import math
 import os
 import re
 import sys
+import time
 from pathlib import Path
 from typing import Any
 
@@ -11,17 +13,32 @@ import nbformat
 import papermill
 
 from book.catalog import ROOT
+from cdetools.study.scope import VARIABLE, Scope
 
 KERNEL_DID_NOT_START = "Kernel died before replying"  # now and then, one of its ports is taken first
 _ECHO_ONCE = "--IPKernelApp.capture_fd_output=False"  # or a worker's lines come both directly and through papermill
 
 
-def execute(name: str, parameters: dict[str, Any], *, records: Path = ROOT, quiet: bool = False) -> Any:
-    """The executed notebook. It reads and publishes the `results/` and `figures/` in the folder `records`."""
+def execute(
+    name: str,
+    parameters: dict[str, Any],
+    *,
+    records: Path = ROOT,
+    quiet: bool = False,
+    scope: Scope | None = None,
+    deadline: float = math.inf,
+) -> Any:
+    """The executed notebook. It reads and publishes the `results/` and `figures/` in the folder `records`.
+
+    At the time `deadline` its kernel is killed, with a `CellTimeoutError`.
+    """
     print(f"Running {name}.", file=sys.stderr)
     os.environ.update(CDELIB_BOOK=str(records), CDELIB_QUIET=str(int(quiet)))
+    os.environ[VARIABLE] = scope.model_dump_json() if scope else ""
     source = ROOT / "notebooks" / f"{name}.ipynb"
-    options = {"progress_bar": False, "stderr_file": sys.stderr, "extra_arguments": [_ECHO_ONCE]}
+    options: dict[str, Any] = {"progress_bar": False, "stderr_file": sys.stderr, "extra_arguments": [_ECHO_ONCE]}
+    if math.isfinite(deadline):
+        options |= {"timeout_func": lambda _: max(0.1, deadline - time.time()), "shutdown_kernel": "immediate"}
     run = functools.partial(papermill.execute_notebook, source, None, parameters, **options)
     try:
         return _tidied(run())

@@ -1,7 +1,10 @@
 """`make gpu-book`: the CDE notebooks on their own data, filed in `gpu/` under the card's name."""
 
 import json
+import math
 import re
+import time
+from itertools import chain, starmap
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,18 +13,26 @@ import torch
 import cdelib
 from book.catalog import NOTEBOOKS, ROOT, defaults_of
 from book.estimate import estimate
-from book.routes import Stage, devices_of, recipe, run_stages, spread
+from book.routes import Stage, devices_of, recipe, run_stages, splits_of, spread
 from cdelib.files import atomic_write, read_json
+from cdelib.lazy import STARTED
 from cdetools.runs.records import refuse_other_format
+from cdetools.study.scope import Scope
 
 _FORMAT = 1
+_HEADLINES = {  # Table 1, the confounding curve, and Tables 4, 2 and 3
+    "single_object": ["Vanilla-V", "cde"],
+    "confounding": ["vanilla", "cde"],
+    "ablation_losses": ["all three", "no sparsity", "no contrast", "cross-entropy only"],
+    "multi_object": ["Vanilla-R", "cde-patch"],
+    "real_world": ["Vanilla-R", "cde-patch"],
+}
 # The most telling first. Slot pre-training makes multi_object the longest of the paper's tables.
 _ORDER = [
-    *("single_object", "confounding", "ablation_losses", "real_world", "geometry", "properties", "ablation_backbone"),
-    *("ablation_alpha", "ablation_topk", "multi_object", "protocol", "datasets"),
+    *("single_object", "confounding", "ablation_losses", "real_world", "multi_object", "geometry", "properties"),
+    *("ablation_backbone", "ablation_alpha", "ablation_topk", "protocol", "datasets"),
 ]
 _TUTORIALS = ["quickstart", "from_scratch", "your_own_paper", "words"]  # and words, which has no recipe to run
-_HEADLINE = ["Vanilla-V", "cde"]
 
 
 class Card(NamedTuple):
@@ -49,20 +60,20 @@ def cde_notebooks() -> list[str]:
     return _ORDER + [name for name in others if "publish" in defaults_of(name)]
 
 
-def gpu_plan(card: Card, settings: dict[str, Any], names: list[str]) -> list[Stage]:
-    """Table 1 begins with its two headline rows, on one split and then on all, unless the card has its page already."""
+def gpu_plan(profile: str, settings: dict[str, Any], names: list[str]) -> list[Stage]:
+    """Breadth first: the headline rows of each table, split by split, and then every notebook as a whole."""
     if others := [name for name in names if name not in cde_notebooks()]:
         raise cdelib.CdelibError(f"gpu-book does not run {others[0]}. Choose from {', '.join(cde_notebooks())}.")
-    stages = [
-        Stage(name, recipe(name, card.profile, settings)) for name in cde_notebooks() if name in names or not names
-    ]
-    name, whole = stages[0]
-    if name != "single_object" or name in card.notebooks or "methods" in whole:
-        return stages
-    headline = whole | {"methods": _HEADLINE}
-    splits = whole["split_seeds"]
-    first = [headline | {"split_seeds": splits[:1]}] if isinstance(splits, list) and len(splits) > 1 else []
-    return [*(Stage(name, parameters) for parameters in (*first, headline)), *stages]
+    wholes = {name: recipe(name, profile, settings) for name in cde_notebooks() if name in names or not names}
+    rounds: dict[int, list[Stage]] = {}
+    for name, rows in _HEADLINES.items():
+        if name in wholes and "methods" not in wholes[name]:
+            splits, others = splits_of(wholes[name]), (defaults_of(name) | wholes[name]).get("others", [])
+            for count in range(1, len(splits) + 1):
+                further = others if isinstance(others, list) else [others]
+                scope = Scope(rows=rows, later_data=further, later_splits=splits[count:])
+                rounds.setdefault(count, []).append(Stage(name, wholes[name], scope))
+    return [*chain(*rounds.values()), *starmap(Stage, wholes.items())]
 
 
 def card_of(devices: list[str], profile: str) -> Card:
@@ -71,12 +82,19 @@ def card_of(devices: list[str], profile: str) -> Card:
     return Card(name, profile, ROOT / "gpu" / re.sub(r"\W+", "-", f"{name} {profile}".lower()))
 
 
-def gpu_book(profile: str, settings: dict[str, Any], names: list[str]) -> None:
+def gpu_book(profile: str, settings: dict[str, Any], names: list[str], minutes: float) -> None:
+    """Without a limit on the `minutes`, finished pages are made again, so that they follow any edit."""
+    end = STARTED + 60 * minutes
+    stop = end - min(90, 25 + 2 * minutes)  # what is left is for the last page
     devices = devices_of(profile, settings)
     card = card_of(devices, profile)
-    stages = gpu_plan(card, spread(settings, devices), names)
+    stages = gpu_plan(profile, spread(settings, devices), names)
+    stages = [one for one in stages if not one.is_done(card.folder) or (math.isinf(end) and not one.scope.rows)]
     print(f"The {profile} profile on {card.name}, into {card.folder.relative_to(ROOT)}.", flush=True)
-    print(estimate(stages, devices, card.folder), flush=True)
+    if not stages:
+        print("Every page is done. `make book` shows them.")
+        return
+    print(estimate(stages, devices, card.folder, stop - time.time()), flush=True)
     with atomic_write(card.folder / "card.json") as scratch:
         scratch.write_text(json.dumps({"format": _FORMAT, "name": card.name, "profile": profile}) + "\n")
-    run_stages(stages, records=card.folder, pages=card.folder, where=f"on {card.name}")
+    run_stages(stages, records=card.folder, pages=card.folder, where=f"on {card.name}", stop=stop, end=end - 5)

@@ -10,9 +10,9 @@ from typing import Any, Literal, get_args, get_origin
 
 from book.benchmark_tables import benchmark
 from book.catalog import ROOT, claims_of, markdown_table, passed_to, shown_table
-from book.headlines import acia_headline, answer, headline, plus_headline, words_headline
+from book.headlines import acia_headline, answer, headline, plus_headline, words_built_in, words_headline
 from cdelib.acia.options import EnvironmentOptions
-from cdetools.runs.registry import EVERY_METHOD
+from cdetools.runs.registry import EVERY_METHOD, EVERY_OPTION
 from cdetools.runs.settings import PROFILES, Settings, shown_as
 from cdetools.runs.summary import machine_name
 from cdetools.sweeps.entries import read_entries
@@ -59,9 +59,8 @@ def paper_status() -> str:
 
 
 def settings(kind: str) -> str:
-    options = {name: field for _, model in EVERY_METHOD.values() for name, field in model.model_fields.items()}
     rows = []
-    for name, field in (Settings.model_fields if kind == "shared" else options).items():
+    for name, field in (Settings.model_fields if kind == "shared" else EVERY_OPTION).items():
         meaning = field.description or ""
         if get_origin(field.annotation) is Literal:
             meaning += f" One of {', '.join(f'`{value}`' for value in get_args(field.annotation))}."
@@ -92,6 +91,7 @@ _WRITERS: dict[str, Any] = {
         plus_headline,
         plus_readers,
         words_headline,
+        words_built_in,
         acia_headline,
         claims,
         training_time,

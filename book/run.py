@@ -2,7 +2,9 @@
 
 import argparse
 import logging
+import math
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -38,6 +40,13 @@ def _settings(text: str) -> dict[str, Any]:
     return settings
 
 
+def _minutes(text: str) -> float:
+    with suppress(ValueError):
+        if (minutes := float(text or math.inf)) >= 1:
+            return minutes
+    raise argparse.ArgumentTypeError(f"give a number of at least 1, as in MINUTES=25, not {text}")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m book.run", description=__doc__)
     parser.add_argument("job", choices=["outputs", "figures", "retrain", "paper", "gpu-book"])
@@ -46,6 +55,7 @@ def main() -> None:
     parser.add_argument("--epic", default="")
     parser.add_argument("--profile", default="paper", choices=["smoke", "paper"], help="for paper and gpu-book")
     parser.add_argument("--settings", default="{}", type=_settings, help='such as "{devices: all}"')
+    parser.add_argument("--minutes", default="", type=_minutes, help="for gpu-book: the time that it may take")
     given = parser.parse_intermixed_args()
     if unknown := set(given.names) - set(NOTEBOOKS):
         parser.error(f"there is no notebook {min(unknown)}; choose from {', '.join(NOTEBOOKS)}")
@@ -56,7 +66,7 @@ def main() -> None:
         epic = Path(given.epic).expanduser() if given.epic else None
         paper(Path(given.procthor).expanduser(), epic, given.profile, given.settings, given.names)
     elif given.job == "gpu-book":
-        gpu_book(given.profile, given.settings, given.names)
+        gpu_book(given.profile, given.settings, given.names, given.minutes)
     elif given.job == "outputs":
         outputs(names)
     else:

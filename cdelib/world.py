@@ -82,8 +82,8 @@ def is_world_name(text: str) -> bool:
     return isinstance(text, str) and re.split("[:@]", text)[0] in WORLD_NAMES
 
 
-def named_folder(name: str) -> Path:
-    return cache_folder() / "worlds" / f"{name}-v{VERSION}"
+def named_table(name: str, pairs: int) -> Path:
+    return cache_folder() / "worlds" / f"{name}-v{VERSION}" / (TABLE if pairs == WORLD_PAIRS else f"pairs-{pairs}.csv")
 
 
 def named_world(name: str) -> Path:
@@ -99,12 +99,12 @@ def named_world(name: str) -> Path:
     if at and not re.fullmatch(r"[0-9](\.[0-9]{1,4})?", strength):
         raise CdelibError(f"{name!r} needs a strength from 0 to 3 after the @, as in world-moving@0.5.")
     settings = validated_settings(base.removeprefix("world-"), 0, 224, 1, float(strength or 1))
-    pairs, folder = int(count) if colon else WORLD_PAIRS, named_folder(variant)
-    with locked_folder(folder, settings) as finished:
+    table = named_table(variant, pairs := int(count) if colon else WORLD_PAIRS)
+    with locked_folder(folder := table.parent, settings) as finished:
         rows = render_missing(folder, settings, pairs, workers=None, verify_checksums=False)
         if pairs > finished:
             write_manifest(folder, settings, pairs)
-        table, content = folder / (TABLE if pairs == WORLD_PAIRS else f"pairs-{pairs}.csv"), table_csv(rows)
+        content = table_csv(rows)
         if not table.is_file() or table.read_bytes() != content.encode():  # a name must always mean the same data
             write_text(table, content)
         return table

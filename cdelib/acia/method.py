@@ -21,7 +21,8 @@ class ACIA(ERM):
     def losses(self, outputs: Outputs) -> dict[str, Tensor]:
         options = self.options
         risk = outputs.risks.max() if options.risk == "worst" else outputs.risks.mean()
-        apart = independence(outputs.high.flatten(0, 1), outputs.label.flatten(0, 1), outputs.environment)
+        sizes = 4 if outputs.label.is_floating_point() else len(self.actions), len(outputs.high)  # 4 quartiles
+        apart = independence(outputs.high.flatten(0, 1), outputs.label.flatten(0, 1), outputs.environment, sizes)
         moved = _inconsistency(outputs) if outputs.copies > 1 else risk.new_zeros(())
         batch = len(outputs.environment) / outputs.copies
         loss = risk + (options.independence_weight * apart + options.consistency_weight * moved) / batch**0.5

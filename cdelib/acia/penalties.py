@@ -15,17 +15,18 @@ def strata(label: Tensor) -> Tensor:
     """[N, ways]: what stands for "the same label". A continuous one is cut at each coordinate's quartiles."""
     if not label.is_floating_point():
         return label[:, None]
-    edges = label.quantile(label.new_tensor([0.25, 0.5, 0.75]), dim=0)
+    edges = label.quantile(torch.arange(1, 4, dtype=label.dtype, device=label.device) / 4, dim=0)
     return (label[None] > edges[:, None]).sum(dim=0)
 
 
-def independence(features: Tensor, label: Tensor, environment: Tensor) -> Tensor:
+def independence(features: Tensor, label: Tensor, environment: Tensor, sizes: tuple[int, int] | None = None) -> Tensor:
     """The distance between environments' class means: weighted by class frequency, and averaged over pairs.
 
-    A class adds nothing for a pair of environments of which one lacks it.
+    A class adds nothing for a pair of environments of which one lacks it. Giving the `sizes`, which are the numbers of
+    classes and of environments, spares a GPU the wait for counting them. Every environment must then occur.
     """
-    classes = F.one_hot(strata(label)).to(features.dtype)
-    places = F.one_hot(environment.unique(return_inverse=True)[1]).to(features.dtype)
+    values = strata(label), environment if sizes else environment.unique(return_inverse=True)[1]
+    classes, places = (F.one_hot(v, n).to(features.dtype) for v, n in zip(values, sizes or (-1, -1), strict=True))
     members = torch.einsum("ne,nwc->ewcn", places, classes)
     counts = members.sum(dim=-1)
     means = members @ features / counts.clamp(min=1)[..., None]

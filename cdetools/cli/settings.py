@@ -13,26 +13,25 @@ class _Setting(argparse.Action):
 
 def add_settings(parser: argparse.ArgumentParser, *, several: bool = False) -> None:
     """A flag for every setting and built-in option. Values stay text until the settings' own models read them."""
-    from cdetools.runs.registry import EVERY_METHOD
+    from cdetools.runs.registry import EVERY_METHOD, EVERY_OPTION
     from cdetools.runs.settings import Settings
 
     parser.set_defaults(settings={})
     shared, own = parser.add_argument_group("settings"), parser.add_argument_group("options of the methods")
-    options = {name: field for _, model in EVERY_METHOD.values() for name, field in model.model_fields.items()}
-    for name, field in (Settings.model_fields | options).items():
+    for name, field in (Settings.model_fields | EVERY_OPTION).items():
         notes = [field.description or ""]
         if name == "method":
             notes.append(f"Built in: {', '.join(EVERY_METHOD)}.")
         elif get_origin(field.annotation) is Literal:
             notes.append(f"One of {', '.join(get_args(field.annotation))}.")
-        if name in options:
+        if name in EVERY_OPTION:
             notes.append(f"For {', '.join(m for m, (_, model) in EVERY_METHOD.items() if name in model.model_fields)}.")
         if field.default is not None:
             shown = "x".join(map(str, field.default)) if isinstance(field.default, tuple) else field.default
             notes.append(f"Default: {str(shown).lower()}.")
         switch = field.annotation in (bool, bool | None)
         names = name == "hold_out"
-        (own if name in options else shared).add_argument(
+        (own if name in EVERY_OPTION else shared).add_argument(
             f"--{name.replace('_', '-')}",
             action=_Setting,
             nargs=("*" if switch else "+") if several or names else ("?" if switch else None),

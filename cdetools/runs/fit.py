@@ -18,6 +18,7 @@ from cdelib.settings import Options
 from cdetools.runs.hardware import DTYPES, can_compile_for, choose_precision
 from cdetools.runs.inputs import Inputs, LabelledBatches
 from cdetools.runs.loop import Callback, DivergedError, fit, pretrain
+from cdetools.runs.registry import is_users
 from cdetools.runs.settings import Settings
 from cdetools.runs.task import FitResult, Task
 from cdetools.runs.weights import load_state, save_state
@@ -191,4 +192,8 @@ def assemble(
             backbone.to(device), options, outputs, objects, settings.opposites or (), **recipe, source=settings.backbone
         )
     )
+    # A user's own `update` may call `backward` itself, so it keeps its gradients in fp32.
+    is_ours = not any(is_users(base) and {"update", "step"} & vars(base).keys() for base in cls.__mro__)
+    if backbone.precision == torch.float16 and not backbone.is_frozen and device.type != "mps" and is_ours:
+        backbone.scale_losses_of(method)
     return method.to(device)

@@ -19,13 +19,14 @@ from cdelib.methods.base import Batch, Method
 from cdetools.runs.activations import Activations
 from cdetools.runs.cache import Cache
 from cdetools.runs.code import edits_behind
+from cdetools.runs.fast.backbone import backbone_of
 from cdetools.runs.weights import load_learned, load_state, save_state
 
 SECONDS_BETWEEN_CHECKPOINTS = 10.0
 Callback = Callable[[dict[str, Any]], Any]
 
 _PRETRAINING = 1  # raised whenever pre-training changes, which retires the cached weights
-_BATCH_SIZE = 16
+PRETRAINING_BATCH = 16
 _STEPS_PER_EPOCH = 50
 
 
@@ -123,13 +124,16 @@ def _refuse_non_finite(method: Method, losses: dict[str, float], epoch: int) -> 
 
 def _save(method: Method, result: Fit, checkpoint: Path) -> None:
     optimizers = {name: optimizer.state_dict() for name, optimizer in method.named_optimizers().items()}
-    save_state(checkpoint, {"fit": vars(result), "weights": method.learned_state(), "optimizers": optimizers})
+    state = {"fit": vars(result), "weights": method.learned_state(), "optimizers": optimizers}
+    save_state(checkpoint, state | ({"scaler": scaler.state_dict()} if (scaler := backbone_of(method).scaler) else {}))
 
 
 def _resume(method: Method, checkpoint: Path) -> Fit:
     if (saved := load_state(checkpoint)) is None:
         return Fit()
     load_learned(method, saved["weights"])
+    if "scaler" in saved and (scaler := backbone_of(method).scaler):
+        scaler.load_state_dict(saved["scaler"])
     for name, optimizer in method.named_optimizers().items():
         optimizer.load_state_dict(saved["optimizers"][name])
         for weight, state in optimizer.state.items():  # fused optimisers take the moments to be laid out as the weight
@@ -160,7 +164,9 @@ def pretrain(stage: Method, steps: int, frames: Activations, rows: Tensor, seed:
     per_epoch = min(steps, _STEPS_PER_EPOCH)
 
     def batches(rng: np.random.Generator) -> Iterator[Batch]:
-        for drawn in rows[torch.as_tensor(rng.integers(len(rows), size=(per_epoch, _BATCH_SIZE)), device=rows.device)]:
+        for drawn in rows[
+            torch.as_tensor(rng.integers(len(rows), size=(per_epoch, PRETRAINING_BATCH)), device=rows.device)
+        ]:
             yield Batch(frames.values.index_select(0, drawn).to(stage.backbone.mean.device))
 
     epochs = Epochs(math.ceil(steps / per_epoch), per_epoch, batches)

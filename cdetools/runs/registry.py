@@ -24,6 +24,7 @@ if TYPE_CHECKING:  # the command line lists the methods without waiting for torc
 BUILT_IN = options.METHODS | {"cde-acia": ("cdelib.acia.method:IndependentCDE", CDEACIAOptions)}
 BUILT_IN |= {name: entry for folder in PRESENT for name, entry in getattr(extension(folder), "METHODS", {}).items()}
 EVERY_METHOD = BUILT_IN | FOR_ENVIRONMENTS
+EVERY_OPTION = {name: field for _, own in EVERY_METHOD.values() for name, field in own.model_fields.items()}
 VERSIONS = Path(__file__).with_name("results_versions.json")  # of those past 1; `make hashes` writes it
 _VERSIONS: dict[str, int] = read_json(VERSIONS)
 _BENCHMARK_CORRECTIONS = 1

@@ -56,7 +56,7 @@ class Settings(SplitSettings):
     """How many fixed augmented views each pair gets where activations are cached. 4 by default."""
 
     precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
-    """auto: the fastest that the hardware has natively. fp16 applies to the frozen blocks only."""
+    """auto: the fastest that the hardware has natively. In fp16 the loss is scaled, against underflow."""
     fast: bool = True
     """Cache the frozen blocks' output and skip unread tokens. false runs the plain network at every step."""
     checkpointing: bool = False

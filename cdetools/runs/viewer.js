@@ -1,6 +1,8 @@
 // Opens a card's pictures large, one in the place of the other, so that the change jumps out.
 const viewer = document.querySelector("dialog");
-const [picture, side, caption] = ["img", "b", "p"].map((tag) => viewer.querySelector(tag));
+const [side, caption] = ["b", "p"].map((tag) => viewer.querySelector(tag));
+const picture = side.insertAdjacentElement("afterend", new Image());
+picture.dataset.action = "flip";
 let card, frame;
 
 function show(next, number) {

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from cdelib.files import cache_folder
 from cdelib.messages import CdelibError, counted, progress, say
+from cdelib.world import WORLD_PAIRS
 from cdetools.runs.code import LOADER, edits_behind
 from cdetools.runs.hardware import choose_device, compute_context
 from cdetools.runs.images.run import ImageRun
@@ -21,6 +22,7 @@ from cdetools.runs.train import run_of
 from cdetools.study.forecast import RENDERING_SECONDS, comparisons, forecast
 from cdetools.study.measure import Measure
 from cdetools.study.names import DataSource
+from cdetools.study.scope import POSTPONED, Scope
 from cdetools.study.stored import Measurement, StoredResults, run_key
 from cdetools.sweeps.entries import Entry, run_folder, with_outcome
 from cdetools.sweeps.grid import Cell, candidates, cells, read_grid
@@ -45,6 +47,7 @@ class Collector:
         self._stored, self._retrain, self._devices, self._unseen = stored, retrain, devices, unseen
         self._resources, self._folder = SharedResources(), cache_folder() / "notebooks"
         self._hint = "" if retrain else " Set retrain = True to train afresh."
+        self._scope = Scope.current()
         self._edited = edits_behind(LOADER)  # then a name may stand for other data than it did for the book
 
     def entries(self, sources: list[DataSource], grid: dict[str, Any], most_splits: Mapping[str, int]) -> list[Entry]:
@@ -73,8 +76,10 @@ class Collector:
 
     def measured(self, measure: Measure, sources: list[DataSource], grid: dict[str, Any]) -> list[Measurement]:
         every = self._collect(sources, grid, self._stored.measurements_by_key(measure.code), train=measure.trained)
+        every = every if self._scope.computes else [one if one.stored else _postponed(one.entry) for one in every]
         problems = dict.fromkeys(f"Not run on {one.data}: {one.problem}" for one, *_ in every if one.problem)
-        if not (possible := [wanted for wanted in every if not wanted.entry.problem]) and measure.trained and problems:
+        possible = [wanted for wanted in every if not wanted.entry.problem]
+        if not possible and measure.trained and any(wanted.entry.problem != POSTPONED for wanted in every):
             raise CdelibError(" ".join(problems))
         for problem in problems:
             print(problem)
@@ -105,6 +110,10 @@ class Collector:
         def is_here(job: Job) -> bool:
             return has_finished_run(run_folder(self._folder, job.plan.identity), job.plan.identity)
 
+        if not self._scope.computes:
+            wanted = [_postponed(one.entry) if one.job and not is_here(one.job) else one for one in wanted]
+        later = self._scope.later_splits
+        wanted = [one for one in wanted if one.stored or one.entry.asked["split_seed"] not in later]
         jobs = {job.plan.identity: job for *_, job in wanted if job and train}
         if left := [job for job in jobs.values() if not is_here(job)]:
             with self._in_sight():
@@ -122,7 +131,7 @@ class Collector:
         return wanted
 
     def _train(self, jobs: list[Job], sources: list[DataSource], wanted: list[Wanted], grid: dict[str, Any]) -> None:
-        self._forecast(len(wanted), [job.plan.method.name for job in jobs])
+        self._forecast(sum(one.entry.problem != POSTPONED for one in wanted), [job.plan.method.name for job in jobs])
         devices, slurm = devices_for(self._devices, grid.get("slurm"), grid), grid.get("slurm")
         splits = list(dict.fromkeys(job.plan.settings.split_seed for job in jobs))
         # Other processes are slow to start, so they get all the splits at once.
@@ -141,17 +150,21 @@ class Collector:
         """First by the data's name, which needs no data. Then by the run's identity, which needs its pixels."""
         named = [self._by_name(source, cell, budget, records) for cell in asked]
         is_stored = [bool(tries) and all(one.stored for one in tries) for tries in named]
+        may_load = self._scope.computes or not source.needs_rendering
+        waits = [not (may_load and self._scope.has(entry_for(cell, budget))) for cell in asked]
         failures = [self._stored.failure(entry_for(cell, budget)) for cell in asked]
         # What failed for the book is tried again only when the data has to be loaded anyway.
-        needs_data = not any(is_stored) or not all(map(any, zip(is_stored, failures, strict=True)))
-        if needs_data and source.needs_rendering:  # that takes minutes, and must come before the runs can be planned
-            left = [
-                cell.method.name for cell, tries in zip(asked, named, strict=True) for one in tries if not one.stored
-            ]
-            self._forecast(sum(map(len, named)), left, RENDERING_SECONDS)
-        for cell, tries, found, failure in zip(asked, named, is_stored, failures, strict=True):
+        needs_data = not any(is_stored) or not all(map(any, zip(is_stored, failures, waits, strict=True)))
+        due = [(cell, one) for cell, tries, wait in zip(asked, named, waits, strict=True) for one in tries if not wait]
+        # Rendering takes minutes, and must come before the runs can be planned.
+        if due and needs_data and source.needs_rendering and (share := (source.size or 0) / WORLD_PAIRS) >= 1:
+            left = [cell.method.name for cell, one in due if not one.stored]
+            self._forecast(len(due), left, share * RENDERING_SECONDS)
+        for cell, tries, found, failure, wait in zip(asked, named, is_stored, failures, waits, strict=True):
             if found:
                 yield from tries
+            elif wait:
+                yield _postponed(entry_for(cell, budget))
             elif failure and not needs_data:
                 yield Wanted(failure, None)
             elif source.absent:
@@ -213,6 +226,10 @@ class Collector:
             name = f"{measure.name}-{entry.data if key else 'data'}-{made.key[:6]}.jpg"
             self._stored.drawn[name] = measure.jpeg(measure.function(run))
             return replace(made, picture=name)
+
+
+def _postponed(entry: Entry) -> Wanted:
+    return Wanted(replace(entry, id=None, problem=POSTPONED), None)
 
 
 def _by_scenes(entry: Entry) -> Entry:

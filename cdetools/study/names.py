@@ -16,12 +16,12 @@ from cdelib.data.pairs import Pairs
 from cdelib.data.public.named import SOURCES, is_here, is_named
 from cdelib.data.public.procthor import find_houses
 from cdelib.messages import CdelibError
-from cdelib.world import TABLE, WORLD_PAIRS, is_world_name, named_folder
+from cdelib.world import WORLD_PAIRS, is_world_name, named_table, whole_number
 from cdetools.runs.images.load import BALLS, FROM_DIGITS, load_data
 from cdetools.runs.images.table import TABLE_DEFAULTS
 from cdetools.runs.registry import BUILT_IN
 
-LOADING = ("root", "scene", "min_score", "encoding")
+LOADING = ("root", "scene", "min_score", "encoding", "world_pairs")
 _REAL = {"hands": 2080, "droid": 581, "icub": 887, "chop": 368, "states": 218, "open-close": 152}  # their pairs
 _TABLES = {"cameras": "chop/cameras.csv", "open-close": "states/open-close.csv"}  # by the names that their runs have
 UNLICENSED = {"icub", "states", "open-close"}
@@ -48,7 +48,7 @@ class DataSource:
     @classmethod
     def loaded(cls, data: object, loading: Mapping[str, Any]) -> "DataSource":
         """Loaded now, so that a wrong path stops the notebook at once."""
-        pairs = load_data(data, **loading)
+        pairs = load_data(data, **{name: value for name, value in loading.items() if name != "world_pairs"})
         return cls(pairs.name, {"data": pairs})
 
     @property
@@ -61,7 +61,7 @@ class DataSource:
 
     @property
     def needs_rendering(self) -> bool:
-        return self.is_world and self.size == WORLD_PAIRS and not (named_folder(self.name) / TABLE).exists()
+        return self.is_world and not named_table(self.name, self.size or 0).exists()
 
     @property
     def has_objects(self) -> bool:
@@ -91,9 +91,10 @@ class DataSource:
 
 def source_of(data: str, profile: str, loading: Mapping[str, Any], scene: str | None) -> DataSource:
     """`scene` is the notebook's view of a Causal Triplet folder."""
-    path = Path(data).expanduser()
+    path, loading = Path(data).expanduser(), dict(loading)
+    size = loading.pop("world_pairs", None)
     if is_world_name(data) and ":" not in data and not path.exists():
-        size = _SMOKE_PAIRS if profile == "smoke" else WORLD_PAIRS
+        size = whole_number("world_pairs", size or (_SMOKE_PAIRS if profile == "smoke" else WORLD_PAIRS), 1)
         return DataSource(data, {"data": f"{data}:{size}"}, size=size)
     if is_named(data := data if path.exists() else _TABLES.get(data, data)):
         owner = data.partition("/")[0]

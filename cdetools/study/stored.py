@@ -16,6 +16,7 @@ from cdelib.messages import CdelibError
 from cdetools.runs.migrations import current_measurement
 from cdetools.runs.records import refuse_other_format, write_records
 from cdetools.runs.settings import OUTSIDE_IDENTITY, Settings
+from cdetools.study.scope import POSTPONED
 from cdetools.sweeps.entries import Entry, read_entries, write_summary
 
 _FORMAT = 2
@@ -106,7 +107,10 @@ class StoredResults:
 
     def failure(self, wanted: Entry) -> Entry | None:
         place = (wanted.label, wanted.data, wanted.asked)
-        return next((e for e in self.entries if e.problem and (e.label, e.data, e.asked) == place), None)
+        return next(
+            (e for e in self.entries if e.problem not in (None, POSTPONED) and (e.label, e.data, e.asked) == place),
+            None,
+        )
 
     def picture(self, measurement: Measurement) -> bytes:
         return self.drawn.get(name := str(measurement.picture)) or (self.figures / name).read_bytes()

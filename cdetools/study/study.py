@@ -12,7 +12,7 @@ from cdelib.files import atomic_write
 from cdetools.runs.confusion import without_glyph_warnings
 from cdetools.runs.images.run import ImageRun
 from cdetools.runs.pairs.run import Run
-from cdetools.runs.registry import EVERY_METHOD, find_method
+from cdetools.runs.registry import EVERY_METHOD, EVERY_OPTION, find_method
 from cdetools.study.collector import Collector
 from cdetools.study.measure import Measure
 from cdetools.study.names import LOADING, UNLICENSED, DataSource, row_of, source_of
@@ -62,7 +62,7 @@ class Study:
         self._measurements: list[Measurement] = []
 
         self._options = _options_of([row_of(method, self._profile) for method in values.get("methods", ())])
-        self._options |= {option for _, own in EVERY_METHOD.values() for option in own.model_fields}
+        self._options |= EVERY_OPTION.keys()
         for further in values.get("scenes", ()):  # a wrong path must not wait for the cell that uses it
             self._source(further, "multi")
         use_style()

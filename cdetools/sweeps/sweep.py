@@ -81,6 +81,8 @@ def sweep(
 
 def entry_for(cell: Cell, budget: int) -> Entry:
     asked = {name: cell.given.get(name, Settings.model_fields[name].default) for name in _PLACING}
+    if asked["shift"] == "auto" and cell.given.get("confounding") is not None:
+        asked["shift"] = "confounded"
     asked |= {"hold_out": cell.given["hold_out"]} if cell.given.get("hold_out") else {}
     return Entry(label=cell.label, data=cell.pairs.name, asked=asked, budget=budget)
 

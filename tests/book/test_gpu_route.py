@@ -1,18 +1,24 @@
 """`make gpu-book`: its plan and estimate, and the whole route under smoke, in a copy of the book."""
 
+import os
 import re
+import shutil
+from contextlib import suppress
 
+import nbformat
 import papermill
 import pytest
 import torch
-from nbclient.exceptions import DeadKernelError
+from nbclient.exceptions import CellTimeoutError, DeadKernelError
 
 import cdelib
-from book import estimate, routes
+from book import estimate, execution, routes
 from book.catalog import ROOT, defaults_of
 from book.gpu_route import Card, card_of, cde_notebooks, gpu_book, gpu_plan
 from book.notebook_cells import WHEEL
 from cdetools.runs.settings import Settings
+from cdetools.study.scope import Scope
+from cdetools.study.stored import StoredResults
 
 
 @pytest.fixture
@@ -20,34 +26,31 @@ def card(tmp_path):
     return Card("NVIDIA H100", "paper", tmp_path)
 
 
-def test_table_1s_headline_comes_first_and_is_not_repeated_on_resuming(card):
-    first, second, third, *_ = plan = gpu_plan(card, {}, [])
-    assert [stage.notebook for stage in plan[:3]] == ["single_object"] * 3
-    assert first.parameters["methods"] == second.parameters["methods"] == ["Vanilla-V", "cde"]
-    assert (first.parameters["split_seeds"], second.parameters["split_seeds"]) == ([0], [0, 1, 2])
-    assert third.parameters == {
-        "profile": "paper",
-        "publish": True,
-        "tune": 1,
-        "split_seeds": [0, 1, 2],
-        "settings": {},
-    }
-    (card.folder / "single_object.ipynb").touch()
-    assert gpu_plan(card, {}, []) == plan[2:]
+def test_the_plan_goes_breadth_first():
+    plan = gpu_plan("paper", {}, [])
+    tables = ["single_object", "confounding", "ablation_losses", "multi_object", "real_world"]
+    assert [stage.notebook for stage in plan] == 3 * tables + cde_notebooks()
+    assert [stage.scope.later_splits for stage in plan[:20:5]] == [[1, 2], [2], [], []]
+    assert (plan[0].scope.rows, plan[15].scope) == (["Vanilla-V", "cde"], Scope())
+    whole = {"profile": "paper", "publish": True, "tune": 1, "split_seeds": [0, 1, 2], "settings": {}}
+    assert plan[0].parameters == plan[15].parameters == whole
+    for name, _, scope in plan[:5]:  # a row that was renamed would silently never be trained
+        assert set(scope.rows) <= {entry.label for entry in StoredResults(name, "laptop", ROOT).entries}
 
 
-def test_every_notebook_gets_only_parameters_that_it_has(card):
-    plan = gpu_plan(card, {"epochs": 3, "split_seeds": [7]}, [])
+def test_every_notebook_gets_only_parameters_that_it_has():
+    plan = gpu_plan("paper", {"epochs": 3, "split_seeds": [7]}, [])
     assert {"multi_object", "cde_plus"} <= {stage.notebook for stage in plan} == set(cde_notebooks())
-    for name, parameters in plan:
+    for name, parameters, _ in plan:
         assert parameters.keys() <= defaults_of(name).keys()
         assert (parameters["split_seeds"], parameters["settings"]) == ([7], {"epochs": 3})
     with pytest.raises(cdelib.CdelibError, match="does not run acia_ball"):
-        gpu_plan(card, {}, ["acia_ball"])
+        gpu_plan("paper", {}, ["acia_ball"])
 
 
-def test_a_parameter_of_some_notebooks_does_not_reach_the_others_as_a_setting(card):
-    plan = dict(gpu_plan(card, {"tune": 3, "shifts": ["systematic"], "scenes": ["hands"], "top_k": 2}, []))
+def test_a_parameter_of_some_notebooks_does_not_reach_the_others_as_a_setting():
+    given = {"tune": 3, "shifts": ["systematic"], "scenes": ["hands"], "top_k": 2}
+    plan = {name: parameters for name, parameters, _ in gpu_plan("paper", given, [])}
     assert (plan["single_object"]["tune"], plan["geometry"]["scenes"]) == (3, ["hands"])
     assert plan["ablation_losses"]["settings"] == {"top_k": 2}
 
@@ -56,7 +59,7 @@ def test_a_parameter_of_some_notebooks_does_not_reach_the_others_as_a_setting(ca
 def test_without_a_gpu_it_says_so_and_writes_nothing():
     before = sorted((ROOT / "gpu").rglob("*"))
     with pytest.raises(cdelib.CdelibError, match=r"needs a GPU.*PROFILE=smoke"):
-        gpu_book("paper", {}, [])
+        gpu_book("paper", {}, [], 25)
     assert sorted((ROOT / "gpu").rglob("*")) == before
 
 
@@ -72,13 +75,37 @@ def test_every_card_works_unless_one_is_named(monkeypatch):
 
 
 def test_the_estimate_counts_each_run_once_and_leaves_out_finished_ones(card):
-    stages, settings = gpu_plan(card, {}, ["single_object"]), Settings.model_validate({"epochs": 50, "train_size": 100})
-    first, second, rest = estimate.work_left(stages, settings, {}, card.folder)
-    assert (first, second) == ((4, 4 * 100 * 50), (8, 8 * 100 * 50))  # two rows under two shifts, on 1 + 2 splits
-    assert rest[0] >= (len(defaults_of("single_object")["methods"]) - 2) * 2 * 3
+    stages, settings = (
+        gpu_plan("paper", {}, ["single_object"]),
+        Settings.model_validate({"epochs": 50, "train_size": 100}),
+    )
+    *headlines, rest = estimate.runs_left(stages, card.folder)
+    assert [len(runs) for runs in headlines] == [4, 4, 4]  # two rows under two shifts, on each split
+    assert estimate.pairs_trained(headlines[0], settings, {}) == 4 * 100 * 50
+    assert len(rest) == (len(defaults_of("single_object")["methods"]) - 2) * 2 * 3
     (card.folder / "results/paper").mkdir(parents=True)
     (card.folder / "results/paper/single_object.json").write_bytes((ROOT / "results/single_object.json").read_bytes())
-    assert estimate.work_left(stages, settings, {}, card.folder) == [(0, 0)] * 3
+    assert estimate.runs_left(stages, card.folder) == [[]] * 4
+    runs = StoredResults("multi_object", "laptop", ROOT).entries
+    slots = [
+        next(r for r in runs if (r.label, r.asked["split_seed"]) == (row, 0)) for row in ("slot-avg", "slot-match")
+    ]
+    assert estimate.pairs_trained(slots, settings, {"pretrain_steps": 1000}) == 2 * 100 + 1000 * 16 / 2
+
+
+@pytest.fixture
+def executed(monkeypatch):
+    """The notebooks that were run, each with whether it might train. `errors` are raised by those that may."""
+    calls, errors = [], {}
+
+    def execute(name, *_, scope, **__):
+        calls.append((name, scope.computes))
+        if scope.computes and name in errors:
+            raise errors[name]
+        return papermill.iorw.load_notebook_node(str(ROOT / "notebooks" / f"{name}.ipynb"))
+
+    monkeypatch.setattr(routes, "execute", execute)
+    return calls, errors
 
 
 @pytest.mark.parametrize(
@@ -88,17 +115,42 @@ def test_the_estimate_counts_each_run_once_and_leaves_out_finished_ones(card):
         (DeadKernelError("Kernel died"), "its kernel was killed"),
     ],
 )
-def test_a_notebook_that_fails_holds_up_no_other(card, monkeypatch, error, said):
-    def execute(name, *_, **__):
-        if name == "geometry":
-            raise error
-        return papermill.iorw.load_notebook_node(str(ROOT / "notebooks" / f"{name}.ipynb"))
-
-    monkeypatch.setattr(routes, "execute", execute)
-    stages = gpu_plan(card, {}, ["real_world", "geometry", "protocol"])
+def test_a_notebook_that_fails_holds_up_no_other(card, executed, error, said):
+    executed[1]["geometry"] = error
+    stages = gpu_plan("paper", {}, ["properties", "geometry", "protocol", "real_world"])[3:]
     with pytest.raises(cdelib.CdelibError, match=f"geometry failed: {said}"):
         routes.run_stages(stages, records=card.folder, pages=card.folder, where="here")
-    assert card.notebooks == ["real_world", "protocol"]
+    assert card.notebooks == ["real_world", "properties", "protocol"]
+
+
+@pytest.mark.parametrize("error", [CellTimeoutError(), KeyboardInterrupt(), DeadKernelError()])
+def test_a_stage_that_is_broken_off_still_gets_its_page_and_is_not_done(card, executed, error):
+    (calls, errors), stages = executed, gpu_plan("paper", {}, ["single_object", "ablation_losses"])[:2]
+    (card.folder / "results/paper").mkdir(parents=True)
+    shutil.copy(ROOT / "results/ablation_losses.json", card.folder / "results/paper")
+    errors["ablation_losses"] = error
+    with suppress(KeyboardInterrupt, cdelib.CdelibError):
+        routes.run_stages(stages, records=card.folder, pages=card.folder, where="here")
+    assert calls == [("single_object", True), ("ablation_losses", True), ("ablation_losses", False)]
+    assert card.notebooks == ["single_object", "ablation_losses"]
+    assert [stage.is_done(card.folder) for stage in stages] == [True, False]
+    assert not gpu_plan("paper", {"epochs": 3}, [])[0].is_done(card.folder)
+    assert "The paper trains on 5,000 pairs" in (card.folder / "ablation_losses.ipynb").read_text(encoding="utf-8")
+    routes.run_stages(stages, records=card.folder, pages=card.folder, where="here", stop=0)
+    assert len(calls) == 3
+
+
+def test_a_deadline_kills_the_kernel_in_the_middle_of_a_cell(tmp_path, monkeypatch):
+    (tmp_path / "notebooks").mkdir()
+    kernel = {"kernelspec": {"name": "python3", "language": "python", "display_name": "Python"}}
+    endless = nbformat.v4.new_notebook(
+        cells=[nbformat.v4.new_code_cell("import time; time.sleep(600)")], metadata=kernel
+    )
+    nbformat.write(endless, tmp_path / "notebooks/endless.ipynb")
+    monkeypatch.setattr(execution, "ROOT", tmp_path)
+    monkeypatch.setattr(os, "environ", os.environ.copy())
+    with pytest.raises(CellTimeoutError):
+        execution.execute("endless", {}, deadline=0)
 
 
 @pytest.mark.slow

@@ -20,7 +20,10 @@ import cdelib
 from cdelib.models.networks import pretrained
 from cdetools.runs.fast.cut import cut_backbone
 from cdetools.words import text as text_module
+from cdetools.words.ask import WordReader
 from cdetools.words.method import MODEL, first_of_each, word_scores, word_weights
+from cdetools.words.phrases import read_actions
+from cdetools.words.related import least_cosine
 
 TINY = "random:siglip"
 pytestmark = pytest.mark.filterwarnings(BARELY_TRAINED)
@@ -103,7 +106,9 @@ def test_one_pair_a_table_and_the_method_agree(cli, toy, tmp_path):
     (file := tmp_path / "actions.yml").write_text(json.dumps(actions))
     assert cli("ask", "--pairs", toy, "--out", tmp_path / "a.csv", "--model", TINY, "--actions", file)[0] == 0
     table = pd.read_csv(tmp_path / "a.csv", index_col="before")
-    run = cdelib.load(cdelib.train(toy, "words", backbone=TINY, actions=file, out=tmp_path / "run").path)
+    run = cdelib.load(
+        cdelib.train(toy, "words", backbone=TINY, actions=file, calibrate=False, out=tmp_path / "run").path
+    )
     stored = run.predictions.set_index("before")
     assert stored["confidence"].to_numpy() == pytest.approx(table["confidence"][stored.index], abs=1e-3)
     answer = json.loads(cli("ask", *frames(toy), "--json", "--model", TINY, "--actions", file)[1])
@@ -134,6 +139,29 @@ def test_it_finds_and_draws_the_change_or_says_that_there_is_none(cli, tmp_path)
     write_video(video := tmp_path / "clip.mp4", [np.asarray(one) for one in (before, before, after)], rate=1)
     said = [cdelib.ask(f"{video}#frame=0", f"{video}#{end}", model=TINY).action for end in ("t=1", "last")]
     assert [action == "no change" for action in said] == [True, False]
+
+
+def test_the_limit_for_unrelated_pictures_follows_the_backdrop():
+    rng = np.random.default_rng(0)
+    room = np.kron(rng.integers(120, size=(8, 8, 3)), np.ones((28, 28, 1))).astype(np.uint8)
+    assert least_cosine(room, room) == least_cosine(room, np.roll(room, 28, axis=1)) == 0.67  # a camera that moved
+    assert least_cosine(room, 255 - room) == least_cosine(255 - room, room) == 0.91
+    assert least_cosine(np.full_like(room, 255), room) == -1
+
+
+@pytest.mark.slow
+def test_the_real_model_says_unrelated_for_one_pair_and_in_a_table(hub_model, real_data):
+    hub_model(MODEL)
+    apple, cut, book = (
+        str(real_data / f"states/stim/{name}.jpg") for name in ("apple/e1_s1", "apple/e1_s2", "book/e1_s1")
+    )
+    rooms = [str(real_data / f"procthor-examples/{name}.png") for name in ("a_first", "d_second")]
+    pairs, actions = [(apple, book), (apple, cut), rooms], {"cut": ("whole", "cut up"), "open": ("closed", "open")}
+    said = [cdelib.ask(*pair, actions).action for pair in pairs]
+    reader = WordReader.of(read_actions(actions), None, None, None, "auto")
+    table = reader.table(cdelib.load_pairs(pd.DataFrame(pairs, columns=["before", "after"])))
+    assert said == table["predicted"].tolist() == ["unrelated", "cut", "unrelated"]
+    assert table["confidence"].isna().tolist() == [True, False, True]
 
 
 def test_suggestions_never_touch_a_label(cli, toy, tmp_path):

@@ -1,5 +1,8 @@
 """Label, train, inspect, correct, and train again."""
 
+import base64
+import hashlib
+import io
 import json
 import re
 import shutil
@@ -77,14 +80,24 @@ class Page(HTMLParser):
 def test_the_page_stands_alone_keeps_text_as_text_and_lists_the_wrong_labels(run):
     page = Page(source := (run.path / "report.html").read_text(encoding="utf-8"))
     assert HOSTILE in page.text
-    assert all(found["src"].startswith("data:image/jpeg") for tag, found in page.tags if tag == "img")
+    assert all(found["src"].startswith("data:image/webp") for tag, found in page.tags if tag == "img")
     ids = {f"#{found['id']}" for _, found in page.tags if "id" in found}
     assert {found["href"] for _, found in page.tags if "href" in found} <= ids
     assert sorted(map(int, re.findall(r'data-row="(\d+)"', source.partition('id="suspects"')[2])[:3])) == WRONG
+    (script,) = re.findall("<script>(.*?)</script>", source, re.DOTALL)  # the only one that the page may run
+    assert f"script-src 'sha256-{base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()}'" in source
     cells = source.partition('class="cell"')[2].partition('id="errors"')[0]
     assert {*map(int, re.findall(r'data-row="(\d+)"', cells))} == {
         *run.predictions.query("split in ['iid', 'ood']")["row"]
     }
+
+
+def test_suspects_are_shown_from_the_photos_and_not_from_the_models_small_views(run):
+    photos = [Image.new("RGB", (1600, 1200), "red"), Image.new("RGB", (800, 600), "blue")]
+    rows = run.predictions.query("action != ''")
+    page = report_page(run.record, run.metrics, rows.iloc[:0], rows[:1], None, lambda _: photos)
+    shown = [Image.open(io.BytesIO(base64.b64decode(text))) for text in re.findall('base64,(.*?)"', page)]
+    assert [(one.size, np.argmax(one.getpixel((0, 0)))) for one in shown] == [((640, 480), 0), ((640, 480), 2)]
 
 
 @pytest.mark.slow
@@ -93,8 +106,9 @@ def test_the_page_stays_under_ten_megabytes(run):
     columns = {name: rng.integers(60, size=count).astype(str) for name in ("action", "predicted")}
     rows = pd.DataFrame(columns | {"before": "x" * 300, "split": "ood", "row": range(count), "label_probability": 0.1})
     rows.loc[::2, "split"] = "iid"
-    noise = rng.integers(256, size=(2, 112, 112, 3), dtype=np.uint8)  # the worst for JPEG
-    assert len(report_page(run.record, run.metrics, rows, rows, lambda _: noise).encode()) < 10e6
+    noise = rng.integers(256, size=(2, 112, 112, 3), dtype=np.uint8)  # the worst to compress
+    large = [Image.fromarray(frame) for frame in rng.integers(256, size=(2, 700, 700, 3), dtype=np.uint8)]
+    assert len(report_page(run.record, run.metrics, rows, rows, lambda _: noise, lambda _: large).encode()) < 10e6
 
 
 @pytest.mark.filterwarnings("ignore:The data")

@@ -47,6 +47,34 @@ def test_compiling_and_checkpointing_keep_the_losses(toy, tmp_path, monkeypatch,
     assert losses[1] == pytest.approx(losses[0], rel=1e-2)
 
 
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::UserWarning")
+def test_every_block_of_a_resnet_trains_compiled(toy, tmp_path, monkeypatch, device):
+    calls = []
+
+    def backend(graph, _):
+        return lambda *inputs: (calls.append(torch.is_grad_enabled()), graph(*inputs))[1]
+
+    monkeypatch.setattr(torch, "compile", functools.partial(torch.compile, backend=backend))
+    train(toy, tmp_path, method="cde", backbone="random:resnet18", tuned_blocks="all", device=device, compile=True)
+    assert calls == [True] * 8 * 6  # blocks times steps
+
+
+def test_fp16_keeps_gradients_that_would_underflow(toy, device):
+    def gradient(precision):
+        run = cdelib.train(
+            toy, profile="smoke", device=device, precision=precision, epochs=1, calibrate=False
+        ).untrained
+        method, inputs = run.method.train(), run.plan.task.inputs(run.method)
+        features = method.backbone(inputs.batch(inputs.indices(run.positions("train")[:8])).frames)
+        method.step(method.optimizer, 2e-8 * features[:, 0].sum())  # under half of the least fp16 number
+        return method.backbone.training_precision, method.backbone.network.blocks[-1].mlp.fc2.weight.grad
+
+    (dtype, scaled), (_, exact) = gradient("fp16"), gradient("fp32")
+    assert dtype == torch.float16
+    assert (scaled - exact).norm() < 0.3 * exact.norm()
+
+
 class RefuseToWait(TorchDispatchMode):
     def __torch_dispatch__(self, function, types, arguments=(), options=None):
         assert not any(name in str(function) for name in ("_local_scalar_dense", "nonzero", "unique")), function
@@ -78,6 +106,33 @@ def test_a_step_never_makes_the_host_wait(toy, tmp_path, monkeypatch, device, me
     train(toy, tmp_path, method=method, tuned_blocks=tuned, device=device)
     assert len(steps) == 6
     assert (steps[0] == torch.uint8) == (tuned == "all")
+
+
+@pytest.mark.skipif(not AVAILABLE["cuda"], reason="only CUDA can tell")
+@pytest.mark.filterwarnings("ignore:Synchronization debug mode")
+@pytest.mark.parametrize(("data", "precision"), [("cmnist-digits", "auto"), ("ball", "auto"), (None, "fp16")])
+def test_acia_and_fp16_do_not_wait_between_steps(toy, tmp_path, monkeypatch, device, data, precision):
+    task = ImageTask if data else PairTask
+    epochs = task.epochs
+
+    def strict(batches, rng):
+        try:
+            for batch in batches(rng):
+                yield batch
+                torch.cuda.set_sync_debug_mode("error")
+        finally:
+            torch.cuda.set_sync_debug_mode("default")
+
+    def strict_epochs(*arguments):
+        found = epochs(*arguments)
+        return found._replace(batches=functools.partial(strict, found.batches))
+
+    monkeypatch.setattr(task, "epochs", strict_epochs)
+    own = {"method": "acia", "steps": 14} if data else {"method": "cde", "tuned_blocks": "all"}
+    try:
+        train(data or toy, tmp_path, device=device, precision=precision, **own)
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
 
 
 @pytest.mark.parametrize("method", EVERY_METHOD)

@@ -1,15 +1,19 @@
 """A backbone cut in two: frozen blocks whose output is cached, and the tuned blocks after them."""
 
 from collections.abc import Callable, Iterable
-from functools import cached_property
+from functools import cached_property, partial
+from typing import Any
 
 import torch
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
 from cdelib.methods.base import Method
+from cdelib.methods.shortcut import TRIED_PAIRS
 from cdelib.models.backbones import Backbone, take
 from cdetools.runs.code import edits_behind
+
+_MOST_GRAPHS = 64  # of one class of block. A ResNet has eight shapes, and PyTorch would stop compiling after eight
 
 
 class CutBackbone(Backbone):
@@ -20,6 +24,23 @@ class CutBackbone(Backbone):
     """
 
     checkpointing = False
+    scaler: torch.amp.GradScaler | None = None  # with one, the tuned blocks can train in fp16
+
+    @property
+    def training_precision(self) -> torch.dtype:
+        return self.precision if self.scaler and self.training else super().training_precision
+
+    def scale_losses_of(self, method: Method) -> None:
+        """Against underflow in fp16. It holds only for a method that takes every step through `method.step`."""
+        self.scaler = scaler = torch.amp.GradScaler(self.mean.device.type, init_scale=2.0**10)
+
+        def step(optimizer: torch.optim.Optimizer, loss: Tensor) -> None:
+            optimizer.zero_grad()
+            scaler.scale(loss).backward()
+            scaler.step(optimizer)  # a fused optimiser skips an overflowed step without waiting for the device
+            scaler.update()
+
+        method.step = step  # type: ignore[method-assign]
 
     @cached_property
     def edits(self) -> dict[str, str]:
@@ -70,7 +91,7 @@ class CutBackbone(Backbone):
     def compile_tuned_blocks(self) -> None:
         """One by one: blocks of one shape share their compiled code, so the wait is that for a single block."""
         for block in self._blocks()[self.frozen_count :]:
-            block.compile()
+            block.forward = partial(_compiled_in_training, block.forward, torch.compile(block.forward, dynamic=False))
 
     def _until_cut(self, images: Tensor) -> Tensor:
         return self._whole(images)
@@ -83,6 +104,14 @@ class CutBackbone(Backbone):
             recompute = self.checkpointing and torch.is_grad_enabled()
             values = checkpoint(layer, values, use_reentrant=False) if recompute else layer(values)
         return values
+
+
+def _compiled_in_training(eager: Any, compiled: Any, values: Tensor, *more: Any, **named: Any) -> Any:
+    """Predictions and the check of a shortcut come in other sizes, each of which would be compiled anew."""
+    if not torch.is_grad_enabled() or len(values) <= 2 * TRIED_PAIRS:
+        return eager(values, *more, **named)
+    with torch._dynamo.config.patch(cache_size_limit=_MOST_GRAPHS):
+        return compiled(values, *more, **named)
 
 
 def backbone_of(method: Method) -> CutBackbone:

@@ -142,9 +142,12 @@ class ImageTask(Task):
             """As many samples from each environment, so a small one is repeated."""
             needed, frames = steps * each, inputs.frames
             orders = [np.concatenate([rng.permutation(p) for _ in range(-(-needed // len(p)))]) for p in pools]
-            for positions in torch.from_numpy(np.stack([order[:needed] for order in orders])).split(each, dim=1):
-                images = frames.values[frames.rows[positions.to(frames.rows.device)].flatten()].to(inputs.device)
-                yield ImageBatch(images, self._targets[positions].flatten(0, 2).to(inputs.device), environment, copies)
+            positions = np.stack([order[:needed] for order in orders])
+            # Copied once for all steps, since each copy makes the host wait for the device.
+            rows, targets = frames.rows[inputs.indices(positions)], self._targets[positions].to(inputs.device)
+            for some, labels in zip(rows.split(each, dim=1), targets.split(each, dim=1), strict=True):
+                images = frames.values[some.flatten()].to(inputs.device)
+                yield ImageBatch(images, labels.flatten(0, 2), environment, copies)
 
         return Epochs(rounds or self.settings.epochs, steps, batches)
 
