@@ -146,6 +146,7 @@ def test_the_limit_for_unrelated_pictures_follows_the_backdrop():
     room = np.kron(rng.integers(120, size=(8, 8, 3)), np.ones((28, 28, 1))).astype(np.uint8)
     assert least_cosine(room, room) == least_cosine(room, np.roll(room, 28, axis=1)) == 0.67  # a camera that moved
     assert least_cosine(room, 255 - room) == least_cosine(255 - room, room) == 0.91
+    assert least_cosine(*(np.pad(one, [(14, 14), (14, 14), (0, 0)]) for one in (room, 255 - room))) == 0.67
     assert least_cosine(np.full_like(room, 255), room) == -1
 
 
