@@ -2,9 +2,12 @@
 
 from statistics import fmean
 
+import pandas as pd
+
 from book.catalog import ROOT, markdown_table
 from cdetools.study.stored import StoredResults, as_frame
-from cdetools.study.verdicts import beats
+from cdetools.study.verdicts import verdicts
+from cdetools.sweeps.comparison import paired_difference
 from cdetools.sweeps.entries import read_entries
 from cdetools.sweeps.report import Report
 
@@ -40,8 +43,8 @@ def _report(notebook: str, data: str, shift: str, confounding: float = 1) -> Rep
     return Report(runs, None)
 
 
-def _means(report: Report, part: str = "ood") -> dict[str, float]:
-    return {row.label: fmean(row.values(part, "accuracy")) for row in report.tables[0].rows}
+def _means(report: Report) -> dict[str, float]:
+    return {row.label: fmean(row.values("ood", "accuracy")) for row in report.tables[0].rows}
 
 
 def _best_baseline(means: dict[str, float]) -> str:
@@ -66,7 +69,7 @@ def answer(up: str = "") -> str:
 
 
 def _on_photographs() -> str:
-    found = [_against_the_best(*condition[1:])[3] for condition in _CONDITIONS if condition[1] == "real_world"][1:]
+    found = [_against_the_best(*condition[1:])[3] for condition in _CONDITIONS if condition[0].startswith("Photos")]
     ahead, behind = (["none", "one", "two", "three", "four", "all"][found.count(one)] for one in ("holds", "reversed"))
     return f"clearly ahead of the best baseline on {ahead} of the sets, and behind it on {behind}"
 
@@ -74,8 +77,9 @@ def _on_photographs() -> str:
 def _against_the_best(notebook: str, data: str, shift: str) -> tuple[dict[str, float], str, str, str, str]:
     """Each row's mean, the best baseline, and `cde` against that: the splits won and the two verdicts."""
     means = _means(report := _report(notebook, data, shift))
-    ((_, figures, here, wider),) = beats(report, "cde", best := _best_baseline(means), shift=shift)
-    return means, best, figures.rpartition("won ")[2].removesuffix(" splits"), here, wider.split()[0]
+    rows, best = {row.label: row for row in report.tables[0].rows}, _best_baseline(means)
+    here, wider = verdicts(difference := paired_difference(rows["cde"], rows[best], "ood", "accuracy"))
+    return means, best, f"{difference.won} of {difference.repeats}", here, wider.split()[0]
 
 
 def headline(up: str = "") -> str:
@@ -103,7 +107,7 @@ def plus_headline() -> str:
     return markdown_table(["Data", "The better frame alone", "Best plain baseline", "`cde`", "`cde-plus`"], rows)
 
 
-def _of_words(measure: str) -> Any:
+def _of_words(measure: str) -> pd.DataFrame:
     return as_frame([one for one in StoredResults("words", "laptop", ROOT).measurements if one.measure == measure])
 
 
@@ -123,7 +127,7 @@ def words_headline() -> str:
     return _words_table(_of_words("words"), columns)
 
 
-def _words_table(found: Any, columns: dict[str, str]) -> str:
+def _words_table(found: pd.DataFrame, columns: dict[str, str]) -> str:
     rows = [[f"`{row['data']}`", str(row["pairs"]), *(f"{row[n]:.2f}" for n in columns)] for _, row in found.iterrows()]
     return markdown_table(["Data", "Pairs", *columns.values()], rows)
 

@@ -3,6 +3,7 @@
 import argparse
 import logging
 import math
+import signal
 import sys
 from contextlib import suppress
 from pathlib import Path
@@ -74,6 +75,7 @@ def main() -> None:
 
 
 if __name__ == "__main__":
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # as from a scheduler: end as after Ctrl-C
     try:
         main()
     except cdelib.CdelibError as error:

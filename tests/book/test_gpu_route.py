@@ -154,6 +154,18 @@ def test_a_deadline_kills_the_kernel_in_the_middle_of_a_cell(tmp_path, monkeypat
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("name", ["confounding", "ablation_losses", "multi_object", "real_world"])
+def test_a_page_shows_its_headline_rows_and_says_that_the_others_are_not_run(card, monkeypatch, name):
+    monkeypatch.setattr(os, "environ", os.environ.copy())
+    monkeypatch.delenv("CDELIB_DATA", raising=False)
+    stage = gpu_plan("smoke", {"epochs": 1}, [name])[0]
+    routes.run_stages([stage], records=card.folder, pages=card.folder, where="here")
+    entries = StoredResults(name, "smoke", card.folder).entries
+    assert {entry.label for entry in entries if not entry.problem} == set(stage.scope.rows)
+    assert "not run" in (card.folder / f"{name}.ipynb").read_text(encoding="utf-8")
+
+
+@pytest.mark.slow
 def test_the_smoke_route_adds_tables_and_verdicts_under_the_machines_name(make, book, page):
     settings = "SETTINGS={device: cpu, shifts: [systematic], epochs: 1}"
     built = make("gpu-book", "PROFILE=smoke", "NOTEBOOKS=single_object", settings)
