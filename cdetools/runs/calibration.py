@@ -16,7 +16,7 @@ class Calibration(NamedTuple):
     def of(cls, metrics: Json) -> "Calibration":
         """A method that returns `calibration` from `on_train_end` has its own, which is inside its logits."""
         if "calibration" not in metrics:
-            return cls(**metrics.get("probabilities", {}))
+            return cls(**metrics.get("temperature_scaling", {}))
         is_held_out = isinstance(found := metrics.get("readers"), dict) and found.get("basis") == ON_HELD_OUT_OBJECTS
         return cls(1.0, UNSEEN if is_held_out else SEEN)
 

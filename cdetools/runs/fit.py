@@ -58,7 +58,7 @@ def calibrate(plan: "Plan", result: FitResult, device: torch.device, work: Path)
             return fit_split(plan, split, f"{_CALIBRATION}-{next(numbers)}", device, work, like=result)[1]
 
     if not plan.settings.folds and "calibration" not in result.extras:
-        result.extras["probabilities"] = plan.task.calibration(result, refit)._asdict()
+        result.extras["temperature_scaling"] = plan.task.calibration(result, refit)._asdict()
 
 
 def fit_split(
@@ -78,7 +78,8 @@ def fit_split(
     pretraining = work / f"pretraining-{name}.safetensors"
     # Pre-training reads no label, and is too long to repeat for a calibration.
     unlabelled = (task.splits[0] if name.startswith(_CALIBRATION) else split).positions("train")
-    context = _Context(task, method, split, task.inputs(method), unlabelled, pretraining, like.extras if like else {})
+    previous = like.extras if like and name == FINAL else {}
+    context = _Context(task, method, split, task.inputs(method), unlabelled, pretraining, previous)
     method.on_train_start(context)
     context.inputs = inputs = task.precomputed_inputs(method)
     _refuse_misshapen(plan, inputs.apply(method.eval().predict, split.positions("train")[:2]))
@@ -93,7 +94,7 @@ def fit_split(
         epochs._replace(number=len(like.history)) if like else epochs,
         seed=settings.seed,
         checkpoint=work / f"checkpoint-{name}.safetensors",
-        score=score,
+        score=(lambda _: {}) if like else score,
         select_by=None if like or name == FINAL else SELECTED_BY[settings.selection],
         first_of_ties=settings.protocol == "benchmark",
         stop_after=like.epoch if like else None,

@@ -104,7 +104,7 @@ class _Selection(_Fields):
     score: float | None
 
 
-class _Probabilities(_Fields, extra="forbid"):
+class _Scaling(_Fields, extra="forbid"):
     scale: float = Field(gt=0, allow_inf_nan=False)
     calibrated_for: Literal["seen", "unseen"] | None
 
@@ -115,7 +115,7 @@ class _Metrics(_Fields):
     seconds: float
     history: list[dict[str, float]] = Field([{}], min_length=1)
     steps: int = 0
-    probabilities: _Probabilities = Field(None)  # type: ignore[assignment]
+    temperature_scaling: _Scaling = Field(None)  # type: ignore[assignment]
     segmentation: dict[str, dict[str, float]] = {}
     iid: _Scores = Field(None)  # type: ignore[assignment]
     ood: _Scores = Field(None)  # type: ignore[assignment]

@@ -11,6 +11,7 @@ from toy import BARELY_TRAINED
 
 import cdelib
 from cdelib.data.links import PairIndex
+from cdelib.methods import CDE
 from cdetools.runs.pairs.calibrating import calibration
 from cdetools.runs.task import FitResult
 from cdetools.runs.weighing import logit_scale
@@ -70,6 +71,17 @@ def test_every_answer_has_the_same_probabilities_and_says_what_they_hold_for(cli
     assert ("only rank" in cli("predict", run.path, *files)[2]) == (calibrated_for != "unseen")
 
 
+class ReadsValidation(CDE):
+    def on_train_end(self, context):
+        assert not context.previous
+        return {"validated": len(torch.cat([batch.action for batch in context.batches("val")]))}
+
+
+def test_a_hook_still_has_validation_pairs_and_reports_those_of_the_tested_fit(toy):
+    run = cdelib.train(toy, ReadsValidation, profile="smoke", calibrate=True)
+    assert (run.metrics["validated"], run.calibrated_for) == (run.metrics["val"]["n"], "unseen")
+
+
 def test_single_images_are_calibrated_on_validation_and_keep_their_measures():
     run, raw = (cdelib.train("cmnist-digits", profile="smoke", calibrate=on) for on in (None, False))
     assert (run.calibrated_for, run.metrics["iid"]) == ("seen", raw.metrics["iid"])
@@ -79,9 +91,9 @@ def test_single_images_are_calibrated_on_validation_and_keep_their_measures():
 
 def test_a_sweep_calibrates_only_on_request(toy, tmp_path):
     report = cdelib.sweep(data=toy, methods=["linear"], profile="smoke", out=tmp_path / "plain")
-    assert "probabilities" not in report.entries[0].metrics
+    assert "temperature_scaling" not in report.entries[0].metrics
     report = cdelib.sweep(data=toy, methods=["linear"], profile="smoke", calibrate=True, out=tmp_path / "asked")
-    assert report.entries[0].metrics["probabilities"]["calibrated_for"] == "unseen"
+    assert report.entries[0].metrics["temperature_scaling"]["calibrated_for"] == "unseen"
 
 
 def test_a_stored_run_is_not_calibrated_after_the_fact():

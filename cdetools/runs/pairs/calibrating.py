@@ -36,9 +36,10 @@ def _held_out_logits(index: PairIndex, parts: np.ndarray, refit: Refit) -> dict[
     found: dict[int, Tensor] = {}
     for number in fold[fold >= 0].unique():
         held = known[((fold == number) & judgeable(action, fold)).numpy()]
-        others = np.where(parts == "train", "train", UNUSED)
+        others = np.where(np.isin(parts, ["train", "val"]), parts, UNUSED)
         others[known[(fold == number).numpy()]], others[held] = UNUSED, "ood"
-        if len(held) and (others == "train").sum() > 1:
+        keeps_validation = "val" in others or "val" not in parts  # a method's hooks may need it
+        if len(held) and (others == "train").sum() > 1 and keeps_validation:
             logits = refit(Split("systematic", others)).logits[others[others != UNUSED] == "ood"]
             found.update(zip(held.tolist(), logits, strict=True))
         if len(found) >= _ENOUGH_PAIRS and len(np.unique(index.object[[*found]])) >= _ENOUGH_OBJECTS:
