@@ -37,7 +37,7 @@ def estimate(stages: Sequence[Stage], devices: list[str], records: Path, budget:
     settings = validated(Settings, {name: value for name, value in values.items() if name in Settings.model_fields})
     rate = _timed_apart(settings, devices[0])
 
-    rows, total, worlds = [["Notebook", "Rows", "Splits", "Runs left", "Time", "Done after"]], 0.0, set()
+    rows, total, worlds = [["Notebook", "Rows", "Splits", "Runs left", "Time", "Done after"]], 0.0, set[str]()
     for stage, left in zip(stages, runs_left(stages, records), strict=True):
         seconds = (pairs_trained(left, settings, values) / rate + _RUN_SECONDS * len(left)) / len(devices)
         new = {run.data for run in left if run.data.startswith("world-")} - worlds
@@ -80,7 +80,7 @@ def pairs_trained(runs: list[Entry], settings: Settings, values: dict[str, Any])
         size = run.record["split"]["pairs"]["train"]
         size *= values.get("world_pairs", WORLD_PAIRS) / WORLD_PAIRS if run.data.startswith("world-") else 1
         method = find_method(run.record["settings"]["method"]).cls
-        is_frozen = method.defaults.get("tuned_blocks") == 0 or run.label.endswith(" frozen")
+        is_frozen = method.defaults.get("tuned_blocks") == 0 or str(run.label).endswith(" frozen")
         total += min(size, settings.train_size or size) * (1 if is_frozen else settings.epochs)
         if "pretrain_steps" in run.record["settings"]:  # the slot methods of one split share it
             pretrained.add((run.data, run.asked["split_seed"]))
@@ -100,7 +100,7 @@ def _row_and_split(run: Entry) -> tuple[Any, ...]:
 
 def _is_asked_for(run: Entry, stage: Stage) -> bool:
     is_listed = run.label in stage.parameters.get("methods", [run.label])
-    is_for_laptops = "-DINO" in run.label  # the paper profile is on DINO throughout
+    is_for_laptops = "-DINO" in str(run.label)  # the paper profile is on DINO throughout
     return (
         is_listed
         and not is_for_laptops

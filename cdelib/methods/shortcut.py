@@ -10,7 +10,7 @@ from cdelib.models.backbones import take
 from cdelib.models.delta import GlobalDeltaModel, PatchDeltaModel
 
 Route = Callable[[GlobalDeltaModel, Tensor], tuple[GlobalDeltaModel, Tensor]]  # to a model and its frames
-TRIED_PAIRS, _SEARCHED_AT_ONCE = 3, 4
+_TRIED_PAIRS, _SEARCHED_AT_ONCE = 3, 4
 
 
 def as_written(model: GlobalDeltaModel, frames: Tensor) -> tuple[GlobalDeltaModel, Tensor]:
@@ -40,7 +40,7 @@ def cheapest_route(model: GlobalDeltaModel, frames: Tensor) -> Route:
     """Try both routes on a few pairs. A subclass, a hook or an edit can make them differ."""
     if not isinstance(model, GlobalDeltaModel) or not model.backbone.fast:
         return as_written
-    few, precision = torch.cat([side[:TRIED_PAIRS] for side in frames.chunk(2)]), model.backbone.precision
+    few, precision = torch.cat([side[:_TRIED_PAIRS] for side in frames.chunk(2)]), model.backbone.precision
     buffers = [(buffer, buffer.clone()) for buffer in model.buffers()]
     try:
         model.backbone.precision = torch.float32  # so that rounding hides no difference, and makes none

@@ -107,10 +107,8 @@ class StoredResults:
 
     def failure(self, wanted: Entry) -> Entry | None:
         place = (wanted.label, wanted.data, wanted.asked)
-        return next(
-            (e for e in self.entries if e.problem not in (None, POSTPONED) and (e.label, e.data, e.asked) == place),
-            None,
-        )
+        failed = (entry for entry in self.entries if entry.problem not in (None, POSTPONED))
+        return next((entry for entry in failed if (entry.label, entry.data, entry.asked) == place), None)
 
     def picture(self, measurement: Measurement) -> bytes:
         return self.drawn.get(name := str(measurement.picture)) or (self.figures / name).read_bytes()

@@ -131,7 +131,7 @@ class WordReader:
         least = least_cosine(*whole) if self.knows_unrelated else -math.inf
 
         def are_apart(both: Tensor) -> bool:
-            return bool(torch.cosine_similarity(*both.float(), dim=0) < least)
+            return bool(torch.cosine_similarity(both[0].float(), both[1].float(), dim=0) < least)
 
         return are_apart(frames) and (not is_cropped or are_apart(encode_any(self.backbone, whole)))
 

@@ -3,10 +3,10 @@
 open:
   before: &closed
     [a closed THING, a THING that is shut, closed drawers, closed, a shut front panel,
-     a THING with its lid on, a capped THING, a THING with its door shut]
+     a THING with its lid on, a capped THING]
   after: &opened
     [an open THING, a THING with its lid open, open drawers pulled out, opened, "a front panel swung open, showing the inside",
-     a THING with its lid off, an uncapped THING, a THING with its door open]
+     a THING with its lid off, an uncapped THING]
 close: {before: *opened, after: *closed}
 turn_on:
   before: &unlit [a THING that is switched off, a light that is off, a black screen, "dark, unlit", no flame, an unlit THING]

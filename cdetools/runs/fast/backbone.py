@@ -9,11 +9,11 @@ from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
 from cdelib.methods.base import Method
-from cdelib.methods.shortcut import TRIED_PAIRS
 from cdelib.models.backbones import Backbone, take
 from cdetools.runs.code import edits_behind
 
 _MOST_GRAPHS = 64  # of one class of block. A ResNet has eight shapes, and PyTorch would stop compiling after eight
+_FEWEST_COMPILED = 8  # frames. The check of a shortcut takes fewer
 
 
 class CutBackbone(Backbone):
@@ -108,7 +108,7 @@ class CutBackbone(Backbone):
 
 def _compiled_in_training(eager: Any, compiled: Any, values: Tensor, *more: Any, **named: Any) -> Any:
     """Predictions and the check of a shortcut come in other sizes, each of which would be compiled anew."""
-    if not torch.is_grad_enabled() or len(values) <= 2 * TRIED_PAIRS:
+    if not torch.is_grad_enabled() or len(values) < _FEWEST_COMPILED:
         return eager(values, *more, **named)
     with torch._dynamo.config.patch(cache_size_limit=_MOST_GRAPHS):
         return compiled(values, *more, **named)
