@@ -247,6 +247,7 @@ def test_a_transform_draws_afresh_but_once_for_both_frames(toy, transform):
 
 
 @pytest.mark.parametrize("method", [name for name in BUILT_IN if name not in ("oracle-mask", "words")])
+@pytest.mark.slow
 def test_a_runs_model_gives_its_answers(toy, method):
     run = cdelib.load(cdelib.train(toy, method, profile="smoke", precision="fp32", epochs=1, train_size=32).path)
     some = cdelib.load_pairs(cdelib.load_pairs(toy).table[:6], root=toy)

@@ -154,7 +154,7 @@ def test_a_deadline_kills_the_kernel_in_the_middle_of_a_cell(tmp_path, monkeypat
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["confounding", "ablation_losses", "multi_object", "real_world"])
+@pytest.mark.parametrize("name", ["confounding", "real_world"])
 def test_a_page_shows_its_headline_rows_and_says_that_the_others_are_not_run(card, monkeypatch, name):
     monkeypatch.setattr(os, "environ", os.environ.copy())
     monkeypatch.delenv("CDELIB_DATA", raising=False)

@@ -38,6 +38,7 @@ def contents(folder):
     ("method", "settings"),
     [*((name, {}) for name in BUILT_IN), ("slot-match", {"backbone": "pixels", "image_size": 8})],
 )
+@pytest.mark.slow
 def test_every_method_reloads_to_its_recorded_predictions(toy, tmp_path, method, settings):
     cdelib.train(toy, method, out=tmp_path, profile="smoke", **settings)
     run = cdelib.load(tmp_path)

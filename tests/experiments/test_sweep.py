@@ -51,7 +51,7 @@ def test_a_sweeps_run_is_the_run_that_train_makes(toy, tmp_path):
     swept = cdelib.load(tmp_path / "s/runs" / alone.record["id"])
     assert (swept.path / "weights.safetensors").read_bytes() == (alone.path / "weights.safetensors").read_bytes()
     assert swept.predict_pairs(toy)["predicted"].equals(alone.predict_pairs(toy)["predicted"])
-    assert (swept.calibrated_for, alone.calibrated_for) == (None, "unseen")
+    assert (swept.calibrated_for, alone.calibrated_for) == (None, "seen")
 
 
 def test_an_interrupted_sweep_shows_what_is_missing_and_resumes(toy, tmp_path, trained, monkeypatch):

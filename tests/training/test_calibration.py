@@ -57,7 +57,7 @@ def test_objects_are_held_out_in_turn_and_no_test_pair_is_read(toy):
     ],
 )
 def test_every_answer_has_the_same_probabilities_and_says_what_they_hold_for(cli, toy, settings, calibrated_for):
-    run, raw = (cdelib.train(toy, profile="smoke", precision="fp32", calibrate=on, **settings) for on in (None, False))
+    run, raw = (cdelib.train(toy, profile="smoke", precision="fp32", calibrate=on, **settings) for on in (True, False))
     files = [toy / f"images/0_{side}.png" for side in ("before", "after")]
     answer, plain = cdelib.load(run.path).predict(*files), raw.predict(*files)
     assert (answer.calibrated_for, plain.calibrated_for, answer.action) == (calibrated_for, None, plain.action)

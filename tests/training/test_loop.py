@@ -158,7 +158,7 @@ def test_learning_rates_follow_a_cosine(toy, tmp_path, monkeypatch):
         return update(self, batch)
 
     monkeypatch.setattr(Delta, "update", watched)
-    cdelib.train(toy, out=tmp_path, profile="smoke", lr=0.01, backbone_lr=0.001, calibrate=False)
+    cdelib.train(toy, out=tmp_path, profile="smoke", lr=0.01, backbone_lr=0.001)
     optimizer = torch.optim.SGD([torch.zeros(1)], lr=0.01)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, len(rates))
     for found in rates:

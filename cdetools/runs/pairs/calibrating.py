@@ -15,12 +15,13 @@ Refit = Callable[[Split], FitResult]
 _ENOUGH_PAIRS, _ENOUGH_OBJECTS = 300, 5  # held out, after which no further model is trained
 
 
-def calibration(index: PairIndex, parts: np.ndarray, result: FitResult, refit: Refit) -> Calibration:
+def calibration(index: PairIndex, parts: np.ndarray, result: FitResult, refit: Refit | None) -> Calibration:
     """Objects are held out only if the run is about unseen ones, and its validation pairs are not of such already."""
     is_new = ~np.isin(index.object, [-1, *index.object[parts == "train"]])
     action, validation = torch.from_numpy(index.action), parts == "val"
     validates_on_new = validation.any() and is_new[validation].all()
-    if is_new[parts == "ood"].any() and not validates_on_new and (found := _held_out_logits(index, parts, refit)):
+    needs_refits = is_new[parts == "ood"].any() and not validates_on_new
+    if refit and needs_refits and (found := _held_out_logits(index, parts, refit)):
         return Calibration(logit_scale(torch.stack([*found.values()]), action[[*found]]), UNSEEN)
     if not validation.any():
         return Calibration()

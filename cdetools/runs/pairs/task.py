@@ -166,7 +166,8 @@ class PairTask(Task):
         return blocks
 
     def calibration(self, result: FitResult, refit: Callable[[Split], FitResult]) -> Calibration:
-        return calibration(self.index, self.splits[0].parts, result, refit)
+        stays_tiny = self.settings.profile == "smoke" and not self.settings.calibrate
+        return calibration(self.index, self.splits[0].parts, result, None if stays_tiny else refit)
 
     def suspects(self, result: FitResult) -> pd.DataFrame | None:
         return suspects(self, result)
