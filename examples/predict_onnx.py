@@ -58,6 +58,6 @@ elif about["crop"]:
 resample = Image.Resampling[about.get("resample", "bicubic").upper()]
 batches = [np.array(frame.resize(about["size"][::-1], resample))[None] for frame in frames]
 probabilities, embedding = model.run(None, dict(zip(inputs, batches, strict=True)))
-print(about["actions"][probabilities.argmax()], probabilities.max())
 if about.get("calibrated_for") != "unseen":
-    print("For anything unlike the training pictures, that number only ranks the answers.", file=sys.stderr)
+    print("For anything unlike the training pictures, the number only ranks the answers.", file=sys.stderr)
+print(about["actions"][probabilities.argmax()], probabilities.max())
