@@ -1,24 +1,19 @@
 """Writing scenes to a folder from worker processes, each with a record of its rows and its images' checksums.
 
-loky starts fresh interpreters. They neither fork a parent that has loaded torch nor run the caller's script
-again, and Mitsuba's global settings stay out of the caller's process.
+The workers keep Mitsuba's global settings out of the caller's process.
 """
 
 import json
 import multiprocessing
 import os
-import re
-import signal
-import threading
 import zlib
 from collections.abc import Generator, Mapping, Sequence
-from concurrent.futures import BrokenExecutor, as_completed
-from contextlib import suppress
-from multiprocessing.connection import Connection
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
 
 from cdeworld.settings import Settings
+from cdeworld.worker import StoppedError, Worker, first_finished
 
 _ENVIRONMENT = {
     **dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"),
@@ -48,35 +43,29 @@ def _render_in_workers(
     folder: Path, settings: Settings, numbers: Sequence[int], workers: int | None
 ) -> Generator[int, None, None]:
     from joblib import cpu_count
-    from joblib.externals.loky import ProcessPoolExecutor
 
-    reader, writer = multiprocessing.Pipe(duplex=False)
-    count = min(workers or cpu_count(), len(numbers))
-    pool = ProcessPoolExecutor(count, initializer=_start_worker, initargs=(reader,), env=_ENVIRONMENT)
-    try:
-        for done in as_completed([pool.submit(_render_scene, folder, settings, number) for number in numbers]):
-            yield done.result()
-        pool.shutdown()
-    except BrokenExecutor as error:
-        status = "".join(f" with status {code}" for code in re.findall(r"\((-?\d+)\)", str(error))[:1])
-        raise RenderError(
-            f"A rendering process stopped{status}. Run this again to resume, with fewer workers if memory is short."
-        ) from error
-    finally:
-        writer.close()  # after an error or Ctrl-C, this ends the workers at once
-        pool.shutdown()
-        reader.close()
+    waiting, busy = list(reversed(numbers)), []
+    with ExitStack() as started:
+        for _ in range(min(workers or cpu_count(), len(numbers))):
+            busy.append(worker := started.enter_context(closing(Worker(_ENVIRONMENT))))
+            worker.begin(_render_apart, folder, settings, waiting.pop())
+        while busy:
+            try:
+                pairs = (worker := first_finished(busy)).result()
+            except StoppedError as error:
+                raise RenderError(
+                    f"A rendering process {error}. Run this again to resume, with fewer workers if memory is short."
+                ) from error
+            if waiting:
+                worker.begin(_render_apart, folder, settings, waiting.pop())
+            else:
+                busy.remove(worker)
+            yield pairs
 
 
-def _start_worker(parent: Connection) -> None:
-    def exit_when_the_pipe_closes() -> None:
-        with suppress(EOFError, OSError):
-            parent.recv_bytes()
-        os._exit(1)
-
-    threading.Thread(target=exit_when_the_pipe_closes, daemon=True).start()  # loky's workers outlive a killed parent
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
+def _render_apart(folder: Path, settings: Settings, number: int) -> int:
     os.dup2(2, 1)  # Mitsuba logs to standard output
+    return _render_scene(folder, settings, number)
 
 
 def _render_scene(folder: Path, settings: Settings, number: int) -> int:

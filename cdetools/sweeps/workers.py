@@ -3,7 +3,6 @@
 import functools
 import json
 import math
-import os
 import re
 import subprocess
 import tempfile
@@ -11,14 +10,12 @@ import time
 import traceback
 import warnings
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future, as_completed
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import joblib
-from joblib.externals.loky import ProcessPoolExecutor
 
 from cdelib.files import Json, write_text
 from cdelib.messages import CdelibError, CdelibWarning, lock_bars_within_this_process, progress, say, silenced
@@ -30,6 +27,7 @@ from cdetools.runs.registry import MethodSpec
 from cdetools.runs.task import SharedResources
 from cdetools.runs.train import execute
 from cdetools.sweeps.entries import FAILURE, run_folder
+from cdeworld.worker import Worker, first_finished
 
 _MOST_ARRAY_TASKS = 1000  # Slurm's usual MaxArraySize
 
@@ -49,31 +47,27 @@ def run_here(jobs: Sequence[Job], sweep: Path) -> None:
 def run_on_devices(jobs: Sequence[Job], sweep: Path, devices: Sequence[str]) -> None:
     """A process for each device. Each takes the next run that no other has locked."""
     threads = max(1, joblib.cpu_count() // len(devices))
-    pools: list[ProcessPoolExecutor] = []
-    working: dict[Future[None], tuple[str, Path]] = {}
+    working: dict[Worker, tuple[str, Path]] = {}
 
     def start(device: str) -> None:
-        note = Path(notes) / str(len(pools))
-        worker = _Worker(jobs, sweep, {"device": device, "workers": threads}, note)
-        pools.append(ProcessPoolExecutor(1))  # apart, so that one crash does not end the others
-        working[pools[-1].submit(worker)] = device, note
+        note = Path(tempfile.mkdtemp(dir=notes)) / "run"
+        working[worker := started.enter_context(closing(Worker()))] = device, note
+        worker.begin(_Runner(jobs, sweep, {"device": device, "workers": threads}, note))
 
-    with tempfile.TemporaryDirectory() as notes:
-        try:
-            for device in devices:
-                start(device)
-            while working:
-                ended = next(as_completed(working))
-                device, note = working.pop(ended)
-                if (crash := ended.exception()) and not note.exists():
+    with tempfile.TemporaryDirectory() as notes, ExitStack() as started:
+        for device in devices:
+            start(device)
+        while working:
+            device, note = working.pop(ended := first_finished(working))
+            try:
+                ended.result()
+            except Exception as crash:
+                if not note.exists():
                     raise CdelibError(f"The process for {device} could not start: {crash}") from crash
-                if crash:
-                    culprit = [job for job in jobs if job.plan.identity == note.read_text()]
-                    _mark_failed(culprit, sweep, f"Its process on {device} crashed or was killed, perhaps for memory.")
-                    start(device)
-        finally:
-            for pool in pools:
-                pool.shutdown(kill_workers=True)
+                culprit = [job for job in jobs if job.plan.identity == note.read_text()]
+                _mark_failed(culprit, sweep, f"Its process on {device} crashed or was killed, perhaps for memory.")
+                start(device)
+            ended.close()  # it still holds its device's memory
 
 
 def run_on_slurm(jobs: Sequence[Job], sweep: Path, given: Json) -> None:
@@ -88,7 +82,7 @@ def run_on_slurm(jobs: Sequence[Job], sweep: Path, given: Json) -> None:
     executor = submitit.SlurmExecutor(sweep / "slurm", max_num_timeout=20)
     try:
         executor.update_parameters(**parameters)
-        submitted = executor.submit_array([_Worker(chunk, sweep, {}) for chunk in chunks])
+        submitted = executor.submit_array([_Runner(chunk, sweep, {}) for chunk in chunks])
     except (ValueError, submitit.core.utils.FailedJobError) as error:
         raise CdelibError(f"Slurm did not take the jobs: {error}") from error
     say(f"Submitted {len(submitted)} Slurm jobs, from {submitted[0].job_id}. They go on if you stop this command.")
@@ -118,14 +112,14 @@ def _wait_for(job: Any) -> None:
         pause = min(30.0, pause * 1.1)
 
 
-class _Worker:
+class _Runner:
     """What another process receives: settings as JSON, and as code only what has no file to name.
 
-    A local worker leaves when its `parent` does, and keeps the run that it is on in the file `note`.
+    A local one keeps the run that it is on in the file `note`.
     """
 
     def __init__(self, jobs: Sequence[Job], sweep: Path, overrides: Json, note: Path | None = None) -> None:
-        self.sweep, self.note, self.parent = sweep, note, os.getpid()
+        self.sweep, self.note = sweep, note
         self.classes: dict[str, MethodSpec] = {}
         self.transforms = {
             text: augmentation.OWN[text] for job in jobs if "#" in (text := job.given.get("augment") or "")
@@ -148,8 +142,6 @@ class _Worker:
         jobs = json.loads(self.jobs)
         for number, job in enumerate(jobs, start=1):
             name, folder = f"[{number}/{len(jobs)}] {job['name']}", run_folder(self.sweep, job["id"])
-            if self.note and os.getppid() != self.parent:
-                os._exit(1)  # the sweep was killed
             if _is_open(folder):
                 if self.note:
                     self.note.write_text(job["id"])

@@ -4,8 +4,10 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
 
 import pandas as pd
@@ -16,7 +18,9 @@ import cdelib
 from cdelib import CdelibError
 from cdelib.world import render
 from cdeworld.export import export_scene
+from cdeworld.pool import render_scenes
 from cdeworld.settings import Settings
+from cdeworld.worker import StoppedError, Worker
 
 pytestmark = pytest.mark.slow
 
@@ -99,6 +103,43 @@ def test_ctrl_c_ends_everything_with_one_message(tmp_path):
     assert error.endswith("Interrupted. The same command goes on from here.\n")
     assert "Traceback" not in error
     wait_until(lambda: all(map(has_ended, children)))
+
+
+def test_the_caller_has_no_thread_that_ctrl_c_could_leave_half_way(tmp_path):
+    before = set(threading.enumerate())
+    with closing(render_scenes(tmp_path, Settings(size=64), range(5000), workers=1)) as finished:
+        assert next(finished) == 1
+        assert set(threading.enumerate()) <= before
+
+
+def test_a_worker_answers_raises_prints_and_names_its_end(capfd):
+    with closing(Worker()) as worker:
+        worker.begin(divmod, 7, 2)
+        assert worker.result() == (3, 1)
+        worker.begin(lambda: print("said") or 1 / 0)
+        with pytest.raises(ZeroDivisionError, match="In a worker"):
+            worker.result()
+        for _ in range(2):  # the second time it is already gone
+            worker.begin(os._exit, 7)
+            with pytest.raises(StoppedError, match="status 7"):
+                worker.result()
+    assert capfd.readouterr() == ("said\n", "")
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="has no signal mask")
+def test_ctrl_c_reaches_no_handler_in_a_worker():
+    """Mitsuba sets one while it renders, and would hand back half a picture."""
+
+    def interrupted():
+        signal.signal(signal.SIGINT, lambda *_: os._exit(3))
+        os.kill(os.getpid(), signal.SIGINT)
+        time.sleep(0.1)
+        return "went on"
+
+    with closing(Worker()) as worker:
+        worker.begin(interrupted)
+        assert worker.result() == "went on"
+    assert signal.SIGINT not in signal.pthread_sigmask(signal.SIG_BLOCK, ())
 
 
 def test_the_caller_never_loads_mitsuba_or_torch(tmp_path):
