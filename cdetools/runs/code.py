@@ -25,6 +25,7 @@ from cdelib.files import digest
 from cdelib.lazy import STARTED
 from cdelib.messages import CdelibError
 from cdelib.settings import Options
+from cdetools.shared.yaml import parse_yaml, typed_text
 
 ROOT = Path(__file__).parents[2]
 PACKAGES = ("cdelib", "cdetools", "cdeworld")
@@ -59,8 +60,9 @@ def edits_behind(*modules: str) -> dict[str, str]:
 
 
 def library_files(modules: Iterable[str]) -> dict[str, str]:
-    """The fingerprint of each file that these modules need, by its path in the library."""
+    """The fingerprint of each file that these modules need, and of the YAML beside it, by its path in the library."""
     files = files_behind(modules, ROOT, PACKAGES)
+    files |= {data: "" for folder in {file.parent for file in files} for data in folder.glob("*.yml")}
     return {file.relative_to(ROOT).as_posix(): _running(file, name) for file, name in sorted(files.items())}
 
 
@@ -152,6 +154,8 @@ def _fingerprint(nodes: Iterable[object]) -> str:
 
 def _running(file: Path, name: str) -> str:
     """The file's fingerprint, provided that this is the code that Python runs."""
+    if file.suffix == ".yml":  # read afresh at each use
+        return digest(parse_yaml(typed_text(file), file, only_text=True))[:12]
     found, module = _parsed(source := file.read_bytes())[0], sys.modules.get(name)
     if module is None or module.__spec__ is None:  # not imported yet, or imported by its content
         return found

@@ -26,7 +26,7 @@ from cdetools.runs.weights import load_state, save_state
 if TYPE_CHECKING:
     from cdetools.runs.plan import Plan
 
-FINAL, _CALIBRATION = "final", "calibration"
+FINAL = "final"
 SELECTED_BY = {"validation": "val", "held-out-objects": "val", "oracle": "ood", "last": None}
 
 
@@ -55,7 +55,9 @@ def calibrate(plan: "Plan", result: FitResult, device: torch.device, work: Path)
 
     def refit(split: Split) -> FitResult:
         with warnings.catch_warnings(action="ignore", category=CdelibWarning):  # the tested fit has given them
-            return fit_split(plan, split, f"{_CALIBRATION}-{next(numbers)}", device, work, like=result)[1]
+            # Pre-training reads no label, and is too long to repeat.
+            name, tested = f"calibration-{next(numbers)}", plan.task.splits[0]
+            return fit_split(plan, split, name, device, work, like=result, pretrain_on=tested)[1]
 
     if not plan.settings.folds and "calibration" not in result.extras:
         result.extras["temperature_scaling"] = plan.task.calibration(result, refit)._asdict()
@@ -69,6 +71,7 @@ def fit_split(
     work: Path,
     *,
     like: FitResult | None = None,
+    pretrain_on: Split | None = None,
     callback: Callback | None = None,
     with_controls: bool = False,
 ) -> tuple[Method, FitResult]:
@@ -76,8 +79,7 @@ def fit_split(
     task, settings, method = plan.task, plan.settings, plan.new_method(device)
     controls = task.controls(method, split) if with_controls else {}
     pretraining = work / f"pretraining-{name}.safetensors"
-    # Pre-training reads no label, and is too long to repeat for a calibration.
-    unlabelled = (task.splits[0] if name.startswith(_CALIBRATION) else split).positions("train")
+    unlabelled = (pretrain_on or split).positions("train")
     previous = like.extras if like and name == FINAL else {}
     context = _Context(task, method, split, task.inputs(method), unlabelled, pretraining, previous)
     method.on_train_start(context)

@@ -73,6 +73,16 @@ def test_an_edit_counts_for_the_runs_that_the_file_computes(edit, file, retraine
     assert [name for name in ("cde", "cde-acia", "linear", "cde-plus", "erm") if find_method(name).edits] == retrained
 
 
+def test_the_built_in_phrases_count_for_words_but_their_comments_do_not(edit, tmp_path):
+    edit(name := "cdetools/words/everyday.yml")
+    assert (list(find_method("words").edits), find_method("cde").edits) == ([name], {})
+    text, copy, found = (code.ROOT / name).read_text(encoding="utf-8"), tmp_path / "everyday.yml", []
+    for edited in (text, f"# More.\n{text}".replace("\n", "\r\n"), text.replace("a peeled orange", "a bare orange")):
+        copy.write_bytes(edited.encode())
+        found.append(code._running(copy, ""))
+    assert found[0] == found[1] != found[2]
+
+
 def test_a_file_that_the_release_lacks_counts(monkeypatch, edit):
     edit("cdelib/methods/cde.py")  # it imports the moved file under its new name
     monkeypatch.delitem(code._released, "cdelib/losses.py")

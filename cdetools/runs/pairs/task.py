@@ -126,16 +126,14 @@ class PairTask(Task):
 
     def epochs(self, inputs: Inputs, split: Split) -> Epochs:
         training, labels = split.positions("train"), inputs.indices(np.stack([self.index.action, self.index.object]))
-        size = min(self.settings.batch_size, len(training))
-        # A small last batch would change the contrastive loss, so only the benchmark keeps it. One pair is no batch.
-        steps = len(training) // size + (self.settings.protocol == "benchmark" and len(training) % size > 1)
+        size, (epochs, steps) = self.settings.batch_size, epochs_and_steps(self.settings, len(training))
 
         def batches(rng: np.random.Generator) -> Iterator[Batch]:
             for positions in inputs.indices(rng.permutation(training)[: steps * size]).split(size):
                 action, object_id = labels[:, positions].to(inputs.device)
                 yield replace(inputs.batch(positions), action=action, object=object_id)
 
-        return Epochs(max(self.settings.epochs, math.ceil(self.settings.min_steps / steps)), steps, batches)
+        return Epochs(epochs, steps, batches)
 
     def accuracy(self, logits: Tensor, positions: np.ndarray) -> float:
         return float(np.mean(logits.argmax(1).numpy() == self.index.action[positions]))
@@ -227,6 +225,14 @@ class PairTask(Task):
             suffix = f" ({index.object_names[index.object[position]]})" if index.object[position] >= 0 else ""
             items.append((before, after, index.action_names[index.action[position]] + suffix))
         contact_sheet(items, path)
+
+
+def epochs_and_steps(settings: Settings, pairs: int) -> tuple[int, int]:
+    """The number of epochs on so many training pairs, and of steps in each."""
+    size = min(settings.batch_size, pairs)
+    # A small last batch would change the contrastive loss, so only the benchmark keeps it. One pair is no batch.
+    steps = pairs // size + (settings.protocol == "benchmark" and pairs % size > 1)
+    return max(settings.epochs, math.ceil(settings.min_steps / steps)), steps
 
 
 def boxes_for(pairs: Pairs, settings: Settings) -> list[Box | None] | None:
