@@ -11,10 +11,10 @@ import joblib
 import torch
 
 from book.catalog import recorded_runs
-from book.routes import STARTING_SECONDS, Stage, splits_of
+from book.routes import STARTING_SECONDS, Stage
 from cdelib.models import GlobalDeltaModel
 from cdelib.settings import validated
-from cdelib.world import WORLD_PAIRS
+from cdelib.world import WORLD_PAIRS, is_world_name
 from cdetools.runs.hardware import DTYPES, choose_precision
 from cdetools.runs.loop import PRETRAINING_BATCH
 from cdetools.runs.registry import find_method
@@ -22,7 +22,7 @@ from cdetools.runs.settings import PROFILES, Settings
 from cdetools.runs.summary import aligned
 from cdetools.study.forecast import RENDERING_SECONDS, duration
 from cdetools.study.names import source_of
-from cdetools.study.stored import StoredResults
+from cdetools.study.parameters import as_list
 from cdetools.sweeps.entries import Entry
 
 _RUN_SECONDS = 1  # to build, test and store a model
@@ -40,10 +40,10 @@ def estimate(stages: Sequence[Stage], devices: list[str], records: Path, budget:
     rows, total, worlds = [["Notebook", "Rows", "Splits", "Runs left", "Time", "Done after"]], 0.0, set[str]()
     for stage, left in zip(stages, runs_left(stages, records), strict=True):
         seconds = (pairs_trained(left, settings, values) / rate + _RUN_SECONDS * len(left)) / len(devices)
-        new = {run.data for run in left if run.data.startswith("world-")} - worlds
+        new = {run.data for run in left if is_world_name(run.data)} - worlds
         seconds, worlds = seconds + STARTING_SECONDS + sum(_rendering(name, given) for name in new), worlds | new
         if total < budget:
-            splits = len(splits_of(stage.parameters)) - len(stage.scope.later_splits)
+            splits = len(as_list(stage.parameters["split_seeds"])) - len(stage.scope.later_splits)
             done = duration(total + seconds) if total + seconds <= budget else "in part"
             named = ", ".join(stage.scope.rows or ["all"])
             rows.append([stage.notebook, named, str(splits), str(len(left)), duration(seconds), done])
@@ -59,12 +59,8 @@ def estimate(stages: Sequence[Stage], devices: list[str], records: Path, budget:
 
 def runs_left(stages: Sequence[Stage], records: Path) -> list[list[Entry]]:
     """For each stage, the book's runs that stand for those which neither `records` nor an earlier stage has."""
-    done = {
-        _row_and_split(run)
-        for name, parameters, _ in stages
-        for run in StoredResults(name, parameters["profile"], records).entries
-        if not run.problem
-    }
+    one_of_each = {stage.notebook: stage for stage in stages}.values()
+    done = {_row_and_split(run) for stage in one_of_each for run in stage.entries(records) if not run.problem}
     found = []
     for stage in stages:
         wanted = {_row_and_split(run): run for run in recorded_runs(stage.notebook)[0] if _is_asked_for(run, stage)}
@@ -78,7 +74,7 @@ def pairs_trained(runs: list[Entry], settings: Settings, values: dict[str, Any])
     total, pretrained = 0.0, set()
     for run in runs:
         size = run.record["split"]["pairs"]["train"]
-        size *= values.get("world_pairs", WORLD_PAIRS) / WORLD_PAIRS if run.data.startswith("world-") else 1
+        size *= values.get("world_pairs", WORLD_PAIRS) / WORLD_PAIRS if is_world_name(run.data) else 1
         method = find_method(run.record["settings"]["method"]).cls
         is_frozen = method.defaults.get("tuned_blocks") == 0 or str(run.label).endswith(" frozen")
         total += min(size, settings.train_size or size) * (1 if is_frozen else settings.epochs)
@@ -104,7 +100,7 @@ def _is_asked_for(run: Entry, stage: Stage) -> bool:
     return (
         is_listed
         and not is_for_laptops
-        and run.asked["split_seed"] in splits_of(stage.parameters)
+        and run.asked["split_seed"] in as_list(stage.parameters["split_seeds"])
         and stage.scope.has(run)
     )
 

@@ -13,10 +13,11 @@ import torch
 import cdelib
 from book.catalog import NOTEBOOKS, ROOT, defaults_of
 from book.estimate import estimate
-from book.routes import Stage, devices_of, recipe, run_stages, splits_of, spread
+from book.routes import Stage, devices_of, recipe, run_stages, spread
 from cdelib.files import atomic_write, read_json
 from cdelib.lazy import STARTED
 from cdetools.runs.records import refuse_other_format
+from cdetools.study.parameters import as_list
 from cdetools.study.scope import Scope
 
 _FORMAT = 1
@@ -68,12 +69,19 @@ def gpu_plan(profile: str, settings: dict[str, Any], names: list[str]) -> list[S
     rounds: dict[int, list[Stage]] = {}
     for name, rows in _HEADLINES.items():
         if name in wholes and "methods" not in wholes[name]:
-            splits, others = splits_of(wholes[name]), (defaults_of(name) | wholes[name]).get("others", [])
+            given = defaults_of(name) | wholes[name]
+            splits, further = as_list(given["split_seeds"]), as_list(given.get("others", []))
             for count in range(1, len(splits) + 1):
-                further = others if isinstance(others, list) else [others]
                 scope = Scope(rows=rows, later_data=further, later_splits=splits[count:])
                 rounds.setdefault(count, []).append(Stage(name, wholes[name], scope))
     return [*chain(*rounds.values()), *starmap(Stage, wholes.items())]
+
+
+def stages_left(plan: list[Stage], folder: Path, *, every_page: bool) -> list[Stage]:
+    """Pages with a run that failed come last, so that one which fails every time cannot use up the budget."""
+    left = [stage for stage in plan if not stage.is_done(folder) or (every_page and not stage.scope.rows)]
+    finished = [stage for stage in plan if stage not in left and not stage.scope.rows]
+    return left + [stage for stage in finished if any(run.id and run.problem for run in stage.entries(folder))]
 
 
 def card_of(devices: list[str], profile: str) -> Card:
@@ -88,8 +96,7 @@ def gpu_book(profile: str, settings: dict[str, Any], names: list[str], minutes: 
     stop = end - min(90, 25 + 2 * minutes)  # what is left is for the last page
     devices = devices_of(profile, settings)
     card = card_of(devices, profile)
-    stages = gpu_plan(profile, spread(settings, devices), names)
-    stages = [one for one in stages if not one.is_done(card.folder) or (math.isinf(end) and not one.scope.rows)]
+    stages = stages_left(gpu_plan(profile, spread(settings, devices), names), card.folder, every_page=math.isinf(end))
     print(f"The {profile} profile on {card.name}, into {card.folder.relative_to(ROOT)}.", flush=True)
     if not stages:
         print("Every page is done. `make book` shows them.")

@@ -20,6 +20,7 @@ from book.catalog import NOTEBOOKS, defaults_of, title_of
 from book.execution import execute
 from cdelib.files import atomic_write, digest
 from cdetools.runs.hardware import choose_device
+from cdetools.runs.pairs.task import epochs_and_steps
 from cdetools.runs.registry import EVERY_OPTION
 from cdetools.runs.settings import Settings
 from cdetools.study.scope import Scope
@@ -47,6 +48,10 @@ class Stage(NamedTuple):
     def is_done(self, pages: Path) -> bool:
         return self.id in _done_on_page(self, pages)
 
+    def entries(self, records: Path) -> list[Entry]:
+        """All that its notebook has recorded under the profile."""
+        return StoredResults(self.notebook, self.parameters["profile"], records).entries
+
 
 def recipe(name: str, profile: str, settings: dict[str, Any]) -> dict[str, Any]:
     """The notebook's parameters for the profile's recipe, untuned. Those among `settings` replace them."""
@@ -56,10 +61,6 @@ def recipe(name: str, profile: str, settings: dict[str, Any]) -> dict[str, Any]:
     only_parameters = {key for one in NOTEBOOKS for key in defaults_of(one)} - {*EVERY_OPTION, *Settings.model_fields}
     others = {key: value for key, value in settings.items() if key not in {*declared, *only_parameters}}
     return {key: value for key, value in (ours | settings | {"settings": others}).items() if key in declared}
-
-
-def splits_of(parameters: dict[str, Any]) -> list[int]:
-    return splits if isinstance(splits := parameters["split_seeds"], list) else [splits]
 
 
 def devices_of(profile: str, settings: dict[str, Any]) -> list[str]:
@@ -91,7 +92,7 @@ def run_stages(
 
     def run(stage: Stage, deadline: float) -> None:
         notebook = execute(stage.notebook, stage.parameters, records=records, scope=stage.scope, deadline=deadline)
-        entries = StoredResults(stage.notebook, stage.parameters["profile"], records).entries
+        entries = stage.entries(records)
         if stage.scope.computes or any(not entry.problem for entry in entries):
             _write_page(notebook, stage, entries, pages, where)
 
@@ -164,8 +165,7 @@ def training_sizes(entries: list[Entry]) -> str:
     sizes: dict[str, list[tuple[int, int]]] = {}
     for entry in entries:
         if entry.record and (pairs := entry.record["split"].get("pairs", {}).get("train")):
-            settings = entry.record["settings"]
-            steps = max(settings["min_steps"], settings["epochs"] * max(1, pairs // settings["batch_size"]))
+            steps = math.prod(epochs_and_steps(Settings.model_construct(**entry.record["settings"]), pairs))
             sizes.setdefault(entry.data, []).append((pairs, steps))
     medians = {name: statistics.median_low(each) for name, each in sizes.items()}
     ours = "; ".join(f"{pairs:,} pairs and {steps:,} steps on `{name}`" for name, (pairs, steps) in medians.items())

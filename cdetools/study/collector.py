@@ -144,7 +144,8 @@ class Collector:
         return redirect_stderr(sys.__stderr__) if self._unseen else nullcontext()
 
     def _forecast(self, total: int, methods: list[str], further_seconds: float = 0) -> None:
-        say(forecast(total, methods, self._stored.runs_by_key.values(), further_seconds))
+        line = forecast(total, methods, self._stored.runs_by_key.values(), further_seconds)
+        say(f"\n{line}" if self._unseen else line)  # papermill's bar has not ended its line
 
     def _look_up(self, source: DataSource, asked: list[Cell], budget: int, records: Records) -> Iterator[Wanted]:
         """First by the data's name, which needs no data. Then by the run's identity, which needs its pixels."""

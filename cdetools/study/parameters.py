@@ -52,6 +52,11 @@ def read_parameters(namespace: Mapping[str, Any]) -> tuple[dict[str, Any], set[s
     return values, passed
 
 
+def as_list(given: object) -> list[Any]:
+    """Wherever a list is wanted, one value will do."""
+    return list(given) if isinstance(given, list | tuple | range) else [given]
+
+
 def _statements(source: str) -> list[ast.stmt]:
     try:
         return ast.parse(source).body
@@ -68,7 +73,7 @@ def _as_type(name: str, given: Any, kind: Any) -> Any:
         with suppress(*([] if "{" in value else [CdelibError])):
             value = parse_yaml(value, f"The parameter {name}")
     if is_list:
-        value = list(value) if isinstance(value, list | tuple | range) else [value]
+        value = as_list(value)
     wanted = get_args(kind)[0] if is_list and get_args(kind) else kind
     if wanted not in (int, float) or not any(isinstance(v, bool) for v in (value if is_list else [value])):
         with suppress(ValidationError):
@@ -86,5 +91,5 @@ def _model_of(name: str) -> Any:
 def _refuse_bad_setting(name: str, value: Any) -> None:
     """Here and now, because the cell that uses it may come after one that trains."""
     if model := _model_of(name):
-        for one in value if isinstance(value, list) else [value]:
+        for one in as_list(value):
             validated(model, {name: one}, "parameter")

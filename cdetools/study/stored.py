@@ -106,8 +106,9 @@ class StoredResults:
         return {key: one for one in whole if one.code == code for key in (one.key, one.run)}
 
     def failure(self, wanted: Entry) -> Entry | None:
+        """Why the run could not be planned, such as for lack of weights. One that failed later is tried again."""
         place = (wanted.label, wanted.data, wanted.asked)
-        failed = (entry for entry in self.entries if entry.problem not in (None, POSTPONED))
+        failed = (entry for entry in self.entries if entry.id is None and entry.problem != POSTPONED)
         return next((entry for entry in failed if (entry.label, entry.data, entry.asked) == place), None)
 
     def picture(self, measurement: Measurement) -> bytes:

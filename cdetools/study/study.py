@@ -16,7 +16,7 @@ from cdetools.runs.registry import EVERY_METHOD, EVERY_OPTION, find_method
 from cdetools.study.collector import Collector
 from cdetools.study.measure import Measure
 from cdetools.study.names import LOADING, UNLICENSED, DataSource, row_of, source_of
-from cdetools.study.parameters import read_parameters
+from cdetools.study.parameters import as_list, read_parameters
 from cdetools.study.plots import Published, ShownTable, plot_scores, use_style
 from cdetools.study.stored import Measurement, StoredResults, as_frame
 from cdetools.study.verdicts import NOT_TESTED, Claim
@@ -156,9 +156,9 @@ class Study:
 
     def _request(self, grid: dict[str, Any]) -> tuple[list[DataSource], dict[str, Any]]:
         scene = grid.pop("scene", self._scene)
-        sources = [self._source(data, scene) for data in _listed(grid.pop("data", self._data))]
+        sources = [self._source(data, scene) for data in as_list(grid.pop("data", self._data))]
         usual = "acia" if any(source.holds_images for source in sources) else "cde"
-        methods = [row_of(method, self._profile) for method in _listed(grid.pop("methods", usual))]
+        methods = [row_of(method, self._profile) for method in as_list(grid.pop("methods", usual))]
         for_others = self._options - _options_of(methods)
         settings = {name: value for name, value in self._settings.items() if name not in for_others}
         request = self._defaults | settings | grid | {"methods": methods}
@@ -185,7 +185,3 @@ def _plainly(grid: dict[str, object]) -> dict[str, object]:
 
 def _options_of(methods: list[dict[str, Any]]) -> set[str]:
     return {name for entry in methods for name in find_method(entry.get("method", "")).cls.Options.model_fields}
-
-
-def _listed(given: object) -> list[object]:
-    return list(given) if isinstance(given, list | tuple) else [given]

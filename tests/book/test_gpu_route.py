@@ -14,11 +14,12 @@ from nbclient.exceptions import CellTimeoutError, DeadKernelError
 import cdelib
 from book import estimate, execution, routes
 from book.catalog import ROOT, defaults_of
-from book.gpu_route import Card, card_of, cde_notebooks, gpu_book, gpu_plan
+from book.gpu_route import Card, card_of, cde_notebooks, gpu_book, gpu_plan, stages_left
 from book.notebook_cells import WHEEL
 from cdetools.runs.settings import Settings
 from cdetools.study.scope import Scope
 from cdetools.study.stored import StoredResults
+from cdetools.sweeps.entries import Entry, write_summary
 
 
 @pytest.fixture
@@ -138,6 +139,17 @@ def test_a_stage_that_is_broken_off_still_gets_its_page_and_is_not_done(card, ex
     assert "The paper trains on 5,000 pairs" in (card.folder / "ablation_losses.ipynb").read_text(encoding="utf-8")
     routes.run_stages(stages, records=card.folder, pages=card.folder, where="here", stop=0)
     assert len(calls) == 3
+
+
+def test_a_finished_page_with_a_failed_run_is_tried_again_after_the_others(card, executed):
+    first, second = gpu_plan("paper", {}, ["geometry", "protocol"])
+    routes.run_stages([first], records=card.folder, pages=card.folder, where="here")
+    records = card.folder / "results/paper/geometry.json"
+    write_summary(records, [Entry(label="group-avg", problem="No weights.")])
+    assert stages_left([first, second], card.folder, every_page=False) == [second]
+    assert stages_left([first, second], card.folder, every_page=True) == [first, second]
+    write_summary(records, [Entry(id="planned", label="cde", problem="Out of memory.")])
+    assert stages_left([first, second], card.folder, every_page=False) == [second, first]
 
 
 def test_a_deadline_kills_the_kernel_in_the_middle_of_a_cell(tmp_path, monkeypatch):

@@ -61,7 +61,7 @@ def test_a_new_weight_is_the_only_new_run(papermill, empty_cache, toy):
     words = ["-p", "profile", "smoke", "-p", "data", str(toy), "-p", "alpha_contrast"]
     assert "Trained 3 runs" in papermill("ablation_alpha", *words, "4")[1]
     _, said, terminal = papermill("ablation_alpha", *words, "[4, 8]")
-    lines = ["4 runs: 3 stored, 1 to train", "is done. IID 0.", "Split 0 of toy, OOD accuracy: linear 0."]
+    lines = ["\n4 runs: 3 stored, 1 to train", "is done. IID 0.", "Split 0 of toy, OOD accuracy: linear 0."]
     assert re.search(".*".join(lines), terminal, re.DOTALL)
     assert "Reusing 3 runs that this machine finished earlier. Trained 1 run." in said
     assert "α = (8, 1)" in said

@@ -14,6 +14,7 @@ from toy import BARELY_TRAINED, OWN_METHOD, write_pairs
 
 import cdelib
 from book import reproduce
+from cdelib.methods import CDE
 from cdetools.study import names as names_module
 
 pytestmark = [pytest.mark.filterwarnings(BARELY_TRAINED), pytest.mark.filterwarnings("ignore:.*non-interactive")]
@@ -48,6 +49,14 @@ def forget(tmp_path, *folders):
 
 def files_in(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def test_a_run_that_failed_for_the_book_is_tried_again(book, monkeypatch):
+    with monkeypatch.context() as short_of_memory:
+        short_of_memory.setattr(CDE, "update", lambda *_: 1 / 0)
+        publish(["linear", "cde"])
+    assert "ZeroDivisionError" in (book / "results/smoke/ablation_alpha.json").read_text(encoding="utf-8")
+    assert study_of().sweep(methods=["linear", "cde"]).left == []
 
 
 def test_stored_results_need_neither_data_nor_weights(book, tmp_path, capsys):
