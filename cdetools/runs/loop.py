@@ -164,9 +164,8 @@ def pretrain(stage: Method, steps: int, frames: Activations, rows: Tensor, seed:
     per_epoch = min(steps, _STEPS_PER_EPOCH)
 
     def batches(rng: np.random.Generator) -> Iterator[Batch]:
-        for drawn in rows[
-            torch.as_tensor(rng.integers(len(rows), size=(per_epoch, PRETRAINING_BATCH)), device=rows.device)
-        ]:
+        positions = rng.integers(len(rows), size=(per_epoch, PRETRAINING_BATCH))
+        for drawn in rows[torch.as_tensor(positions, device=rows.device)]:
             yield Batch(frames.values.index_select(0, drawn).to(stage.backbone.mean.device))
 
     epochs = Epochs(math.ceil(steps / per_epoch), per_epoch, batches)
