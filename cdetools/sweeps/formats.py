@@ -51,7 +51,7 @@ def as_latex(sheet: TextTable) -> str:
         [
             r"\begin{table}  % needs \usepackage{booktabs,graphicx}",
             rf"\caption{{{escaped(' '.join([f'{sheet.title}.', *sheet.notes]))}}}",
-            r"\resizebox{\linewidth}{!}{%",
+            r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",  # shrunk to fit, never enlarged
             rf"\begin{{tabular}}{{{'l' * len(sheet.cells[0])}}}",
             *(r"\toprule", header, r"\midrule", *rows, r"\bottomrule"),
             r"\end{tabular}}",

@@ -95,7 +95,7 @@ class Report:
 
     def latex(self) -> str:
         """Tables that need `booktabs` and `graphicx`."""
-        return "\n\n".join(map(as_latex, self._sheets()))
+        return "\n\n".join(as_latex(_compact(sheet)) for sheet in self._sheets())
 
     def csv(self) -> str:
         """The rows of `table`."""
@@ -104,7 +104,7 @@ class Report:
     __str__ = __repr__ = text
 
     def _repr_markdown_(self) -> str:
-        return "\n\n".join(as_markdown(_compact(sheet)) for sheet in self._sheets())
+        return "\n\n".join(as_markdown(_compact(sheet, plus_minus="±")) for sheet in self._sheets())
 
     def _figures(self, table: Table, row: Row, compared_on: str | None = None) -> Json:
         settings = row.runs[0].record.get("settings", {}) if row.runs else {}
@@ -178,7 +178,7 @@ def _scores(table: Table, run: Entry) -> dict[str, float]:
     return scores | {"gap": scores["iid"] - scores["ood"]}
 
 
-def _compact(sheet: TextTable) -> TextTable:
+def _compact(sheet: TextTable, plus_minus: str = "± ") -> TextTable:
     """For a page: the scores come first, and what all the trained rows share moves to the notes."""
     header, *rows = sheet.cells
     trained, described = [row for row in rows if row[1]], range(1, 5)
@@ -187,7 +187,8 @@ def _compact(sheet: TextTable) -> TextTable:
         return sheet
     order = [0, *range(5, len(header)), *(at for at in described if at not in shared)]
     cells = [
-        [row[at].rpartition("/")[2] if at == 1 else row[at].replace("± ", "±") for at in order] for row in sheet.cells
+        [row[at].rpartition("/")[2] if at == 1 else row[at].replace("± ", plus_minus) for at in order]
+        for row in sheet.cells
     ]
     note = " ".join(f"{header[at]}: {trained[0][at]}." for at in shared)
     return TextTable(sheet.title, cells, [note, *sheet.notes] if note else sheet.notes)

@@ -180,6 +180,9 @@ def test_latex_is_ascii_and_compiles(write, tmp_path):
     latex = cdelib.report(tmp_path).latex()
     assert latex.isascii()
     assert r"\alpha" in latex
+    caption, _, table = latex.partition(r"\toprule")
+    assert "Backbone: " in caption
+    assert "Backbone" not in table  # all rows share it, and each column makes the print smaller
     if not shutil.which("pdflatex"):
         pytest.skip("pdflatex is not installed")
     start = r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}"
