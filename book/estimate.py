@@ -1,9 +1,8 @@
 """How long `make gpu-book` will take: the book's records say how much, and a timed second on the card how fast."""
 
-import multiprocessing
 import time
 from collections.abc import Sequence
-from concurrent.futures import ProcessPoolExecutor
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +23,7 @@ from cdetools.study.forecast import RENDERING_SECONDS, duration
 from cdetools.study.names import source_of
 from cdetools.study.parameters import as_list
 from cdetools.sweeps.entries import Entry
+from cdeworld.worker import Worker
 
 _RUN_SECONDS = 1  # to build, test and store a model
 
@@ -109,8 +109,9 @@ def _timed_apart(settings: Settings, device: str) -> float:
     """In a process of its own, so that this one holds none of the card's memory while the notebooks train."""
     if device == "cpu":
         return pairs_a_second(settings, device)
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(pairs_a_second, settings, device).result()
+    with closing(Worker()) as worker:
+        worker.begin(pairs_a_second, settings, device)
+        return float(worker.result())
 
 
 def pairs_a_second(settings: Settings, device: str) -> float:

@@ -91,7 +91,7 @@ def _serve(parent: Connection) -> None:
     while True:
         try:
             function, arguments = pickle.loads(calls.get())
-            outcome = function(*arguments), None
+            outcome: tuple[object, Exception | None] = function(*arguments), None
         except Exception as error:
             error.add_note(f"In a worker:\n{traceback.format_exc()}")
             outcome = None, error
