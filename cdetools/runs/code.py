@@ -25,7 +25,6 @@ from cdelib.files import digest
 from cdelib.lazy import STARTED
 from cdelib.messages import CdelibError
 from cdelib.settings import Options
-from cdetools.shared.yaml import parse_yaml, typed_text
 
 ROOT = Path(__file__).parents[2]
 PACKAGES = ("cdelib", "cdetools", "cdeworld")
@@ -155,6 +154,8 @@ def _fingerprint(nodes: Iterable[object]) -> str:
 def _running(file: Path, name: str) -> str:
     """The file's fingerprint, provided that this is the code that Python runs."""
     if file.suffix == ".yml":  # read afresh at each use
+        from cdetools.shared.yaml import parse_yaml, typed_text  # most runs read no YAML
+
         return digest(parse_yaml(typed_text(file), file, only_text=True))[:12]
     found, module = _parsed(source := file.read_bytes())[0], sys.modules.get(name)
     if module is None or module.__spec__ is None:  # not imported yet, or imported by its content

@@ -60,14 +60,14 @@ def run_on_devices(jobs: Sequence[Job], sweep: Path, devices: Sequence[str]) -> 
         while working:
             device, note = working.pop(ended := first_finished(working))
             try:
-                ended.result()
+                with closing(ended):  # it still holds its device's memory
+                    ended.result()
             except Exception as crash:
                 if not note.exists():
                     raise CdelibError(f"The process for {device} could not start: {crash}") from crash
                 culprit = [job for job in jobs if job.plan.identity == note.read_text()]
                 _mark_failed(culprit, sweep, f"Its process on {device} crashed or was killed, perhaps for memory.")
                 start(device)
-            ended.close()  # it still holds its device's memory
 
 
 def run_on_slurm(jobs: Sequence[Job], sweep: Path, given: Json) -> None:

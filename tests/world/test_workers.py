@@ -128,7 +128,7 @@ def test_a_worker_answers_raises_prints_and_names_its_end(capfd):
 
 @pytest.mark.skipif(sys.platform == "win32", reason="has no signal mask")
 def test_ctrl_c_reaches_no_handler_in_a_worker():
-    """Mitsuba sets one while it renders, and would hand back half a picture."""
+    """Mitsuba sets one while it renders, which would break the picture off and print a warning."""
 
     def interrupted():
         signal.signal(signal.SIGINT, lambda *_: os._exit(3))
